@@ -1,0 +1,54 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { KubeObject } from '../kinds/meta.ts';
+import type { Resource } from '../kinds/resources.ts';
+import type { KubeApi } from './api.ts';
+import { isConflict, isNotFound } from './errors.ts';
+
+/** Changes a private copy in place. After a conflict it runs again on the fresh object, so it must check its own premise. */
+export type Edit<T> = (draft: T) => void;
+
+const attempts = 5;
+
+/** Applies an edit to metadata or spec. Writes nothing if nothing changes, and gives undefined if the object is gone. */
+export function modify<T extends KubeObject>(
+  api: KubeApi,
+  resource: Resource<T>,
+  object: T,
+  edit: Edit<T>,
+): Promise<T | undefined> {
+  return rewrite(api, resource, object, edit, 'update');
+}
+
+/** As `modify`, for the status. */
+export function modifyStatus<T extends KubeObject>(
+  api: KubeApi,
+  resource: Resource<T>,
+  object: T,
+  edit: Edit<T>,
+): Promise<T | undefined> {
+  return rewrite(api, resource, object, edit, 'updateStatus');
+}
+
+async function rewrite<T extends KubeObject>(
+  api: KubeApi,
+  resource: Resource<T>,
+  object: T,
+  edit: Edit<T>,
+  write: 'update' | 'updateStatus',
+): Promise<T | undefined> {
+  let current: T | undefined = object;
+  // A namesake under a new UID is another object, and the edit was not meant for it.
+  for (let attempt = 1; current?.metadata.uid === object.metadata.uid; attempt++) {
+    const draft = structuredClone(current);
+    edit(draft);
+    if (isDeepStrictEqual(JSON.parse(JSON.stringify(draft)), current)) return current;
+    try {
+      return await api[write](resource, draft);
+    } catch (error) {
+      if (isNotFound(error)) return undefined;
+      if (!isConflict(error) || attempt === attempts) throw error;
+    }
+    current = await api.get(resource, object.metadata);
+  }
+  return undefined;
+}

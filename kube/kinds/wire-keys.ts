@@ -1,0 +1,75 @@
+/** Every label, annotation, taint and finalizer that we share with upstream, the autoscaler, Gardener or users. */
+
+const machine = 'machine.sapcloud.io';
+const node = 'node.machine.sapcloud.io';
+
+export const Finalizer = {
+  /** On machines, sets, deployments and classes. */
+  manager: `${machine}/machine-controller-manager`,
+  secret: `${machine}/machine-controller`,
+  node: `${node}/machine-controller`,
+} as const;
+
+export const Label = {
+  templateHash: 'machine-template-hash',
+  node: 'node',
+  deploymentName: 'name',
+  freeze: 'freeze',
+  forceDeletion: 'force-deletion',
+  forceDrain: 'force-drain',
+  machineName: 'node.gardener.cloud/machine-name',
+  scaleUpDisabled: `${node}/scale-up-disabled`,
+  candidateForUpdate: `${node}/candidate-for-update`,
+  selectedForUpdate: `${node}/selected-for-update`,
+  updateResult: `${node}/update-result`,
+  zone: 'topology.kubernetes.io/zone',
+} as const;
+
+export const Annotation = {
+  updateFailedReason: `${node}/update-failed-reason`,
+  priority: 'machinepriority.machine.sapcloud.io',
+  triggerDeletion: `${node}/trigger-deletion-by-mcm`,
+  lastScaledByAutoscaler: `${machine}/last-deployment-replica-change-by-scaler-time`,
+  markedForDeletion: `${machine}/marked-for-deletion-time`,
+  revision: 'deployment.kubernetes.io/revision',
+  revisionHistory: 'deployment.kubernetes.io/revision-history',
+  desiredReplicas: 'deployment.kubernetes.io/desired-replicas',
+  maxReplicas: 'deployment.kubernetes.io/max-replicas',
+  preferNoSchedule: `deployment.${machine}/prefer-no-schedule`,
+  unfreeze: `safety.${machine}/unfreeze`,
+  effectiveCreationTimeout: `${node}/effective-creation-timeout`,
+  preserve: `${node}/preserve`,
+  lastNodePreserveValue: `${node}/last-applied-node-preserve-value`,
+  lastAppliedTemplate: `${node}/last-applied-anno-labels-taints`,
+  lastAppliedVirtualCapacity: `${node}/last-applied-virtual-capacity`,
+  notManaged: `${node}/not-managed-by-mcm`,
+  scaleDownDisabled: 'cluster-autoscaler.kubernetes.io/scale-down-disabled',
+  scaleDownDisabledByUs: 'cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm',
+  mirrorPod: 'kubernetes.io/config.mirror',
+  lastAppliedConfiguration: 'kubectl.kubernetes.io/last-applied-configuration',
+} as const;
+
+/** Annotations that upstream does not know. They hold what must outlast Redis. */
+export const OwnAnnotation = {
+  /** On a machine: the create call that was last begun. */
+  createAttempt: `${machine}/create-attempt`,
+  /** On a machine: its Node is in the cluster that the namespace's target Secret names. */
+  ownTarget: `${machine}/own-target`,
+  replaces: `${machine}/replaces`,
+
+  /** On a set: the number from which the next machine's name is made. */
+  nameCounter: `${machine}/name-counter`,
+  appliedRemovals: `${machine}/applied-removals`,
+  vacancies: `${machine}/vacancies`,
+} as const;
+
+export const TaintKey = {
+  preferNoSchedule: Annotation.preferNoSchedule,
+  preserved: `${node}/preserved`,
+  criticalComponentsNotReady: 'node.gardener.cloud/critical-components-not-ready',
+} as const;
+
+/** The Secret that gives a namespace a target cluster of its own. */
+export const targetSecret = { name: 'millwright-target', key: 'kubeconfig' } as const;
+
+export const upstreamLeaseNames: readonly string[] = ['machine-controller-manager', 'machine-controller'];

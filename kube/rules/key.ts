@@ -1,0 +1,42 @@
+/** Keys name what a pass is about: `kind/scope/name`. The scope is a namespace, or a target's id for a Node. */
+import type { NamespacedObject } from '../kinds/meta.ts';
+
+const objectKinds = ['Machine', 'MachineSet', 'MachineDeployment', 'MachineClass', 'Node'] as const;
+
+/** Work that belongs to a cluster rather than to one object. Its keys have the name `-`. */
+const choreKinds = ['Poll', 'OrphanVms', 'ApiHealth', 'Secrets'] as const;
+
+export type ObjectKind = (typeof objectKinds)[number];
+export type ChoreKind = (typeof choreKinds)[number];
+export type KeyKind = ObjectKind | ChoreKind;
+
+export interface Key {
+  readonly kind: KeyKind;
+  readonly scope: string;
+  readonly name: string;
+}
+
+export function keyFor(kind: ObjectKind, scope: string, name: string): string {
+  return `${kind}/${scope}/${name}`;
+}
+
+export function keyOf({ kind, metadata }: NamespacedObject): string {
+  return `${kind}/${metadata.namespace}/${metadata.name}`;
+}
+
+export function choreKey(kind: ChoreKind, namespace: string): string {
+  return `${kind}/${namespace}/-`;
+}
+
+/** The scope of the poll that covers every served namespace. No namespace can have this name. */
+export const everywhere = '-';
+export const pollKey = choreKey('Poll', everywhere);
+
+const kinds: readonly string[] = [...objectKinds, ...choreKinds];
+const dnsName = /^(-|[a-z0-9][-a-z0-9.]{0,252})$/;
+
+export function parseKey(text: string): Key | undefined {
+  const [kind = '', scope = '', name = '', ...rest] = text.split('/');
+  if (rest.length > 0 || !kinds.includes(kind) || !dnsName.test(scope) || !dnsName.test(name)) return undefined;
+  return { kind: kind as KeyKind, scope, name };
+}

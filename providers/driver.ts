@@ -1,0 +1,74 @@
+/** What a cloud must offer. Every operation returns promptly, is safe to repeat, and ignores other namespaces' VMs. */
+import type { PersistentVolumeSpec } from '../kube/kinds/core.ts';
+import type { Address, Machine } from '../kube/kinds/machine.ts';
+import type { MachineClass } from '../kube/kinds/machine-class.ts';
+
+/** Values are bytes, since user data may be compressed. */
+export type SecretData = Readonly<Record<string, Buffer>>;
+
+export interface ClassRequest {
+  readonly machineClass: MachineClass;
+  readonly secret: SecretData;
+  readonly signal: AbortSignal;
+}
+
+/** A Machine, or the stand-in for a VM that has none. */
+export interface MachineIdentity extends Pick<Machine, 'spec' | 'status'> {
+  readonly metadata: Partial<Machine['metadata']> & { readonly name: string; readonly namespace: string };
+}
+
+export interface MachineRequest extends ClassRequest {
+  readonly machine: MachineIdentity;
+}
+
+export interface CreateRequest extends MachineRequest {
+  /** The same for every call of one attempt, so that an idempotent cloud makes one VM for them all. */
+  readonly token: string;
+}
+
+export interface Vm {
+  readonly providerID: string;
+  readonly nodeName: string;
+  readonly addresses?: readonly Address[] | undefined;
+  readonly lastKnownState?: string | undefined;
+}
+
+export interface VmStatus extends Vm {
+  /** The VM exists but still needs `initialize`. */
+  readonly uninitialized?: boolean | undefined;
+}
+
+export interface ListedVm {
+  readonly providerID: string;
+  readonly machineName: string;
+  /** Absent on a VM that upstream made. */
+  readonly namespace?: string | undefined;
+}
+
+export interface Traits {
+  /** Whether create calls with one token give one VM. */
+  readonly idempotentCreate: boolean;
+  /** No call takes effect later than this after it began. */
+  readonly callDeadlineMs: number;
+  /** How long a new VM may stay hidden from status and list. */
+  readonly readLagMs: number;
+}
+
+/** Operations fail with a `DriverError` (`Unimplemented` for an optional one that is not offered) or with `Deferred`. */
+export interface Driver {
+  traits(request: ClassRequest): Promise<Traits>;
+  create(request: CreateRequest): Promise<Vm>;
+  /** Optional: set-up after creation. */
+  initialize(request: MachineRequest): Promise<Vm>;
+  /** Optional: finds the machine's VM, or fails with `NotFound`. */
+  status(request: MachineRequest): Promise<VmStatus>;
+  /** Also removes what a half-finished create left. Succeeds when nothing is there. */
+  delete(request: MachineRequest): Promise<{ readonly lastKnownState?: string | undefined }>;
+  /** Optional: every VM of the class's cluster. */
+  list(request: ClassRequest): Promise<ListedVm[]>;
+  /** Optional: the cloud's ids for those of the volumes that are its own. */
+  volumeIds(request: ClassRequest & { readonly volumes: readonly PersistentVolumeSpec[] }): Promise<string[]>;
+}
+
+/** Finds the driver for a class's `provider`, loading it on first use. */
+export type Drivers = (provider: string) => Promise<Driver | undefined>;

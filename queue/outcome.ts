@@ -1,0 +1,28 @@
+import type { Failed, Gone, Outcome, Settled, Waiting } from './ports.ts';
+
+export const gone: Gone = { kind: 'gone' };
+export const settled: Settled = { kind: 'settled' };
+
+export function waiting(reason: string, message: string, wakeAt: number, deadline?: number): Waiting {
+  return { kind: 'waiting', reason, message, wakeAt, deadline };
+}
+
+export function failed(reason: string, message: string, retryMs: number, deadline?: number): Failed {
+  return { kind: 'failed', reason, message, retryMs, deadline };
+}
+
+/** Of several concerns of one pass, the one that needs attention first. Any alarm among them is kept. */
+export function soonest(now: number, outcomes: readonly Exclude<Outcome, Gone>[]): Exclude<Outcome, Gone> {
+  const dueAt = (outcome: Exclude<Outcome, Gone>): number => {
+    if (outcome.kind === 'settled') return Number.POSITIVE_INFINITY;
+    return outcome.kind === 'waiting' ? outcome.wakeAt : now + outcome.retryMs;
+  };
+  const first = outcomes.reduce((best, each) => (dueAt(each) < dueAt(best) ? each : best), settled);
+  const alarm = outcomes.find((each) => each.alarm)?.alarm;
+  return alarm ? { ...first, alarm } : first;
+}
+
+/** Thrown by `Run.confirm`. Another worker may own the key now, so the pass must end without further effects. */
+export class LockLost extends Error {
+  override readonly name = 'LockLost';
+}
