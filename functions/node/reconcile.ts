@@ -1,0 +1,4 @@
+import { settled } from '../../queue/outcome.ts';
+import type { Reconcile } from '../pass.ts';
+
+export const reconcileNode: Reconcile = async () => settled;
