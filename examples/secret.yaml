@@ -1,0 +1,11 @@
+# What a new VM runs at boot. The two placeholders are filled in for each machine, and the token is removed once the
+# machine has joined. On a real cloud, the credentials go here too.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: example-cloud
+  namespace: default
+stringData:
+  userData: |
+    #!/bin/sh
+    kubeadm join --config /etc/kubeadm/join.yaml --token '<<BOOTSTRAP_TOKEN>>' --node-name '<<MACHINE_NAME>>'
