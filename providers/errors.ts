@@ -58,3 +58,10 @@ export class Deferred extends Error {
     this.waitMs = waitMs;
   }
 }
+
+/** The error for a call whose signal fired before `who` had answered. */
+export function interrupted(who: string, signal: AbortSignal): DriverError {
+  return signal.reason?.name === 'TimeoutError'
+    ? new DriverError('DeadlineExceeded', `${who} did not answer in time`)
+    : new DriverError('Canceled', `the call to ${who} was canceled`);
+}

@@ -46,7 +46,7 @@ export interface Event extends NamespacedObject {
 }
 
 export interface PersistentVolumeSpec {
-  csi?: { driver: string; volumeHandle: string };
+  csi?: { driver: string; volumeHandle: string; volumeAttributes?: Record<string, string> };
   awsElasticBlockStore?: { volumeID: string };
   [source: string]: unknown;
 }

@@ -1,0 +1,124 @@
+/** The driver contract as JSON over HTTP. Both ends and the OpenAPI description are built on these schemas. */
+import { z } from 'zod';
+import { errorCodes } from '../errors.ts';
+
+export const protocolVersion = 'v1';
+
+const name = z.string().min(1);
+const milliseconds = z.int().min(0);
+const metadata = z.looseObject({ name, namespace: name });
+const lastKnownState = z.string().optional().describe("Stored in the Machine's status, and sent with later calls.");
+
+const machineClass = z
+  .looseObject({ metadata, providerSpec: z.looseObject({}) })
+  .meta({ id: 'MachineClass', description: 'The whole MachineClass object.' });
+
+const machine = z
+  .looseObject({
+    metadata,
+    spec: z.looseObject({ providerID: z.string().optional() }).optional(),
+    status: z.looseObject({ lastKnownState: z.string().optional() }).optional(),
+  })
+  .meta({
+    id: 'Machine',
+    description: 'The whole Machine object. For an orphaned VM, only a name, a namespace and spec.providerID.',
+  });
+
+const secret = z
+  .record(z.string(), z.base64())
+  .meta({ id: 'SecretData', description: "The data of the class's Secrets, merged. Values are base64." });
+
+const classRequest = z.object({ machineClass, secret });
+const machineRequest = classRequest.extend({ machine });
+
+const vm = z.object({
+  providerID: name.describe("The cloud's name for the VM."),
+  nodeName: z.string().describe('The name under which its Node registers.'),
+  addresses: z.array(z.object({ type: z.string(), address: z.string() })).optional(),
+  lastKnownState,
+});
+
+const listedVm = z.object({
+  providerID: name,
+  machineName: z.string(),
+  namespace: name.optional().describe('The namespace that create tagged it with. Absent on a VM with no such tag.'),
+});
+
+export const operations = {
+  traits: {
+    summary: 'Say what the controller may assume of this class.',
+    request: classRequest,
+    response: z.object({
+      idempotentCreate: z.boolean().describe('Whether create calls with one token give one VM.'),
+      callDeadlineMs: milliseconds.min(1).describe('No call takes effect later than this after it began.'),
+      readLagMs: milliseconds.describe('How long a new VM may stay hidden from status and list.'),
+    }),
+  },
+  create: {
+    summary: "Make the machine's VM, tagged with its namespace, or return the one that it has.",
+    request: machineRequest.extend({ token: name.describe('The same for every call of one attempt.') }),
+    response: vm,
+  },
+  initialize: {
+    summary: 'Optional: finish setting up a new VM.',
+    request: machineRequest,
+    response: vm,
+  },
+  status: {
+    summary: "Optional: find the machine's VM. NotFound says there is none, OutOfRange that there are several.",
+    request: machineRequest,
+    response: vm.extend({ uninitialized: z.boolean().optional().describe('The VM still needs initialize.') }),
+  },
+  delete: {
+    summary: "Delete the VM of spec.providerID, or without one all of the machine's, and whatever create left behind.",
+    request: machineRequest,
+    response: z.object({ lastKnownState }),
+  },
+  list: {
+    summary: "Optional: list every VM of the class's cluster. Fail rather than leave one out.",
+    request: classRequest,
+    response: z.object({ vms: z.array(listedVm) }),
+  },
+  'volume-ids': {
+    summary: "Optional: give the cloud's ids for those of the volumes that are its own.",
+    request: classRequest.extend({ volumes: z.array(z.looseObject({})).describe('PersistentVolume specs.') }),
+    response: z.object({ volumeIds: z.array(name) }),
+  },
+} as const;
+
+export type Operation = keyof typeof operations;
+export type Answer<O extends Operation> = z.infer<(typeof operations)[O]['response']>;
+
+export const operationNames = Object.keys(operations) as Operation[];
+
+export function pathOf(operation: Operation): string {
+  return `/${protocolVersion}/${operation}`;
+}
+
+export const failure = z
+  .object({
+    code: z.enum(errorCodes).exclude(['OK']),
+    message: z.string().describe('Shown on the Machine, so it must hold no secret.'),
+    lastKnownState,
+    inDoubt: z
+      .boolean()
+      .optional()
+      .describe(
+        'The call may have taken effect. Defaults to true for Canceled, Unknown, DeadlineExceeded, Aborted and Unavailable.',
+      ),
+  })
+  .meta({ id: 'Failure', description: 'The call failed. The code decides what happens next, not the HTTP status.' });
+
+export const deferralStatus = 429;
+
+export const deferral = z
+  .object({ message: z.string(), retryAfterMs: milliseconds })
+  .meta({ id: 'Deferral', description: 'A rate limit held the call back, and it had no effect.' });
+
+/** Names each offending field, and quotes no value. */
+export function explain(error: z.ZodError): string {
+  return error.issues
+    .slice(0, 5)
+    .map(({ path, message }) => `${z.core.toDotPath(path) || 'body'}: ${message}`)
+    .join('; ');
+}
