@@ -18,6 +18,7 @@ export interface Node extends KubeObject {
 export interface Pod extends NamespacedObject {
   spec?: {
     nodeName?: string;
+    priority?: number;
     terminationGracePeriodSeconds?: number;
     volumes?: { name: string; persistentVolumeClaim?: { claimName: string }; emptyDir?: object }[];
   };
@@ -72,5 +73,6 @@ export interface PodDisruptionBudget extends NamespacedObject {
     currentHealthy?: number;
     desiredHealthy?: number;
     expectedPods?: number;
+    disruptedPods?: Record<string, string>;
   };
 }

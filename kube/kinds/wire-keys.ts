@@ -56,6 +56,8 @@ export const OwnAnnotation = {
   /** On a machine: its Node is in the cluster that the namespace's target Secret names. */
   ownTarget: `${machine}/own-target`,
   replaces: `${machine}/replaces`,
+  /** On a machine: how long its next preservation lasts. The spec cannot hold that, as its set would overwrite it. */
+  preserveFor: `${machine}/preserve-for`,
 
   /** On a set: the number from which the next machine's name is made. */
   nameCounter: `${machine}/name-counter`,

@@ -3,9 +3,10 @@
  * The choices that a set makes among its machines are in `auto-preservation.ts`.
  */
 import type { Node } from '../kinds/core.ts';
+import { second } from '../kinds/duration.ts';
 import type { Machine } from '../kinds/machine.ts';
 import type { KubeObject } from '../kinds/meta.ts';
-import { parseTime } from '../kinds/time.ts';
+import { formatTime, parseTime } from '../kinds/time.ts';
 import { Annotation } from '../kinds/wire-keys.ts';
 import { annotationOf, controllerOf } from './metadata.ts';
 
@@ -27,6 +28,21 @@ export function isFailed(machine: Machine): boolean {
 
 export function expiryOf(machine: Machine): number | undefined {
   return parseTime(machine.status?.currentStatus?.preserveExpiryTime);
+}
+
+/** Times are stored in whole seconds. Rounding up means that a term is never shorter than was asked for. */
+export function expiryAfter(now: number, term: number): number {
+  return Math.ceil((now + term) / second) * second;
+}
+
+/** For use in `modifyStatus`. It leaves `lastUpdateTime` alone, which is the clock of the health timeout. */
+export function setExpiry(draft: Machine, expiry: number | undefined): void {
+  if (expiry === undefined) {
+    delete draft.status?.currentStatus?.preserveExpiryTime;
+    return;
+  }
+  const currentStatus = { ...draft.status?.currentStatus, preserveExpiryTime: formatTime(expiry) };
+  draft.status = { ...draft.status, currentStatus };
 }
 
 export function isPreserved(machine: Machine, now: number): boolean {

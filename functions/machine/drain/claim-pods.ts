@@ -1,0 +1,86 @@
+/** Pods with claims go one at a time, because a cloud asked to move many volumes at once moves them all slowly. */
+import type { Pod } from '../../../kube/kinds/core.ts';
+import { isDeleting } from '../../../kube/rules/metadata.ts';
+import { Deferred } from '../../../providers/errors.ts';
+import { retryDelay } from '../../settings.ts';
+import type { Evictor } from './eviction.ts';
+import { type Hold, kubeFailure, recheckAt } from './hold.ts';
+import { graceOf, inEvictionOrder, nameOf, sharedClaims } from './pods.ts';
+import type { Progress } from './progress.ts';
+import type { Drain } from './request.ts';
+import { awaitDetachment, followMove, trackVolumes } from './volumes.ts';
+
+export async function advanceClaimPods(
+  drain: Drain,
+  progress: Progress,
+  evictor: Evictor,
+  pods: readonly Pod[],
+): Promise<Hold[]> {
+  const { state } = progress;
+  const ordered = inEvictionOrder(pods);
+  if (!drain.node) {
+    // Nothing detaches from a Node that is gone, so its pods are asked to leave but not waited for.
+    for (const pod of ordered) await evictor.remove(pod);
+    return [];
+  }
+  // Remembered, or the last user of a shared claim would look like its only one.
+  state.sharedClaims = [...new Set([...state.sharedClaims, ...sharedClaims(pods)])];
+
+  const holds = await resumeMove(drain, progress, pods);
+  for (const pod of ordered) {
+    if (state.move?.podUid === pod.metadata.uid) continue;
+    if (progress.recordOf(pod).moved) holds.push(evictor.stopping(pod));
+    else if (state.move) holds.push({ kind: 'waiting', text: `Pod ${nameOf(pod)} awaits its turn`, wakeAt: Infinity });
+    else holds.push(evictor.resting(pod) ?? (await takeTurn(drain, progress, evictor, pod)));
+  }
+  return holds;
+}
+
+async function resumeMove(drain: Drain, progress: Progress, pods: readonly Pod[]): Promise<Hold[]> {
+  const { state } = progress;
+  const { move } = state;
+  if (!move) return [];
+  const pod = pods.find(({ metadata }) => metadata.uid === move.podUid);
+  if (pod && !isDeleting(pod)) {
+    // The move was noted, but the eviction did not take effect.
+    state.move = undefined;
+    return [];
+  }
+  const { ended, hold } = await followMove(drain, move);
+  if (ended) state.move = undefined;
+  if (ended && pod) progress.recordOf(pod).moved = true;
+  return hold ? [hold] : [];
+}
+
+async function takeTurn(drain: Drain, progress: Progress, evictor: Evictor, pod: Pod): Promise<Hold> {
+  const { clock, settings } = drain.pass;
+  const record = progress.recordOf(pod);
+  try {
+    record.volumes ??= await trackVolumes(drain, pod, progress.state.sharedClaims);
+  } catch (error) {
+    const unknown = `The volumes of pod ${nameOf(pod)} could not be looked up`;
+    if (error instanceof Deferred) {
+      return { kind: 'waiting', text: `${unknown} yet: ${error.message}`, wakeAt: clock.now() + error.waitMs };
+    }
+    const text = `${unknown}: ${kubeFailure(error).message}`;
+    return { kind: 'error', text, wakeAt: clock.now() + retryDelay.short };
+  }
+  if (record.volumes.length === 0) {
+    const setback = await evictor.remove(pod);
+    record.moved = !setback;
+    return setback ?? evictor.stopping(pod);
+  }
+
+  const startedAt = clock.now();
+  const detachBy = startedAt + graceOf(pod) + settings.machinePvDetachTimeout;
+  const move = { podUid: pod.metadata.uid, podName: nameOf(pod), volumes: record.volumes, startedAt, detachBy };
+  // Noted first: if this worker dies, the pod may be gone before another can see which volumes it had.
+  progress.state.move = move;
+  await progress.save();
+
+  const setback = await evictor.remove(pod);
+  if (!setback) return awaitDetachment(move, clock.now());
+  if (setback.inDoubt) return { ...setback, wakeAt: recheckAt(startedAt, clock.now()) };
+  progress.state.move = undefined;
+  return setback;
+}

@@ -1,0 +1,135 @@
+/** Takes single pods off the Node as politely as their allowance of attempts permits. */
+import { isConflict, isNotFound, type KubeError } from '../../../kube/client/errors.ts';
+import type { Pod, PodDisruptionBudget } from '../../../kube/kinds/core.ts';
+import { second } from '../../../kube/kinds/duration.ts';
+import { PodDisruptionBudgets, Pods } from '../../../kube/kinds/resources.ts';
+import { formatTime } from '../../../kube/kinds/time.ts';
+import { isDeleting } from '../../../kube/rules/metadata.ts';
+import { deleteOutright } from './forced.ts';
+import { type Hold, kubeFailure, recheckAt } from './hold.ts';
+import { budgetOf, claimsOf, graceOf, isUnsatisfiable, nameOf, stoppingSince } from './pods.ts';
+import type { Progress } from './progress.ts';
+import type { Drain } from './request.ts';
+import { evictionSpacing } from './terms.ts';
+
+/** Drains that began together drift apart by up to this much each round, and stop arriving in one burst. */
+const spread = second;
+const stopMargin = 30 * second;
+
+export interface Setback extends Hold {
+  /** No clear answer came, so the pod may be on its way out after all. */
+  readonly inDoubt?: boolean;
+}
+
+export class Evictor {
+  readonly #drain: Drain;
+  readonly #progress: Progress;
+  readonly #budgets = new Map<string, Promise<PodDisruptionBudget[]>>();
+
+  constructor(drain: Drain, progress: Progress) {
+    this.#drain = drain;
+    this.#progress = progress;
+  }
+
+  /** The last setback, until the pod is due for another try. */
+  resting(pod: Pod): Hold | undefined {
+    const { setback } = this.#progress.recordOf(pod);
+    return setback && !isDeleting(pod) && this.#drain.pass.clock.now() < setback.wakeAt ? setback : undefined;
+  }
+
+  /** Gives nothing when the pod is on its way out. */
+  async remove(pod: Pod): Promise<Setback | undefined> {
+    if (isDeleting(pod)) return undefined;
+    const resting = this.resting(pod);
+    if (resting) return resting;
+    const setback = await this.#attempt(pod).catch((error) => this.#failure(pod, kubeFailure(error)));
+    this.#progress.recordOf(pod).setback = setback;
+    return setback;
+  }
+
+  /** The wait for a pod that is on its way out. */
+  stopping(pod: Pod): Hold {
+    const { pass, terms } = this.#drain;
+    const now = pass.clock.now();
+    const since = stoppingSince(pod) ?? now;
+    const limit = since + Math.min(graceOf(pod), terms.timeout) + stopMargin;
+    const wakeAt = recheckAt(since, now);
+    if (now < limit) return { kind: 'waiting', text: `Waiting for pod ${nameOf(pod)} to stop`, wakeAt };
+    const finalizers = pod.metadata.finalizers?.length ? ` (finalizers: ${pod.metadata.finalizers.join(', ')})` : '';
+    const text = `Pod ${nameOf(pod)} should have been gone by ${formatTime(limit)}, but is still there${finalizers}`;
+    return { kind: 'error', text, wakeAt };
+  }
+
+  async #attempt(pod: Pod): Promise<Setback | undefined> {
+    const { pass, target, machine, terms } = this.#drain;
+    const { attempts } = this.#progress.recordOf(pod);
+    if (attempts >= terms.maxAttempts) {
+      await deleteOutright(target, pod);
+      const message = `Deleted pod ${nameOf(pod)} regardless of disruption budgets, after ${attempts} refused evictions.`;
+      await pass.events.warn(machine, 'DrainDeletedPod', message);
+      return undefined;
+    }
+    try {
+      await target.evict(pod);
+      return undefined;
+    } catch (error) {
+      return this.#judge(pod, kubeFailure(error));
+    }
+  }
+
+  async #judge(pod: Pod, error: KubeError): Promise<Setback | undefined> {
+    if (error.status === 429) return this.#refusal(pod, error);
+
+    const { target } = this.#drain;
+    const unknownRoute = isNotFound(error) || error.status === 405;
+    if (unknownRoute || isConflict(error)) {
+      const current = await target.get(Pods, pod.metadata);
+      if (current?.metadata.uid !== pod.metadata.uid) return undefined;
+    }
+    if (unknownRoute) {
+      // The pod exists, so what the server lacks is the eviction API.
+      await deleteOutright(target, pod);
+      return undefined;
+    }
+    if (claimsOf(pod).length > 0) this.#useAttempt(pod);
+    return this.#failure(pod, error);
+  }
+
+  async #refusal(pod: Pod, error: KubeError): Promise<Setback> {
+    const budget = budgetOf(pod, await this.#budgetsIn(pod.metadata.namespace));
+    const refused = `Pod ${nameOf(pod)} cannot be evicted`;
+    if (budget && isUnsatisfiable(budget)) {
+      const cause = `disruption budget ${nameOf(budget)} allows no disruption even with all its pods healthy`;
+      return this.#setback('error', `${refused}: ${cause}, and needs changing`);
+    }
+    const { maxAttempts, forcedAt } = this.#drain.terms;
+    const deletedAt = this.#useAttempt(pod) + maxAttempts * evictionSpacing;
+    const cause = budget ? `disruption budget ${nameOf(budget)} allows no disruption now` : error.message;
+    const sequel = deletedAt < forcedAt ? `; it will be deleted regardless at about ${formatTime(deletedAt)}` : '';
+    return this.#setback('blocked', `${refused}: ${cause}${sequel}`);
+  }
+
+  /** Gives the time of the first. */
+  #useAttempt(pod: Pod): number {
+    const record = this.#progress.recordOf(pod);
+    record.attempts++;
+    record.firstAttemptAt ??= this.#drain.pass.clock.now();
+    return record.firstAttemptAt;
+  }
+
+  #budgetsIn(namespace: string): Promise<PodDisruptionBudget[]> {
+    const budgets = this.#budgets.get(namespace) ?? this.#drain.target.list(PodDisruptionBudgets, { namespace });
+    this.#budgets.set(namespace, budgets);
+    return budgets;
+  }
+
+  #failure(pod: Pod, error: KubeError): Setback {
+    const setback = this.#setback('error', `Pod ${nameOf(pod)} could not be evicted: ${error.message}`);
+    return { ...setback, inDoubt: error.status === 0 || error.status >= 500 };
+  }
+
+  #setback(kind: Hold['kind'], text: string): Setback {
+    const { clock, random } = this.#drain.pass;
+    return { kind, text, wakeAt: clock.now() + evictionSpacing + Math.floor(random.fraction() * spread) };
+  }
+}

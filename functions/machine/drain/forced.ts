@@ -1,0 +1,46 @@
+import pMap from 'p-map';
+import type { KubeApi } from '../../../kube/client/api.ts';
+import { isConflict } from '../../../kube/client/errors.ts';
+import type { Pod } from '../../../kube/kinds/core.ts';
+import { minute } from '../../../kube/kinds/duration.ts';
+import { Pods } from '../../../kube/kinds/resources.ts';
+import { retryDelay } from '../../settings.ts';
+import { describeHolds, type Hold, kubeFailure } from './hold.ts';
+import { nameOf, parallelPods } from './pods.ts';
+import type { Drain } from './request.ts';
+
+/** No deletion starts later than this into an attempt, which leaves the last ones time to end within a minute. */
+const startWithin = minute / 2;
+
+/** A forced drain: no eviction, no disruption budget and no waiting. Only errors hold it. */
+export async function deletePods({ pass, target, machine, terms }: Drain, pods: readonly Pod[]): Promise<Hold[]> {
+  const standing = pods.filter((pod) => pod.metadata.deletionGracePeriodSeconds !== 0);
+  if (standing.length === 0) return [];
+  const stopAt = pass.clock.now() + startWithin;
+
+  const remove = async (pod: Pod): Promise<Hold[]> => {
+    const failure = (cause: string): Hold[] => {
+      const text = `Pod ${nameOf(pod)} could not be deleted: ${cause}`;
+      return [{ kind: 'error', text, wakeAt: pass.clock.now() + retryDelay.short }];
+    };
+    if (pass.clock.now() > stopAt) return failure('the attempt ran out of time');
+    return deleteOutright(target, pod).then(
+      () => [],
+      (error) => failure(kubeFailure(error).message),
+    );
+  };
+  const holds = (await pMap(standing, remove, { concurrency: parallelPods })).flat();
+  const tally = `Deleted ${standing.length - holds.length} of ${standing.length} pods without a grace period.`;
+  const message = `The drain was forced: ${terms.cause}. ${tally} ${describeHolds(holds)}`;
+  await pass.events.warn(machine, 'DrainForced', message.trim());
+  return holds;
+}
+
+export async function deleteOutright(target: KubeApi, pod: Pod): Promise<void> {
+  try {
+    await target.delete(Pods, pod, { gracePeriodSeconds: 0 });
+  } catch (error) {
+    // The name has passed to another pod, so this one is gone.
+    if (!isConflict(error)) throw error;
+  }
+}

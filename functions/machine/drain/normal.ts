@@ -1,0 +1,36 @@
+import pMap from 'p-map';
+import type { Pod } from '../../../kube/kinds/core.ts';
+import { advanceClaimPods } from './claim-pods.ts';
+import { Evictor } from './eviction.ts';
+import { describeWait, type Hold } from './hold.ts';
+import { claimsOf, parallelPods } from './pods.ts';
+import { loadProgress, type Progress } from './progress.ts';
+import type { Drain } from './request.ts';
+
+/** One step of a normal drain. Pods without claims all go at once, while those with claims take turns. */
+export async function evictPods(drain: Drain, pods: readonly Pod[]): Promise<Hold[]> {
+  const progress = await loadProgress(drain, pods);
+  const evictor = new Evictor(drain, progress);
+  const plain = pods.filter((pod) => claimsOf(pod).length === 0);
+  const withClaims = pods.filter((pod) => claimsOf(pod).length > 0);
+
+  const groups = await Promise.all([
+    advanceClaimPods(drain, progress, evictor, withClaims),
+    pMap(plain, async (pod) => (await evictor.remove(pod)) ?? evictor.stopping(pod), { concurrency: parallelPods }),
+  ]);
+  const holds = groups.flat();
+  await announceTrouble(drain, progress, holds);
+  await progress.save();
+  return holds;
+}
+
+/** Once for each change, since a drain may stay blocked for hours. */
+async function announceTrouble({ pass, machine, terms }: Drain, { state }: Progress, holds: Hold[]): Promise<void> {
+  const troubles = holds.filter(({ kind }) => kind !== 'waiting');
+  if (troubles.length === 0) return;
+  const message = describeWait(troubles, terms.forcedAt);
+  if (message === state.announced) return;
+  state.announced = message;
+  const reason = troubles.some(({ kind }) => kind === 'error') ? 'DrainFailed' : 'DrainBlocked';
+  await pass.events.warn(machine, reason, message);
+}
