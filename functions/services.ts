@@ -1,4 +1,5 @@
 import type { KubeApi } from '../kube/client/api.ts';
+import type { NamespacedObject } from '../kube/kinds/meta.ts';
 import type { Drivers } from '../providers/driver.ts';
 import type { Clock, Entries, History, Log, Meter, Notes, Waker } from '../queue/ports.ts';
 import type { Random } from './pass.ts';
@@ -19,6 +20,13 @@ export interface Connections {
   connect(kubeconfig: Buffer, namespace: string): Target;
 }
 
+/** One round of counting. It is shown every object of the four kinds, and must keep none of them whole. */
+export interface Tally {
+  add(object: NamespacedObject): void;
+  /** Called only when every list was complete. */
+  publish(): Promise<void>;
+}
+
 /** What a host, or the simulation, hands the reconcilers. */
 export interface Services {
   readonly settings: Settings;
@@ -32,4 +40,8 @@ export interface Services {
   readonly entries: Entries;
   readonly history: History;
   readonly meter: Meter;
+  /** Begins a count of the fleet, for which each poll of all namespaces lends its lists. */
+  readonly census?: () => Tally;
+  /** The queue holds a paused namespace's own keys back; this lets work on shared Nodes respect the pause too. */
+  readonly isPaused?: (namespace: string) => Promise<boolean>;
 }

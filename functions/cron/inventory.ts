@@ -1,0 +1,89 @@
+/** What the poll saw in one namespace, and which keys that leaves in need of a pass. */
+import type { KubeObject } from '../../kube/kinds/meta.ts';
+import { Finalizer } from '../../kube/kinds/wire-keys.ts';
+import { absent, digestOf, type Inputs, type Sighting, sameDigest, sight } from '../../kube/rules/digest.ts';
+import { choreKey, keyFor, type ObjectKind } from '../../kube/rules/key.ts';
+import type { Entry } from '../../queue/ports.ts';
+
+/** Undefined when the target's Nodes could not be listed; that is not the same as there being none. */
+export type NodesByName = ReadonlyMap<string, Sighting> | undefined;
+
+export interface Moment {
+  readonly listedAt: number;
+  readonly now: number;
+}
+
+/** A timer that is only this late is taken to be on its way. */
+const graceMs = 2000;
+
+export function isOverdue(entry: Entry, now: number): boolean {
+  return entry.dueAt + graceMs < now;
+}
+
+export class Inventory {
+  readonly namespace: string;
+  readonly #objects = new Map<string, Sighting>();
+  /** By the owner's UID, or by kind for those with none. */
+  readonly #children = new Map<string, Sighting[]>();
+  readonly #classesInUse = new Set<string | undefined>();
+
+  constructor(namespace: string) {
+    this.namespace = namespace;
+  }
+
+  add(object: KubeObject): void {
+    const sighting = sight(object);
+    this.#objects.set(keyFor(sighting.kind as ObjectKind, this.namespace, sighting.name), sighting);
+    this.#classesInUse.add(sighting.className);
+    const group = sighting.ownerUid ?? sighting.kind;
+    if (this.#children.get(group)?.push(sighting) === undefined) this.#children.set(group, [sighting]);
+  }
+
+  keys(): string[] {
+    return [...this.#objects.keys(), ...this.#chores()];
+  }
+
+  has(key: string): boolean {
+    return this.#objects.has(key) || this.#chores().includes(key);
+  }
+
+  ofKind(kind: ObjectKind): Sighting[] {
+    return [...this.#objects.values()].filter((sighting) => sighting.kind === kind);
+  }
+
+  /** `entries` are those of `keys()`, in that order. */
+  staleKeys(entries: readonly (Entry | undefined)[], nodes: NodesByName, { listedAt, now }: Moment): string[] {
+    const inputs = this.#inputs(nodes);
+    const stale = this.keys().filter((key, index) => {
+      const entry = entries[index];
+      if (!entry || isOverdue(entry, now)) return true;
+      const subject = this.#objects.get(key);
+      // A pass that began after the lists did may know better than they do.
+      if (!subject || entry.passedAt > listedAt) return false;
+      if (entry.digest === undefined || !sameDigest(entry.digest, digestOf(subject, inputs))) return true;
+      return entry.state === 'settled' && this.#hasWrongFinalizer(subject);
+    });
+    const classChanged = stale.some((key) => this.#objects.get(key)?.kind === 'MachineClass');
+    return classChanged ? [...new Set([...stale, choreKey('Secrets', this.namespace)])] : stale;
+  }
+
+  #chores(): string[] {
+    return (['OrphanVms', 'ApiHealth', 'Secrets'] as const).map((kind) => choreKey(kind, this.namespace));
+  }
+
+  #hasWrongFinalizer({ kind, name, finalizers = [] }: Sighting): boolean {
+    return kind === 'MachineClass' && finalizers.includes(Finalizer.manager) !== this.#classesInUse.has(name);
+  }
+
+  #inputs(nodes: NodesByName): Inputs {
+    return {
+      node: (name) => nodes && (nodes.get(name) ?? absent),
+      machineClass: (name) => this.#objects.get(keyFor('MachineClass', this.namespace, name)) ?? absent,
+      candidates: ({ kind, uid }) => {
+        const childKind = kind === 'MachineSet' ? 'Machine' : 'MachineSet';
+        const owned = this.#children.get(uid)?.filter((child) => child.kind === childKind) ?? [];
+        return [...owned, ...(this.#children.get(childKind) ?? [])];
+      },
+    };
+  }
+}

@@ -1,0 +1,79 @@
+import type { KubeObject, Ref } from '../../kube/kinds/meta.ts';
+import { absent, digestOf, type Input, type Sighting, sight } from '../../kube/rules/digest.ts';
+import type { Key } from '../../kube/rules/key.ts';
+import { goneVersion, hintFor } from '../../kube/rules/routing.ts';
+
+/** The kinds whose changes wake a key of each kind. */
+const inputKinds: Partial<Record<Key['kind'], readonly string[]>> = {
+  Machine: ['Machine', 'Node', 'MachineClass'],
+  MachineSet: ['MachineSet', 'Machine'],
+  MachineDeployment: ['MachineDeployment', 'MachineSet'],
+  MachineClass: ['MachineClass'],
+  Node: ['Node'],
+  Secrets: ['MachineClass'],
+};
+
+/**
+ * What one pass has taken into account. Only the first read of an object counts, since decisions may rest on it, and
+ * only the pass's own writes move that version on. Anything newer therefore earns another pass.
+ */
+export class Observations {
+  readonly #key: Key;
+  readonly #objects = new Map<string, Sighting | typeof absent>();
+  readonly #listed = new Set<string>();
+  readonly #removed: string[] = [];
+
+  constructor(key: Key) {
+    this.#key = key;
+  }
+
+  read(kind: string, ref: Ref, object: KubeObject | undefined): void {
+    if (!this.#matters(kind, ref) || this.#objects.has(`${kind}/${ref.name}`)) return;
+    this.#objects.set(`${kind}/${ref.name}`, object ? sight(object) : absent);
+  }
+
+  listed(kind: string, objects: readonly KubeObject[]): void {
+    // A second list may show objects that came after the pass decided, and a Machine's only lists its neighbours.
+    if (this.#listed.has(kind) || this.#key.kind === 'Machine' || this.#key.kind === kind) return;
+    this.#listed.add(kind);
+    for (const object of objects) this.read(kind, object.metadata, object);
+  }
+
+  /** `before` is undefined for a create, and `after` when the write removed the object. */
+  wrote(before: KubeObject | undefined, after: KubeObject | undefined): void {
+    const object = after ?? before;
+    if (!object || !this.#matters(object.kind, object.metadata)) return;
+    const id = `${object.kind}/${object.metadata.name}`;
+    const known = this.#objects.get(id);
+    const knownVersion = known === absent ? undefined : known?.resourceVersion;
+    if (knownVersion !== before?.metadata.resourceVersion) return;
+    this.#objects.set(id, after ? sight(after) : absent);
+    if (!after) this.#removed.push(object.metadata.uid);
+  }
+
+  digest(): string | undefined {
+    const input = (kind: string, name: string): Input => this.#objects.get(`${kind}/${name}`);
+    const subject = input(this.#key.kind, this.#key.name);
+    if (subject === undefined || subject === absent || subject.kind === 'Node') return undefined;
+    const childKind = subject.kind === 'MachineSet' ? 'Machine' : 'MachineSet';
+    return digestOf(subject, {
+      node: (name) => input('Node', name),
+      machineClass: (name) => input('MachineClass', name),
+      candidates: () =>
+        this.#listed.has(childKind) ? this.#present().filter(({ kind }) => kind === childKind) : undefined,
+    });
+  }
+
+  hints(): string[] {
+    const present = this.#present().map(({ uid, resourceVersion }) => hintFor(uid, resourceVersion));
+    return [...present, ...this.#removed.map((uid) => hintFor(uid, goneVersion))].filter((hint) => hint !== undefined);
+  }
+
+  #present(): Sighting[] {
+    return [...this.#objects.values()].filter((each) => each !== absent);
+  }
+
+  #matters(kind: string, { namespace }: Ref): boolean {
+    return (inputKinds[this.#key.kind]?.includes(kind) ?? false) && (kind === 'Node' || namespace === this.#key.scope);
+  }
+}

@@ -1,0 +1,124 @@
+import type { KubeApi } from '../../kube/client/api.ts';
+import { KubeError } from '../../kube/client/errors.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
+import { Machines } from '../../kube/kinds/resources.ts';
+import { Label } from '../../kube/kinds/wire-keys.ts';
+import { type Key, keyOf } from '../../kube/rules/key.ts';
+import { type Change, followerNote, type Route, route, routeNode } from '../../kube/rules/routing.ts';
+import { isLabelValue } from '../../kube/rules/selector.ts';
+import type { Log, Report, Run } from '../../queue/ports.ts';
+import type { Pass } from '../pass.ts';
+import type { Services } from '../services.ts';
+import { createAnnouncer } from './announcer.ts';
+import type { Clusters, Targeting } from './clusters.ts';
+import { Observations } from './observations.ts';
+import { ObservedApi, type Observer } from './observed-api.ts';
+
+export interface OpenPass {
+  readonly pass: Pass;
+  /** What the pass has seen and cost so far. */
+  account(): Omit<Report, 'outcome'>;
+}
+
+/** An owner spends at most a fifth of its time listing its children, however often they change. */
+const rest = { fromObjects: 20, perListMs: 4, longestMs: 10_000 };
+
+export function openPass(services: Services, clusters: Clusters, run: Run, key: Key, targeting: Targeting): OpenPass {
+  const { settings, clock, random, drivers, notes, meter, waker, history } = services;
+  const targetId = targeting.kind === 'target' ? targeting.target.id : 'none';
+  const observations = new Observations(key);
+  const log = withKey(services.log, run.key);
+  let listMs = 0;
+
+  async function routesOf(change: Change): Promise<Route[]> {
+    const { kind, metadata } = change.object;
+    if (kind !== 'Node') return route(change);
+    if (key.kind === 'Machine') return [];
+    return routeNode(change, targetId, await notes.get(followerNote(targetId, metadata.name)));
+  }
+
+  const observer: Observer = {
+    observations,
+    clock,
+    async beforeWrite(resource, ref) {
+      await run.confirm();
+      clusters.reads.forget(resource, ref);
+    },
+    async changed(change) {
+      const wakeUps = (await routesOf(change)).filter((each) => each.key !== run.key);
+      if (wakeUps.length > 0) await waker.wake(wakeUps);
+    },
+    listTook(ms, objects) {
+      if (objects >= rest.fromObjects && key.kind !== 'Machine') listMs += ms;
+    },
+  };
+  const control = new ObservedApi(services.connections.control, observer);
+  const target = targetApi(targeting);
+
+  const pass: Pass = {
+    ...{ key, control, targetId, settings, clock, random, log, drivers, notes, meter },
+    target: target && new ObservedApi(target, observer),
+    hasOwnTarget: targeting.kind === 'target' && targeting.own,
+    events: createAnnouncer(control, { ...services, log }),
+    previous: run.previous,
+    deadline: run.deadline,
+    confirm: () => run.confirm(),
+    wake: (other, afterMs) => waker.wake([{ key: other, afterMs }]),
+    remember: (object, text) => history.add(keyOf(object), { at: clock.now(), text }),
+    async reuse(resource, ref) {
+      const object = await clusters.reads.found(resource, ref);
+      observations.read(resource.kind, ref, object);
+      return object;
+    },
+    followNode: (name) => notes.set(followerNote(targetId, name), run.key, 2 * settings.minResyncPeriod + 3_600_000),
+    listServed: (resource, query) => clusters.listServed(resource, query),
+    claimantsOf: (name) => claimantsOf(clusters, targetId, name),
+  };
+
+  const account = (): Omit<Report, 'outcome'> => ({
+    digest: observations.digest(),
+    seen: observations.hints(),
+    restMs: Math.min(listMs * rest.perListMs, rest.longestMs),
+  });
+  return { pass, account };
+}
+
+async function claimantsOf(clusters: Clusters, targetId: string, nodeName: string): Promise<Machine[]> {
+  if (!isLabelValue(nodeName)) return [];
+  const claimants: Machine[] = [];
+  for (const machine of await clusters.listServed(Machines, { labelSelector: `${Label.node}=${nodeName}` })) {
+    const targeting = await clusters.targetOf(machine.metadata.namespace);
+    if (targeting.kind === 'unusable') {
+      throw new Error(
+        `cannot tell whether Machine ${machine.metadata.namespace}/${machine.metadata.name} owns this Node`,
+      );
+    }
+    if (targeting.kind === 'target' && targeting.target.id === targetId) claimants.push(machine);
+  }
+  return claimants;
+}
+
+/** Without a usable target, whatever needs none goes on, so that a namespace can still be emptied and deleted. */
+function targetApi(targeting: Targeting): KubeApi | undefined {
+  if (targeting.kind !== 'unusable') return targeting.kind === 'target' ? targeting.target.api : undefined;
+  const refuse = (): Promise<never> => Promise.reject(new KubeError({ status: 0, ...targeting }));
+  const scan = (): AsyncIterable<never> => ({ [Symbol.asyncIterator]: () => ({ next: refuse }) });
+  return {
+    get: refuse,
+    list: refuse,
+    scan,
+    create: refuse,
+    update: refuse,
+    updateStatus: refuse,
+    delete: refuse,
+    evict: refuse,
+  };
+}
+
+function withKey(log: Log, key: string): Log {
+  const at =
+    (level: keyof Log) =>
+    (fields: object, message: string): void =>
+      log[level]({ key, ...fields }, message);
+  return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
+}

@@ -1,0 +1,100 @@
+/**
+ * A digest sums up what a key's pass depends on. A pass makes one from what it read and the poll makes one from its
+ * lists, both with this code; where they differ, something has changed that no pass has seen.
+ */
+import { hash } from 'node:crypto';
+import type { Node } from '../kinds/core.ts';
+import type { LabelSelector } from '../kinds/fields.ts';
+import type { Machine } from '../kinds/machine.ts';
+import type { MachineSet } from '../kinds/machine-set.ts';
+import type { KubeObject, Labels } from '../kinds/meta.ts';
+import { Label } from '../kinds/wire-keys.ts';
+import { controllerOf, labelOf } from './metadata.ts';
+import { selects } from './selector.ts';
+
+/** The little that is kept of an object, so that a poll of many thousands stays small. */
+export interface Sighting {
+  readonly kind: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly resourceVersion: string;
+  /** Changes whenever something that a dependent pass cares about does. */
+  readonly essence: string;
+  readonly ownerUid?: string | undefined;
+  /** Only of an object that could be adopted. */
+  readonly labels?: Labels | undefined;
+  readonly selector?: LabelSelector | undefined;
+  readonly className?: string | undefined;
+  readonly nodeName?: string | undefined;
+  readonly finalizers?: readonly string[] | undefined;
+}
+
+/** An input that was read and found missing. Undefined is one that was not read, and so cannot have mattered. */
+export const absent = 'absent';
+export type Input = Sighting | typeof absent | undefined;
+
+export interface Inputs {
+  node(name: string): Input;
+  machineClass(name: string): Input;
+  /** Any superset of the machines of a set, or of the sets of a deployment. */
+  candidates(owner: Sighting): Iterable<Sighting> | undefined;
+}
+
+const unread = '?';
+
+export function sight(object: KubeObject): Sighting {
+  const { kind, metadata } = object;
+  const { name, uid, resourceVersion, finalizers } = metadata;
+  const seen = { kind, name, uid, resourceVersion };
+  if (kind === 'Node') return { ...seen, finalizers, essence: nodeEssence(object) };
+  if (kind === 'MachineClass') return { ...seen, finalizers, essence: `${uid}:${metadata.generation}` };
+
+  const ownerUid = controllerOf(object)?.uid;
+  const owned = { ...seen, essence: resourceVersion, ownerUid, labels: ownerUid ? undefined : metadata.labels };
+  if (kind !== 'Machine') return { ...owned, selector: (object as MachineSet).spec?.selector };
+  return { ...owned, className: (object as Machine).spec?.class?.name, nodeName: labelOf(object, Label.node) };
+}
+
+/** Leaves out heartbeats, images and the like, which change all the time. */
+export function nodeEssence({ metadata, spec, status }: Node): string {
+  const { uid, deletionTimestamp, labels, annotations, finalizers } = metadata;
+  const conditions = status?.conditions?.map(({ type, status, reason }) => [type, status, reason]);
+  const attached = status?.volumesAttached?.map(({ name }) => name);
+  const parts = [uid, deletionTimestamp, labels, annotations, finalizers, spec, conditions, status?.capacity, attached];
+  return shortHash(JSON.stringify(parts));
+}
+
+export function digestOf(subject: Sighting, inputs: Inputs): string {
+  return [subject.resourceVersion, ...dependencies(subject, inputs)].join('|');
+}
+
+export function sameDigest(a: string, b: string): boolean {
+  const others = b.split('|');
+  return a.split('|').every((part, index) => part === others[index] || part === unread || others[index] === unread);
+}
+
+function dependencies(subject: Sighting, inputs: Inputs): string[] {
+  if (subject.kind === 'MachineClass') return [];
+  if (subject.kind === 'Machine') {
+    const { nodeName, className } = subject;
+    return [nodeName ? inputs.node(nodeName) : absent, className ? inputs.machineClass(className) : absent].map(
+      summary,
+    );
+  }
+  const candidates = inputs.candidates(subject);
+  if (!candidates) return [unread];
+  const children = [...candidates].filter(({ ownerUid, labels }) =>
+    ownerUid ? ownerUid === subject.uid : selects(subject.selector, labels),
+  );
+  const versions = children.map(({ name, resourceVersion }) => `${name}:${resourceVersion}`);
+  return [shortHash(versions.sort().join())];
+}
+
+function summary(input: Input): string {
+  if (input === undefined) return unread;
+  return input === absent ? absent : input.essence;
+}
+
+export function shortHash(text: string): string {
+  return hash('sha256', text).slice(0, 16);
+}

@@ -1,0 +1,89 @@
+/** Which keys a changed object concerns. The object is only ever a hint about where to look. */
+import { second } from '../kinds/duration.ts';
+import type { Machine } from '../kinds/machine.ts';
+import type { KubeObject } from '../kinds/meta.ts';
+import { choreKey, keyFor, type ObjectKind } from './key.ts';
+import { controllerOf } from './metadata.ts';
+
+/** An object as an event shows it. Admission, and events that carry only a reference, leave parts out. */
+export interface Glimpse {
+  readonly kind: string;
+  readonly metadata: Partial<KubeObject['metadata']> & { readonly name: string };
+}
+
+export interface Change {
+  readonly object: Glimpse;
+  readonly gone?: boolean | undefined;
+}
+
+export interface Route {
+  readonly key: string;
+  readonly hint?: string | undefined;
+  readonly afterMs?: number | undefined;
+}
+
+/** How long a worker may reuse a class, Secret or Lease that it has read. */
+export const reuseMs = 2 * second;
+
+/** Lets the machines of one scale-down share a sweep. */
+const sweepDelayMs = 10 * second;
+
+/** Stands for a version later than any other. */
+export const goneVersion = String(Number.MAX_SAFE_INTEGER);
+
+/** `uid:version`. A pass that has seen this version of the object, or a later one, makes the wake-up needless. */
+export function hintFor(uid: string | undefined, version: string | number | undefined): string | undefined {
+  return uid && /^\d+$/.test(String(version)) ? `${uid}:${version}` : undefined;
+}
+
+export function hintOf({ object: { metadata }, gone }: Change): string | undefined {
+  return hintFor(metadata.uid, gone ? goneVersion : metadata.resourceVersion);
+}
+
+/** The note in which a Machine's pass leaves its key, so that routing its Node's events needs no list. */
+export function followerNote(targetId: string, nodeName: string): string {
+  return `follower/${targetId}/${nodeName}`;
+}
+
+export function routeNode(change: Change, targetId: string, follower: string | undefined): Route[] {
+  const hint = hintOf(change);
+  if (follower) return [{ key: follower, hint }];
+  return change.gone ? [] : [{ key: keyFor('Node', targetId, change.object.metadata.name), hint }];
+}
+
+/** For the four kinds; anything else concerns nobody. */
+export function route(change: Change): Route[] {
+  const { kind, metadata } = change.object;
+  const { namespace, name } = metadata;
+  if (namespace === undefined) return [];
+  const hint = hintOf(change);
+  const itself = { key: keyFor(kind as ObjectKind, namespace, name), hint };
+
+  if (kind === 'MachineDeployment') return [itself];
+  if (kind === 'MachineSet') return [itself, ...toOwner(change, namespace, 'MachineDeployment')];
+  if (kind === 'Machine')
+    return [itself, ...toOwner(change, namespace, 'MachineSet'), ...afterMachine(change, namespace)];
+  if (kind === 'MachineClass')
+    return [itself, { key: choreKey('Secrets', namespace), hint }, toUsers(change, namespace)];
+  return [];
+}
+
+function toOwner(change: Change, namespace: string, kind: ObjectKind): Route[] {
+  const owner = controllerOf(change.object as KubeObject);
+  if (owner) return owner.kind === kind ? [{ key: keyFor(kind, namespace, owner.name), hint: hintOf(change) }] : [];
+  // Only a look at the whole namespace finds who might adopt it. An ownerless object may change often, so they share one.
+  return [{ key: choreKey('Poll', namespace), afterMs: second / 2 }];
+}
+
+function afterMachine({ object, gone }: Change, namespace: string): Route[] {
+  if (!gone) return [];
+  const sweep = { key: choreKey('OrphanVms', namespace), afterMs: sweepDelayMs };
+  const className = (object as Machine).spec?.class?.name;
+  return className ? [sweep, { key: keyFor('MachineClass', namespace, className), afterMs: second }] : [sweep];
+}
+
+/** The namespace's poll finds a class's machines. After an edit it waits until no worker can reuse the old class. */
+function toUsers({ object: { metadata }, gone }: Change, namespace: string): Route {
+  const key = choreKey('Poll', namespace);
+  return metadata.generation === 1 && !gone ? { key, hint: hintFor(metadata.uid, 1) } : { key, afterMs: reuseMs };
+}
