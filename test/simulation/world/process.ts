@@ -1,0 +1,51 @@
+import type { Timeline } from './timeline.ts';
+
+/** A worker as the operating system sees it: something that runs one job at a time, and can be frozen or killed. */
+export class Process {
+  readonly name: string;
+  job = { key: '', beganAt: 0 };
+  awaitedReplies = 0;
+  isDead = false;
+  readonly #timeline: Timeline;
+  readonly #onStop: (until: number) => void;
+  #frozenUntil = 0;
+
+  constructor(name: string, timeline: Timeline, onStop: (until: number) => void) {
+    this.name = name;
+    this.#timeline = timeline;
+    this.#onStop = onStop;
+  }
+
+  get isStopped(): boolean {
+    return this.isDead || this.#frozenUntil > this.#timeline.now();
+  }
+
+  /** Its pass never takes another step. */
+  kill(): void {
+    if (this.isDead) return;
+    this.isDead = true;
+    this.#onStop(Number.POSITIVE_INFINITY);
+  }
+
+  /** Its pass carries on afterwards, whoever has the lock by then. */
+  freeze(ms: number): void {
+    if (this.isStopped) return;
+    this.#frozenUntil = this.#timeline.now() + ms;
+    this.#onStop(this.#frozenUntil);
+  }
+
+  /** Ends after `ms`, or at the thaw if that is later, or never. */
+  pause(ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      const resume = (): void => {
+        if (!this.isStopped) resolve();
+        else if (!this.isDead) this.#timeline.at(this.#frozenUntil, resume);
+      };
+      this.#timeline.after(ms, resume);
+    });
+  }
+
+  toJSON(): string {
+    return this.name;
+  }
+}

@@ -1,0 +1,91 @@
+import type { Alarm, Report, WakeUp } from '../../../queue/ports.ts';
+import type { Schedule } from '../../../queue/schedule.ts';
+import type { Job, Redis } from './redis.ts';
+import type { Timeline } from './timeline.ts';
+
+/** One job per key, a follow-up for what happens during a pass, and timers: what BullMQ and our scripts do in Redis. */
+export class Queue {
+  readonly #redis: Redis;
+  readonly #timeline: Timeline;
+  readonly #onWork: () => void;
+
+  constructor(redis: Redis, timeline: Timeline, onWork: () => void) {
+    this.#redis = redis;
+    this.#timeline = timeline;
+    this.#onWork = onWork;
+  }
+
+  wake({ key, hint, afterMs = 0 }: WakeUp): void {
+    const { waiting, active, delayed, restsUntil } = this.#redis.data;
+    const now = this.#timeline.now();
+    const restEnd = restsUntil.get(key) ?? 0;
+    if (afterMs > 0) {
+      const gridMs = Math.ceil(afterMs / 4);
+      const at = Math.ceil((now + afterMs) / gridMs) * gridMs;
+      this.#arm(delayed, `${key}@${at}`, key, { name: 'recheck', at });
+    } else if (active.has(key)) active.get(key)?.followUps.push(hint);
+    else if (this.#hasSeen(key, hint)) return;
+    else if (restEnd > now) this.#arm(delayed, `${key}#again`, key, { name: 'resting', at: restEnd });
+    else {
+      waiting.add(key);
+      this.#onWork();
+    }
+  }
+
+  begin(key: string): Job {
+    const job = { key, followUps: [] };
+    this.#redis.data.waiting.delete(key);
+    this.#redis.data.active.set(key, job);
+    return job;
+  }
+
+  holds(job: Job): boolean {
+    return this.#redis.data.active.get(job.key) === job;
+  }
+
+  /** The job's lease ran out, so it goes to another worker. */
+  revoke(job: Job): void {
+    if (!this.holds(job)) return;
+    this.#redis.data.active.delete(job.key);
+    this.wake({ key: job.key });
+  }
+
+  finish(job: Job, { seen = [] }: Report, { entry, timer, alarm, restMs }: Schedule): void {
+    const { data } = this.#redis;
+    const { key } = job;
+    if (!this.holds(job)) return this.wake({ key });
+    data.active.delete(key);
+    if (entry) data.entries.set(key, entry);
+    else data.entries.delete(key);
+    data.seen.set(key, new Map(seen.map(splitHint)));
+    data.restsUntil.set(key, this.#timeline.now() + restMs);
+    this.#arm(data.timers, key, key, timer);
+    this.#arm(data.alarms, key, key, alarm);
+    for (const hint of job.followUps) this.wake({ key, hint });
+  }
+
+  #hasSeen(key: string, hint: string | undefined): boolean {
+    if (hint === undefined) return false;
+    const [uid, version] = splitHint(hint);
+    return version <= (this.#redis.data.seen.get(key)?.get(uid) ?? -1);
+  }
+
+  #arm(timers: Map<string, Alarm>, id: string, key: string, timer: Alarm | undefined): void {
+    if (!timer) return void timers.delete(id);
+    if (Number.isNaN(timer.at)) throw new Error(`the timer ${timer.name} of ${key} has no time`);
+    const isBooked = timers.get(id)?.at === timer.at;
+    timers.set(id, timer);
+    if (isBooked) return;
+    const { data } = this.#redis;
+    this.#timeline.at(timer.at, () => {
+      if (this.#redis.data !== data || timers.get(id)?.at !== timer.at) return;
+      timers.delete(id);
+      this.wake({ key });
+    });
+  }
+}
+
+function splitHint(hint: string): [uid: string, version: number] {
+  const colon = hint.lastIndexOf(':');
+  return [hint.slice(0, colon), Number(hint.slice(colon + 1))];
+}
