@@ -65,3 +65,7 @@ export function interrupted(who: string, signal: AbortSignal): DriverError {
     ? new DriverError('DeadlineExceeded', `${who} did not answer in time`)
     : new DriverError('Canceled', `the call to ${who} was canceled`);
 }
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is DriverError {
+  return error instanceof DriverError && codes.includes(error.code);
+}

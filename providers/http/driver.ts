@@ -5,7 +5,7 @@ import { second } from '../../kube/kinds/duration.ts';
 import type { Meter } from '../../queue/ports.ts';
 import { metered } from '../api-meter.ts';
 import type { ClassRequest, CreateRequest, Driver, ListedVm, MachineRequest, Traits, Vm, VmStatus } from '../driver.ts';
-import { DriverError } from '../errors.ts';
+import { DriverError, hasCode } from '../errors.ts';
 import { type Reply, readAnswer, unreachable } from './answers.ts';
 import { type Answer, type Operation, pathOf } from './protocol.ts';
 
@@ -81,7 +81,7 @@ export class HttpDriver implements Driver {
       try {
         return readAnswer(operation, reply, secret);
       } catch (error) {
-        if (error instanceof DriverError && ['NotFound', 'Unimplemented'].includes(error.code)) return error;
+        if (hasCode(error, 'NotFound', 'Unimplemented')) return error;
         throw error;
       }
     });
