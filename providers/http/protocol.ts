@@ -11,7 +11,7 @@ const lastKnownState = z.string().optional().describe("Stored in the Machine's s
 
 const machineClass = z
   .looseObject({ metadata, providerSpec: z.looseObject({}) })
-  .meta({ id: 'MachineClass', description: 'The whole MachineClass object.' });
+  .describe('The whole MachineClass object.');
 
 const machine = z
   .looseObject({
@@ -19,14 +19,9 @@ const machine = z
     spec: z.looseObject({ providerID: z.string().optional() }).optional(),
     status: z.looseObject({ lastKnownState: z.string().optional() }).optional(),
   })
-  .meta({
-    id: 'Machine',
-    description: 'The whole Machine object. For an orphaned VM, only a name, a namespace and spec.providerID.',
-  });
+  .describe('The whole Machine object. For an orphaned VM, only a name, a namespace and spec.providerID.');
 
-const secret = z
-  .record(z.string(), z.base64())
-  .meta({ id: 'SecretData', description: "The data of the class's Secrets, merged. Values are base64." });
+const secret = z.record(z.string(), z.base64()).describe("The data of the class's Secrets, merged. Values are base64.");
 
 const classRequest = z.object({ machineClass, secret });
 const machineRequest = classRequest.extend({ machine });
@@ -43,6 +38,16 @@ const listedVm = z.object({
   machineName: z.string(),
   namespace: name.optional().describe('The namespace that create tagged it with. Absent on a VM with no such tag.'),
 });
+
+/** Those that several operations use, by their names in the OpenAPI description. */
+export const sharedSchemas = {
+  MachineClass: machineClass,
+  Machine: machine,
+  SecretData: secret,
+  ClassRequest: classRequest,
+  MachineRequest: machineRequest,
+  Vm: vm,
+};
 
 export const operations = {
   traits: {
@@ -107,13 +112,13 @@ export const failure = z
         'The call may have taken effect. Defaults to true for Canceled, Unknown, DeadlineExceeded, Aborted and Unavailable.',
       ),
   })
-  .meta({ id: 'Failure', description: 'The call failed. The code decides what happens next, not the HTTP status.' });
+  .describe('The call failed. The code decides what happens next, not the HTTP status.');
 
 export const deferralStatus = 429;
 
 export const deferral = z
   .object({ message: z.string(), retryAfterMs: milliseconds })
-  .meta({ id: 'Deferral', description: 'A rate limit held the call back, and it had no effect.' });
+  .describe('A rate limit held the call back, and it had no effect.');
 
 /** Names each offending field, and quotes no value. */
 export function explain(error: z.ZodError): string {

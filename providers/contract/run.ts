@@ -1,0 +1,52 @@
+import { DriverError, hasCode } from '../errors.ts';
+import { type Check, checks } from './checks.ts';
+import { Skipped, type Subject, Trial } from './trial.ts';
+
+export interface Finding {
+  readonly name: string;
+  readonly verdict: 'passed' | 'failed' | 'skipped';
+  readonly detail?: string;
+}
+
+function explain(error: unknown): string {
+  return error instanceof DriverError ? `${error.code}: ${error.message}` : (error as Error).message;
+}
+
+const cleanUp: Check = {
+  name: 'every VM of this check is deleted',
+  async run(trial): Promise<void> {
+    const left: string[] = [];
+    for (const [name, vms] of trial.made) {
+      // Last by name, for whatever a failed create left.
+      for (const vm of [...vms, undefined]) {
+        await trial.delete(trial.machine(name, vm)).catch((error: unknown) => {
+          left.push(`${vm?.providerID ?? `any VM named ${name}`} (${explain(error)})`);
+        });
+      }
+    }
+    if (left.length > 0) throw new Error(`delete these by hand: ${left.join('; ')}`);
+  },
+};
+
+async function judge({ name, optional, run }: Check, trial: Trial): Promise<Finding> {
+  try {
+    await run(trial);
+    return { name, verdict: 'passed' };
+  } catch (error) {
+    if (optional && hasCode(error, 'Unimplemented')) return { name, verdict: 'skipped', detail: 'not offered' };
+    return { name, verdict: error instanceof Skipped ? 'skipped' : 'failed', detail: explain(error) };
+  }
+}
+
+/** Makes real VMs, and deletes them whatever happens. `stop` skips the checks that have not begun. */
+export async function checkContract(
+  subject: Subject,
+  report: (finding: Finding) => void,
+  stop?: AbortSignal,
+): Promise<void> {
+  const trial = new Trial(subject);
+  for (const check of checks) {
+    if (!stop?.aborted) report(await judge(check, trial));
+  }
+  report(await judge(cleanUp, trial));
+}
