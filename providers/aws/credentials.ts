@@ -1,6 +1,6 @@
 /** Reads a class's Secret. There is no fallback: a shared worker's own identity would act in the wrong account. */
-import { readFile, realpath, stat } from 'node:fs/promises';
-import { isAbsolute, join, sep } from 'node:path';
+import { readFile, stat } from 'node:fs/promises';
+import { isOwnTokenFile } from '../../kube/client/token-dir.ts';
 import type { SecretData } from '../driver.ts';
 import { DriverError } from '../errors.ts';
 
@@ -32,19 +32,9 @@ export function readCredentials(secret: SecretData): StaticKeys | WebIdentity {
 /** What STS accepts. */
 const longestTokenBytes = 20_000;
 
-/** A Secret names the file, so its author must not reach any but the namespace's own, nor learn which others exist. */
 export async function readWebToken(file: string, namespace: string, tokenDir: string | undefined): Promise<string> {
-  if (!tokenDir) throw new DriverError('PermissionDenied', 'workloadIdentityTokenFile needs the flag --token-dir');
-  const home = join(tokenDir, namespace);
-  const refusal = new DriverError('PermissionDenied', `workloadIdentityTokenFile must be a token file under ${home}`);
-  try {
-    const [realHome, realFile] = await Promise.all([realpath(home), realpath(file)]);
-    const stats = await stat(realFile);
-    if (isAbsolute(file) && realFile.startsWith(realHome + sep) && stats.isFile() && stats.size <= longestTokenBytes) {
-      return (await readFile(realFile, 'utf8')).trim();
-    }
-  } catch {
-    throw refusal;
-  }
-  throw refusal;
+  const stats = isOwnTokenFile(file, tokenDir, namespace) ? await stat(file) : undefined;
+  if (stats?.isFile() && stats.size <= longestTokenBytes) return (await readFile(file, 'utf8')).trim();
+  const message = `workloadIdentityTokenFile must name a token file under --token-dir/${namespace}`;
+  throw new DriverError('PermissionDenied', message);
 }
