@@ -1,4 +1,5 @@
 /** Turns whatever came back from a provider's address into a result or a coded error. */
+import { z } from 'zod';
 import type { SecretData } from '../driver.ts';
 import { Deferred, DriverError, interrupted } from '../errors.ts';
 import { redact } from '../redact.ts';
@@ -8,6 +9,9 @@ export interface Reply {
   readonly status: number;
   readonly text: string;
 }
+
+/** Any object is a valid answer to delete, so a failure that is spelt wrongly must not pass for one. */
+const codeless = z.looseObject({ code: z.never('not a known code, or it has no message').optional() });
 
 function parseJson(text: string): unknown {
   try {
@@ -20,10 +24,10 @@ function parseJson(text: string): unknown {
 export function readAnswer<O extends Operation>(operation: O, { status, text }: Reply, secret: SecretData): Answer<O> {
   const body = parseJson(text);
   const failed = failure.safeParse(body).data;
-  // Checked before the status: to delete, any object looks like success.
   if (failed) throw new DriverError(failed.code, redact(failed.message, secret), failed);
   if (status === 200) {
-    const answer = operations[operation].response.safeParse(body);
+    const plain = codeless.safeParse(body);
+    const answer = plain.success ? operations[operation].response.safeParse(body) : plain;
     if (answer.success) return answer.data as Answer<O>;
     throw new DriverError('Internal', `the provider's answer to ${operation} is invalid: ${explain(answer.error)}`, {
       inDoubt: true,
