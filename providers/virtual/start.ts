@@ -1,5 +1,5 @@
-import { connect } from '../../kube/client/client.ts';
 import type { KubeApi } from '../../kube/client/api.ts';
+import { connect } from '../../kube/client/client.ts';
 import type { KubeConfig } from '../../kube/client/kubeconfig.ts';
 import { parseTenantKubeconfig } from '../../kube/client/tenant-kubeconfig.ts';
 import { watch } from '../../kube/client/watch.ts';

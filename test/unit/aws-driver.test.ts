@@ -24,7 +24,8 @@ async function setUp(t, { settings = {}, buckets = undefined } = {}) {
   return { ec2, driver, meter };
 }
 
-const request = (name, spec = {}, options = {}) => aRequest(name, awsSpec('test', spec), { secret: awsKeys(), ...options });
+const request = (name, spec = {}, options = {}) =>
+  aRequest(name, awsSpec('test', spec), { secret: awsKeys(), ...options });
 
 t.test('the driver keeps the contract on an endpoint whose reads lag by 90 s', async (t) => {
   const { ec2, driver } = await setUp(t);
@@ -33,7 +34,10 @@ t.test('the driver keeps the contract on an endpoint whose reads lag by 90 s', a
   const findings = [];
   const subject = { ...request('any', { srcAndDstChecksEnabled: false }), driver, time, runId: 'run' };
   await checkContract(subject, (finding) => findings.push(finding));
-  t.same(findings.filter(({ verdict }) => verdict !== 'passed'), []);
+  t.same(
+    findings.filter(({ verdict }) => verdict !== 'passed'),
+    [],
+  );
   t.same([ec2.of('test').length, ec2.live('test').length], [2, 0]);
 });
 
@@ -46,10 +50,20 @@ t.test('a launch carries the whole class, whatever the case of its keys', async 
     iam: { ARN: 'arn:aws:iam::1:instance-profile/nodes' },
     tags: { ...ownershipTags('test'), Name: 'ignored', [namespaceTag]: 'forged' },
     blockDevices: [
-      { deviceName: '/dev/sdb', ebs: { volumeSize: 9, volumeType: 'io1', iops: 300, snapshotId: 'snap-1', kmsKeyID: 'k' } },
+      {
+        deviceName: '/dev/sdb',
+        ebs: { volumeSize: 9, volumeType: 'io1', iops: 300, snapshotId: 'snap-1', kmsKeyID: 'k' },
+      },
       {
         deviceName: '/root',
-        ebs: { volumeSize: 20, volumeType: 'gp3', iops: 0, throughput: 200, encrypted: true, deleteOnTermination: false },
+        ebs: {
+          volumeSize: 20,
+          volumeType: 'gp3',
+          iops: 0,
+          throughput: 200,
+          encrypted: true,
+          deleteOnTermination: false,
+        },
       },
     ],
     networkInterfaces: [
@@ -73,7 +87,9 @@ t.test('a launch carries the whole class, whatever the case of its keys', async 
   const tags = ['Name=web-1', 'kubernetes.io/cluster/test=1', 'kubernetes.io/role/node=1', `${namespaceTag}=default`];
   const tagLines = ['instance', 'volume', 'network-interface'].flatMap((type, n) => [
     `TagSpecification.${n + 1}.ResourceType=${type}`,
-    ...tags.flatMap((tag, m) => ['Key', 'Value'].map((part, p) => `TagSpecification.${n + 1}.Tag.${m + 1}.${part}=${tag.split('=')[p]}`)),
+    ...tags.flatMap((tag, m) =>
+      ['Key', 'Value'].map((part, p) => `TagSpecification.${n + 1}.Tag.${m + 1}.${part}=${tag.split('=')[p]}`),
+    ),
   ]);
   const expected = `Version=2016-11-15 ClientToken=${create.token} MinCount=1 MaxCount=1 ImageId=ami-0123abcd
     InstanceType=c7i.large KeyName=ops UserData=H4v/ IamInstanceProfile.Arn=arn:aws:iam::1:instance-profile/nodes
@@ -99,14 +115,24 @@ t.test('a launch carries the whole class, whatever the case of its keys', async 
 
 t.test('the market and the placement come from the first source that gives one', async (t) => {
   const { ec2, driver } = await setUp(t);
-  const placed = (json) => ({ spec: { nodeTemplate: { metadata: { annotations: { 'machine.sapcloud.io/awsPlacement': json } } } } });
+  const placed = (json) => ({
+    spec: { nodeTemplate: { metadata: { annotations: { 'machine.sapcloud.io/awsPlacement': json } } } },
+  });
   const market = 'InstanceMarketOptions';
-  const spot = [`${market}.MarketType=spot`, `${market}.SpotOptions.MaxPrice=0.5`, `${market}.SpotOptions.SpotInstanceType=one-time`];
+  const spot = [
+    `${market}.MarketType=spot`,
+    `${market}.SpotOptions.MaxPrice=0.5`,
+    `${market}.SpotOptions.SpotInstanceType=one-time`,
+  ];
   for (const [n, [spec, machine, expected]] of [
     [{}, {}, []],
     [{ spotPrice: null }, {}, []],
     [{ spotPrice: '0.5' }, {}, spot],
-    [{ spotPrice: '0.5', instanceMarketOptions: { marketType: 'capacity-block' } }, {}, [`${market}.MarketType=capacity-block`]],
+    [
+      { spotPrice: '0.5', instanceMarketOptions: { marketType: 'capacity-block' } },
+      {},
+      [`${market}.MarketType=capacity-block`],
+    ],
     [{}, placed('{"availabilityZone": "eu-west-1a"}'), ['Placement.AvailabilityZone=eu-west-1a']],
     [{ placement: { groupId: 'pg-1' } }, placed('{"tenancy": "host"}'), ['Placement.GroupId=pg-1']],
     [{}, placed('{}'), []],
@@ -116,7 +142,10 @@ t.test('the market and the placement come from the first source that gives one',
     const sent = Object.entries(ec2.requests.at(-1).params).map((pair) => pair.join('='));
     t.same(sent.filter((line) => /^(InstanceMarket|Placement)/.test(line)).sort(), expected);
   }
-  await t.rejects(driver.create(request('bad', {}, { machine: placed('{') })), { code: 'Internal', message: /awsPlacement/ });
+  await t.rejects(driver.create(request('bad', {}, { machine: placed('{') })), {
+    code: 'Internal',
+    message: /awsPlacement/,
+  });
   t.equal(ec2.sent('DescribeImages').length, 1, 'the image is described once');
 });
 
@@ -180,7 +209,9 @@ t.test('errors get their codes, keep the request id and never quote the user dat
     'mcm_cloud_api_api_request_duration_seconds{aws,DescribeImages}': 1,
   });
   await t.rejects(driver.create(request('web-1', { ami: 'ami-other' })), { code: 'NotFound', message: /ami-other/ });
-  await t.rejects(driver.create(request('web-1', {}, { secret: { ...awsKeys(), userData: '' } })), { message: /userData/ });
+  await t.rejects(driver.create(request('web-1', {}, { secret: { ...awsKeys(), userData: '' } })), {
+    message: /userData/,
+  });
 
   ec2.failNext('RunInstances', 'silence');
   const slow = { ...request('web-1'), signal: AbortSignal.timeout(300) };
@@ -197,7 +228,10 @@ t.test("a list has every page of the cluster's instances, or fails", async (t) =
   ec2.plant({ ...ownershipTags('another'), Name: 'stranger' });
   ec2.plant(tags, { state: 'stopped' });
   const listed = await driver.list(request('any'));
-  t.same(listed.map((vm) => `${vm.namespace}/${vm.machineName}`), ['default/a', 'default/b', 'default/c', 'undefined/']);
+  t.same(
+    listed.map((vm) => `${vm.namespace}/${vm.machineName}`),
+    ['default/a', 'default/b', 'default/c', 'undefined/'],
+  );
 
   for (const fault of ['InternalError', 'lost-reply', 'empty-body', 'RequestLimitExceeded']) {
     ec2.failNext('DescribeInstances', fault, { when: (params) => params.NextToken === '4' });
@@ -225,11 +259,19 @@ t.test('initialize finishes each interface, however late the instance shows', as
   const { ec2, driver } = await setUp(t);
   ec2.readLag.test = 90_000;
   const net = { subnetID: 's', securityGroupIDs: ['g'] };
-  const networkInterfaces = [{ ...net, deviceIndex: 2, ipv6PrefixCount: 2 }, { ...net, interfaceType: 'efa' }, { ...net, deviceIndex: 0 }];
+  const networkInterfaces = [
+    { ...net, deviceIndex: 2, ipv6PrefixCount: 2 },
+    { ...net, interfaceType: 'efa' },
+    { ...net, deviceIndex: 0 },
+  ];
   const create = request('web-1', { srcAndDstChecksEnabled: false, networkInterfaces });
   const machine = recorded(create, await driver.create(create));
   await t.rejects(driver.initialize(machine), { code: 'Uninitialized' });
-  t.match(await driver.status(machine), { uninitialized: true }, 'status keeps asking for it while the instance is hidden');
+  t.match(
+    await driver.status(machine),
+    { uninitialized: true },
+    'status keeps asking for it while the instance is hidden',
+  );
 
   ec2.skew = 90_000;
   ec2.failNext('AssignIpv6Addresses', 'UnauthorizedOperation');
@@ -237,7 +279,14 @@ t.test('initialize finishes each interface, however late the instance shows', as
   t.match(await driver.status(machine), { uninitialized: true });
   await driver.initialize(machine);
   await driver.initialize(machine);
-  t.same(ec2.instances[0].interfaces.map((each) => [each.sourceDestCheck, each.prefixes]), [[false, 2], [true, 0], [false, 0]]);
+  t.same(
+    ec2.instances[0].interfaces.map((each) => [each.sourceDestCheck, each.prefixes]),
+    [
+      [false, 2],
+      [true, 0],
+      [false, 0],
+    ],
+  );
   t.match(await driver.status(machine), { uninitialized: false });
 
   const plain = request('web-2');
@@ -268,13 +317,22 @@ t.test('a broken class can still find and delete its instances', async (t) => {
   const [one, two] = ['one', 'two'].map((Name) => ec2.plant({ ...ownershipTags('test'), Name }));
   const broken = { ami: 7, blockDevices: 'none', networkInterfaces: [3], tags: { ...ownershipTags('test'), n: 1 } };
   const secret = { ...awsKeys(), userData: '' };
-  await t.rejects(driver.create(request('one', broken)), { code: 'InvalidArgument', message: /^error while validating ProviderSpec/ });
+  await t.rejects(driver.create(request('one', broken)), {
+    code: 'InvalidArgument',
+    message: /^error while validating ProviderSpec/,
+  });
   t.equal((await driver.list(request('one', broken, { secret }))).length, 2);
   await driver.delete(request('one', broken, { secret }));
   t.same([one.state, two.state], ['terminated', 'running']);
 
-  await t.rejects(driver.delete(request('two', { tags: {} })), { code: 'InvalidArgument' }, 'a name alone is not enough');
-  await driver.delete(recorded(request('two', { tags: {}, region: 'us-east-1' }), { providerID: `aws:///eu-west-1/${two.id}` }));
+  await t.rejects(
+    driver.delete(request('two', { tags: {} })),
+    { code: 'InvalidArgument' },
+    'a name alone is not enough',
+  );
+  await driver.delete(
+    recorded(request('two', { tags: {}, region: 'us-east-1' }), { providerID: `aws:///eu-west-1/${two.id}` }),
+  );
   t.same([two.state, ec2.requests.at(-1).region], ['terminated', 'eu-west-1']);
   await t.rejects(driver.delete(recorded(request('two'), { providerID: 'nonsense' })), { code: 'InvalidArgument' });
 });
@@ -284,7 +342,15 @@ t.test("credentials come from the Secret in any spelling, and never from the wor
   for (const [secret, keyId] of [
     [{ providerAccessKeyId: ' FIRST\n', accessKeyID: 'SECOND', providerSecretAccessKey: 's' }, 'FIRST'],
     [{ providerAccessKeyId: '', accessKeyID: 'SECOND', providerSecretAccessKey: ' ', secretAccessKey: 's' }, 'SECOND'],
-    [{ accessKeyId: 'THIRD', secretAccessKey: 's', endpoint: 'http://127.0.0.1:1', AWS_ENDPOINT_URL: 'http://127.0.0.1:1' }, 'THIRD'],
+    [
+      {
+        accessKeyId: 'THIRD',
+        secretAccessKey: 's',
+        endpoint: 'http://127.0.0.1:1',
+        AWS_ENDPOINT_URL: 'http://127.0.0.1:1',
+      },
+      'THIRD',
+    ],
   ]) {
     await driver.list(request('any', { endpoint: 'http://127.0.0.1:1' }, { secret }));
     t.has(ec2.requests.at(-1), { action: 'DescribeInstances', keyId, sessionToken: undefined });
@@ -298,7 +364,10 @@ t.test("credentials come from the Secret in any spelling, and never from the wor
     { workloadIdentityTokenFile: '/token' },
   ]) {
     for (const operation of ['create', 'status', 'delete', 'list']) {
-      await t.rejects(driver[operation](request('any', {}, { secret })), { code: 'InvalidArgument', message: /needs a value/ });
+      await t.rejects(driver[operation](request('any', {}, { secret })), {
+        code: 'InvalidArgument',
+        message: /needs a value/,
+      });
     }
   }
   t.same(ec2.requests, []);
@@ -314,7 +383,11 @@ t.test("web identity reads only the namespace's own token files", async (t) => {
   const { ec2, driver } = await setUp(t, { settings: { tokenDir } });
   const roleARN = `arn:aws:iam::${account}:role/nodes`;
   const using = (file, namespace = 'blue') =>
-    request('any', {}, { namespace, secret: { ...awsKeys(), workloadIdentityTokenFile: `${tokenDir}/${file}`, roleARN } });
+    request(
+      'any',
+      {},
+      { namespace, secret: { ...awsKeys(), workloadIdentityTokenFile: `${tokenDir}/${file}`, roleARN } },
+    );
 
   ec2.failNext('AssumeRoleWithWebIdentity', 'InvalidIdentityToken');
   await t.rejects(driver.list(using('blue/token')), { code: 'Unauthenticated', message: /refused \[redacted]/ });
@@ -347,7 +420,10 @@ t.test('each request draws on the bucket of its account, region and action', asy
     },
     slowDown: async (bucket) => slowed.push(bucket),
   };
-  const { ec2, driver } = await setUp(t, { buckets, settings: { limits: { RunInstances: { perSecond: 9, burst: 9 } } } });
+  const { ec2, driver } = await setUp(t, {
+    buckets,
+    settings: { limits: { RunInstances: { perSecond: 9, burst: 9 } } },
+  });
   const scope = `aws:${account}:eu-west-1`;
   const create = request('web-1');
   await t.rejects(driver.status(create));

@@ -36,13 +36,20 @@ t.test('an AWS class is refused by the name of the broken field', async (t) => {
     ['instanceMetadataOptions.httpPutResponseHopLimit', { instanceMetadataOptions: { httpPutResponseHopLimit: 65 } }],
     ['cpuOptions', { cpuOptions: { coreCount: 2 } }],
     ['cpuOptions.threadsPerCore', { cpuOptions: { coreCount: 2, threadsPerCore: 3 } }],
-    ['capacityReservation', { capacityReservation: { capacityReservationId: 'a', capacityReservationPreference: 'open' } }],
+    [
+      'capacityReservation',
+      { capacityReservation: { capacityReservationId: 'a', capacityReservationPreference: 'open' } },
+    ],
     ['instanceMarketOptions.marketType', { instanceMarketOptions: { marketType: 'cheap' } }],
     ['spotPrice', { spotPrice: 0.5 }],
     ['placement.hostId', { placement: { hostId: 'h-1' } }],
     ['placement.partitionNumber', { placement: { partitionNumber: 0 } }],
   ]) {
-    t.same(review(overrides).problems.map((problem) => problem.field), [`providerSpec.${field}`], field);
+    t.same(
+      review(overrides).problems.map((problem) => problem.field),
+      [`providerSpec.${field}`],
+      field,
+    );
   }
   t.equal(review({ ami: null, region: '', iam: {} }).problems.length, 3, 'all problems are told at once');
 });

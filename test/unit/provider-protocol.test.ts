@@ -26,7 +26,10 @@ async function startCloud(t) {
   const url = new URL(await app.listen({ host: '127.0.0.1', port: 0 }));
   t.teardown(() => app.close());
   const ask = async (method, path, body) => {
-    const response = await fetch(new URL(path, url), { method, body: typeof body === 'object' ? JSON.stringify(body) : body });
+    const response = await fetch(new URL(path, url), {
+      method,
+      body: typeof body === 'object' ? JSON.stringify(body) : body,
+    });
     return { status: response.status, body: await response.json() };
   };
   const meter = recordingMeter();
@@ -48,7 +51,10 @@ t.test('calls share a connection, and traits are asked once for each version of 
   await t.rejects(driver.create(edited), { code: 'Internal' });
   t.ok(connections <= 2, `${connections} connections`);
   t.equal(meter.counts['mcm_cloud_api_requests_total{virtual,traits}'], 2);
-  t.same(Object.keys(meter.counts).filter((name) => name.includes('failed')), ['mcm_cloud_api_requests_failed_total{virtual,create}']);
+  t.same(
+    Object.keys(meter.counts).filter((name) => name.includes('failed')),
+    ['mcm_cloud_api_requests_failed_total{virtual,create}'],
+  );
 });
 
 t.test("the virtual cloud's routes show and disturb it", async (t) => {
@@ -57,7 +63,9 @@ t.test("the virtual cloud's routes show and disturb it", async (t) => {
   t.has(await ask('POST', '/vms', planted), { status: 201 });
   t.has(await ask('POST', '/vms', planted), { status: 409 });
   await ask('POST', '/vms', { providerID: 'virtual:///untagged', machine: 'untagged' });
-  t.same(await driver.list(aRequest('any', {}, { namespace: 'other' })), [{ providerID: 'virtual:///untagged', machineName: 'untagged' }]);
+  t.same(await driver.list(aRequest('any', {}, { namespace: 'other' })), [
+    { providerID: 'virtual:///untagged', machineName: 'untagged' },
+  ]);
 
   await ask('PUT', '/knobs/default', { deleteError: 'Unavailable' });
   await t.rejects(driver.delete(aRequest('old', {})), { code: 'Unavailable', inDoubt: true });
@@ -99,18 +107,29 @@ t.test('only an answer in the protocol counts as one', async (t) => {
     ['create', 401, '', { code: 'Unauthenticated', inDoubt: false }],
     ['create', 429, 'slow down', { code: 'Unavailable' }],
     ['create', 429, '{"message": "quota", "retryAfterMs": 700}', { name: 'Deferred', waitMs: 700 }],
-    ['create', 500, '{"code": "Internal", "message": "bad correct horse", "inDoubt": true, "lastKnownState": "half"}', { message: 'bad [redacted]', inDoubt: true, lastKnownState: 'half' }],
+    [
+      'create',
+      500,
+      '{"code": "Internal", "message": "bad correct horse", "inDoubt": true, "lastKnownState": "half"}',
+      { message: 'bad [redacted]', inDoubt: true, lastKnownState: 'half' },
+    ],
   ]) {
     reply = [status, body];
     await t.rejects(driver[operation](request), expected, `${operation} ${status} ${body}`);
   }
   reply = undefined;
-  await t.rejects(driver.create({ ...request, signal: AbortSignal.timeout(50) }), { code: 'DeadlineExceeded', inDoubt: true });
+  await t.rejects(driver.create({ ...request, signal: AbortSignal.timeout(50) }), {
+    code: 'DeadlineExceeded',
+    inDoubt: true,
+  });
 
   const stopped = createServer();
   const url = await listen(t, stopped);
   await once(stopped.close(), 'close');
-  await t.rejects(new HttpDriver({ name: 'down', url }, recordingMeter()).create(request), { code: 'Unavailable', inDoubt: false });
+  await t.rejects(new HttpDriver({ name: 'down', url }, recordingMeter()).create(request), {
+    code: 'Unavailable',
+    inDoubt: false,
+  });
 });
 
 t.test('a provider behind TLS gets our token and certificate, and must be trusted', async (t) => {
@@ -126,7 +145,8 @@ t.test('a provider behind TLS gets our token and certificate, and must be truste
     response.end('{"vms": []}');
   });
   const url = new URL('/metal/', await listen(t, server, 'https'));
-  const list = (tls) => new HttpDriver({ name: 'metal', url, token: 'sesame', tls }, recordingMeter()).list(aRequest('a', {}));
+  const list = (tls) =>
+    new HttpDriver({ name: 'metal', url, token: 'sesame', tls }, recordingMeter()).list(aRequest('a', {}));
   t.same(await list({ ...ours, ca: theirs.cert }), []);
   await t.rejects(list(ours), { code: 'Unavailable', message: /self.signed/ });
   await t.rejects(list({ ca: theirs.cert }), { code: 'Unavailable' });
@@ -146,7 +166,10 @@ t.test('plain HTTP is for loopback only', async (t) => {
 });
 
 t.test('a driver is found by its exact name, and made once', async (t) => {
-  const drivers = createDrivers({ providers: [{ name: 'metal', url: new URL('http://127.0.0.1:1') }], meter: recordingMeter() });
+  const drivers = createDrivers({
+    providers: [{ name: 'metal', url: new URL('http://127.0.0.1:1') }],
+    meter: recordingMeter(),
+  });
   const [one, two] = await Promise.all([drivers('metal'), drivers('metal')]);
   t.ok(one instanceof HttpDriver && one === two);
   for (const name of ['aws', 'Metal', 'constructor', '']) t.equal(await drivers(name), undefined, name);

@@ -44,18 +44,39 @@ t.test('the virtual cloud keeps the contract', async (t) => {
 
 t.test('the contract checks catch each way of breaking it, and clean up', async (t) => {
   const fail = (code) => () => Promise.reject(new DriverError(code, 'no'));
-  const inDefault = (request) => ({ ...request, machine: { ...request.machine, metadata: { ...request.machine.metadata, namespace: 'default' } } });
+  const inDefault = (request) => ({
+    ...request,
+    machine: { ...request.machine, metadata: { ...request.machine.metadata, namespace: 'default' } },
+  });
   for (const [expected, spec, flaws] of [
     [/^traits/, {}, () => ({ traits: fail('Unimplemented') })],
     [/^status says NotFound/, {}, () => ({ status: fail('Internal') })],
     [/^create gives/, { loseCreateReply: true }],
-    [/same token/, { idempotent: false }, () => ({ traits: async () => ({ idempotentCreate: true, callDeadlineMs: 1000, readLagMs: 0 }) })],
-    [/^status finds/, { readLag: '1m' }, () => ({ traits: async () => ({ idempotentCreate: true, callDeadlineMs: 1000, readLagMs: 0 }) })],
-    [/^list shows/, {}, (cloud) => ({ list: async (request) => (await cloud.list(request)).map((vm) => ({ ...vm, namespace: undefined })) })],
+    [
+      /same token/,
+      { idempotent: false },
+      () => ({ traits: async () => ({ idempotentCreate: true, callDeadlineMs: 1000, readLagMs: 0 }) }),
+    ],
+    [
+      /^status finds/,
+      { readLag: '1m' },
+      () => ({ traits: async () => ({ idempotentCreate: true, callDeadlineMs: 1000, readLagMs: 0 }) }),
+    ],
+    [
+      /^list shows/,
+      {},
+      (cloud) => ({
+        list: async (request) => (await cloud.list(request)).map((vm) => ({ ...vm, namespace: undefined })),
+      }),
+    ],
     [/^status no longer/, { needsInitialize: true }, () => ({ initialize: fail('Unimplemented') })],
     [/new token/, { idempotent: false }],
     [/^another namespace/, {}, (cloud) => ({ delete: (request) => cloud.delete(inDefault(request)) })],
-    [/no provider id/, {}, (cloud) => ({ delete: async (request) => (request.machine.spec.providerID ? cloud.delete(request) : {}) })],
+    [
+      /no provider id/,
+      {},
+      (cloud) => ({ delete: async (request) => (request.machine.spec.providerID ? cloud.delete(request) : {}) }),
+    ],
     [/^volume ids/, {}, () => ({ volumeIds: async () => ['foreign'] })],
   ]) {
     const { failed, live } = await findings(spec, flaws);
@@ -63,13 +84,25 @@ t.test('the contract checks catch each way of breaking it, and clean up', async 
     t.same(live, []);
   }
   t.match((await findings({ deleteError: 'Internal' })).failed.at(-1), /^every VM of this check is deleted/);
-  const minimal = Object.fromEntries(['initialize', 'status', 'list', 'volumeIds'].map((name) => [name, fail('Unimplemented')]));
-  t.has(await findings({}, () => minimal), { failed: { length: 0 }, live: { length: 0 } }, 'optional operations may be left out');
+  const minimal = Object.fromEntries(
+    ['initialize', 'status', 'list', 'volumeIds'].map((name) => [name, fail('Unimplemented')]),
+  );
+  t.has(
+    await findings({}, () => minimal),
+    { failed: { length: 0 }, live: { length: 0 } },
+    'optional operations may be left out',
+  );
 });
 
 t.test('a VM is made, shown and joined after its delays', async (t) => {
   const { cloud, advance, nodes, vms } = setUp();
-  const request = aRequest('web-1', { createDelay: '10s', joinDelay: '5s', readLag: '1m', nodeNamePrefix: 'ip-', image: 'a' });
+  const request = aRequest('web-1', {
+    createDelay: '10s',
+    joinDelay: '5s',
+    readLag: '1m',
+    nodeNamePrefix: 'ip-',
+    image: 'a',
+  });
   const calls = [cloud.create(request), cloud.create(request)];
   await advance(9999);
   t.equal(vms.length, 0);
@@ -77,7 +110,13 @@ t.test('a VM is made, shown and joined after its delays', async (t) => {
   const [vm, again] = await Promise.all(calls);
   t.same([again, vms.length, nodes.length], [vm, 1, 0]);
   await advance(5000);
-  t.match(nodes, [{ metadata: { name: 'ip-web-1' }, spec: { providerID: vm.providerID }, status: { conditions: [{ status: 'True' }] } }]);
+  t.match(nodes, [
+    {
+      metadata: { name: 'ip-web-1' },
+      spec: { providerID: vm.providerID },
+      status: { conditions: [{ status: 'True' }] },
+    },
+  ]);
   await t.rejects(cloud.status(recorded(request, vm)), { code: 'NotFound' });
   t.same(await cloud.list(request), []);
   await advance(55_000);
@@ -93,7 +132,10 @@ t.test('without idempotency each call makes a VM, and a delete by id takes only 
   const [one, two] = [await cloud.create(request), await cloud.create(request)];
   await t.rejects(cloud.status(request), { code: 'OutOfRange' });
   await cloud.delete(recorded(request, one));
-  t.same(vms.map(({ deletedAt }) => deletedAt), [0, undefined]);
+  t.same(
+    vms.map(({ deletedAt }) => deletedAt),
+    [0, undefined],
+  );
   t.has(await cloud.status(request), two);
 });
 
@@ -105,7 +147,10 @@ t.test('a Node registers only while its VM lives', async (t) => {
   }
   await cloud.create(aRequest('never', { neverJoin: true }));
   await advance(5000);
-  t.same(nodes.map(({ metadata }) => metadata.name), ['last-moment']);
+  t.same(
+    nodes.map(({ metadata }) => metadata.name),
+    ['last-moment'],
+  );
 
   let answer;
   api.create = () => new Promise((resolve) => (answer = resolve));
