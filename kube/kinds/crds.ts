@@ -26,12 +26,19 @@ interface Presentation {
   columns?: Column[];
 }
 
+export interface CustomResourceDefinition {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string };
+  spec: object;
+}
+
 const age: Column = { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' };
 const count = (name: string, jsonPath: string): Column => ({ name, type: 'integer', jsonPath });
 const scalable = { status: {}, scale: { specReplicasPath: '.spec.replicas', statusReplicasPath: '.status.replicas' } };
 
 /** The CustomResourceDefinitions of the four kinds, made from the schemas that give their types. */
-export function customResourceDefinitions(): object[] {
+export function customResourceDefinitions(): CustomResourceDefinition[] {
   return [
     define(MachineClasses, machineClassSchema, { shortName: 'mcc' }),
     define(MachineDeployments, machineDeploymentSchema, {
@@ -68,7 +75,7 @@ export function customResourceDefinitions(): object[] {
   ];
 }
 
-function define({ kind, plural }: Resource, schema: z.ZodObject, presentation: Presentation): object {
+function define({ kind, plural }: Resource, schema: z.ZodObject, presentation: Presentation): CustomResourceDefinition {
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',

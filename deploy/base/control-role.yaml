@@ -1,0 +1,33 @@
+# What Millwright does where the machine objects live.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: millwright-control
+rules:
+  - apiGroups: [machine.sapcloud.io]
+    resources: [machines, machinesets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [machine.sapcloud.io]
+    resources: [machinedeployments, machineclasses]
+    verbs: [get, list, watch, update]
+  - apiGroups: [machine.sapcloud.io]
+    resources: [machines/status, machinesets/status, machinedeployments/status]
+    verbs: [update]
+  # For owner references with blockOwnerDeletion, where the API server polices them.
+  - apiGroups: [machine.sapcloud.io]
+    resources: [machinesets/finalizers, machinedeployments/finalizers]
+    verbs: [update]
+  # User data, cloud credentials and target kubeconfigs. The updates only add and remove a finalizer.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, update]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # To stand back while machine-controller-manager is still running.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
