@@ -33,7 +33,10 @@ export async function lookUp(ec2: Ec2, request: MachineRequest): Promise<Instanc
   const { metadata, spec } = request.machine;
   if (!spec?.providerID) return only(await named(ec2, request));
   const instance = await ec2.instance(parseProviderId(spec.providerID).instanceId);
-  return instance && !isForeign(instance, metadata.namespace) ? instance : undefined;
+  if (instance && isForeign(instance, metadata.namespace)) {
+    throw new DriverError('NotFound', `${spec.providerID} belongs to another namespace`);
+  }
+  return instance;
 }
 
 /** The token was used with other parameters, so an instance exists. Failing in doubt keeps the caller on this token. */
