@@ -53,7 +53,10 @@ export class Queue {
   finish(job: Job, { seen = [] }: Report, { entry, timer, alarm, restMs }: Schedule): void {
     const { data } = this.#redis;
     const { key } = job;
-    if (!this.holds(job)) return this.wake({ key });
+    if (!this.holds(job)) {
+      this.wake({ key });
+      return;
+    }
     data.active.delete(key);
     if (entry) data.entries.set(key, entry);
     else data.entries.delete(key);
