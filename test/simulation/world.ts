@@ -12,6 +12,7 @@
  */
 import { setImmediate as turn } from 'node:timers/promises';
 import { createReconciler } from '../../functions/reconcile.ts';
+import type { Services } from '../../functions/services.ts';
 import { defaultSettings, type Settings } from '../../functions/settings.ts';
 import type { KubeApi } from '../../kube/client/api.ts';
 import type { Event, Node } from '../../kube/kinds/core.ts';
@@ -29,12 +30,14 @@ import { ApiServer, type Change } from './world/api-server.ts';
 import { Cloud } from './world/cloud.ts';
 import { Dice } from './world/dice.ts';
 import { Kubelets } from './world/kubelet.ts';
-import { Pool } from './world/pool.ts';
+import { type PassRecord, Pool } from './world/pool.ts';
 import { apiPort } from './world/ports.ts';
+import type { Process } from './world/process.ts';
 import { Queue } from './world/queue.ts';
 import { Redis } from './world/redis.ts';
 import { type Surroundings, servicesFor } from './world/services.ts';
 import { Timeline } from './world/timeline.ts';
+import { borrowTimers } from './world/timers.ts';
 import { formatLine, type Line } from './world/trace.ts';
 import { type Failure, type Match, type Moment, matches, type Request, type Trap, Wire } from './world/wire.ts';
 
@@ -47,6 +50,8 @@ export interface WorldOptions {
   readonly target?: 'control' | 'separate' | 'none' | 'missing';
   /** With false, only the poll notices changes. */
   readonly events?: boolean;
+  /** Stands between the reconcilers and what they are handed. */
+  readonly tamper?: (services: Services, worker: Process) => Services;
 }
 
 export interface Span {
@@ -96,7 +101,14 @@ export class World implements Surroundings {
   deliveries: (change: Change) => readonly number[];
   readonly #lines: Line[] = [];
 
-  constructor({ settings, seed = 0, workers = 8, target = 'control', events = true }: WorldOptions) {
+  constructor({
+    settings,
+    seed = 0,
+    workers = 8,
+    target = 'control',
+    events = true,
+    tamper = (services) => services,
+  }: WorldOptions) {
     this.settings = { ...defaultSettings, ...settings };
     this.random = new Dice(seed);
     this.deliveries = () => (events ? [0] : []);
@@ -110,7 +122,12 @@ export class World implements Surroundings {
       ...{ timeline: this.clock, redis: this.redis, queue: this.queue, dice: this.random.fork() },
       resyncMs: this.settings.minResyncPeriod,
       reconcilerFor: (worker) =>
-        createReconciler(servicesFor(this, (call, effect) => this.wire.send(worker, call, effect))),
+        createReconciler(
+          tamper(
+            servicesFor(this, (call, effect) => this.wire.send(worker, call, effect)),
+            worker,
+          ),
+        ),
     });
     this.#schedulePolls();
   }
@@ -202,10 +219,14 @@ export class World implements Surroundings {
 
   /** Runs one pass over a key now. With `workers: 0`, no other pass runs meanwhile. */
   async pass(key: string): Promise<Outcome | undefined> {
-    await this.until(() => !this.redis.data.active.has(key));
-    const record = this.pool.start(key);
-    await this.until(() => record.outcome ?? record.worker.isDead);
-    return record.outcome;
+    let record: PassRecord | undefined;
+    const begin = (): void => {
+      if (this.redis.data.active.has(key)) this.clock.after(10, begin);
+      else record = this.pool.start(key);
+    };
+    this.clock.after(0, begin);
+    await this.until(() => record?.outcome ?? record?.worker.isDead);
+    return record?.outcome;
   }
 
   wake(key: string): void {
@@ -292,15 +313,23 @@ export class World implements Surroundings {
   }
 
   async #advance(limit: number, isDone: () => unknown): Promise<boolean> {
-    await turn();
     this.pool.nudge();
+    for (;;) {
+      await turn();
+      const giveBack = borrowTimers(this.clock);
+      const result = await this.#stepUntil(limit, isDone).finally(giveBack);
+      if (result !== 'waiting-outside') return result === 'done';
+    }
+  }
+
+  async #stepUntil(limit: number, isDone: () => unknown): Promise<'done' | 'time-up' | 'waiting-outside'> {
     do {
       await allStandStill();
       if (this.pool.escaped) throw this.pool.escaped;
-      while (this.pool.isWaitingOutside) await turn();
-      if (isDone()) return true;
+      if (this.pool.isWaitingOutside) return 'waiting-outside';
+      if (isDone()) return 'done';
     } while (this.clock.step(limit));
-    return false;
+    return 'time-up';
   }
 
   #announce(server: ApiServer, change: Change): void {

@@ -16,8 +16,9 @@ const heartbeatGrace = 40 * second;
 export class Kubelets implements Guests {
   /** How long a pod takes to stop. With `Infinity` it hangs. */
   stopTime: (pod: Pod) => number = () => second;
-  /** Overrides `neverJoin` for single VMs. */
-  joins: (vm: VirtualVm, knobs: Knobs) => boolean = (_vm, knobs) => !knobs.neverJoin;
+  /** Keeps single VMs from joining, as `neverJoin` does for a class. */
+  joins: (vm: VirtualVm) => boolean = () => true;
+  onBoot: (vm: VirtualVm, request: CreateRequest) => void = () => undefined;
   readonly #timeline: Timeline;
   readonly #targetOf: (namespace: string) => ApiServer | undefined;
   readonly #running = new Map<VirtualVm, Knobs>();
@@ -40,10 +41,11 @@ export class Kubelets implements Guests {
     });
   }
 
-  prepare(_request: CreateRequest, knobs: Knobs): (vm: VirtualVm) => void {
+  prepare(request: CreateRequest, knobs: Knobs): (vm: VirtualVm) => void {
     return (vm) => {
       this.#running.set(vm, knobs);
-      if (knobs.joinOnDelete || !this.joins(vm, knobs)) return;
+      this.onBoot(vm, request);
+      if (knobs.neverJoin || knobs.joinOnDelete || !this.joins(vm)) return;
       this.#timeline.after(knobs.joinDelay, () => this.register(vm));
     };
   }

@@ -63,7 +63,8 @@ export class Pool {
 
   /** Whether a pass waits for something outside the world, such as a module that is loading. */
   get isWaitingOutside(): boolean {
-    for (const { job, process } of this.#workers) if (job && process.awaitedReplies === 0) return true;
+    for (const { job, process } of this.#workers)
+      if (job && process.awaitedReplies === 0 && !process.isStopped) return true;
     return false;
   }
 
@@ -103,6 +104,7 @@ export class Pool {
       if (!queue.holds(job)) throw new LockLost(`the lock on ${key} was lost`);
     };
     const report = await worker.reconcile({ key, previous, deadline: this.deadline(), confirm });
+    if (worker.process.isStopped) await worker.process.pause(0);
     const now = timeline.now();
     Object.assign(record, { endedAt: now, outcome: report.outcome });
     worker.job = undefined;

@@ -20,7 +20,9 @@ export interface Call {
 
 /** A call that a pass made. */
 export interface Request extends Call {
-  readonly at: number;
+  readonly sentAt: number;
+  /** When it arrived. */
+  at: number;
   readonly worker: Process;
   /** The key of the pass, and when that began. */
   readonly key: string;
@@ -90,14 +92,16 @@ export class Wire {
 
   async send<T>(worker: Process, call: Call, effect: () => T | Promise<T>): Promise<T> {
     const { key, beganAt } = worker.job;
+    const sentAt = this.#timeline.now();
     worker.awaitedReplies++;
     await worker.pause(this.latency(call));
-    const request: Request = { ...call, at: this.#timeline.now(), worker, key, passBeganAt: beganAt };
+    const request: Request = { ...call, sentAt, at: this.#timeline.now(), worker, key, passBeganAt: beganAt };
     this.requests.push(request);
     let answer: { value: T } | { error: unknown };
     try {
       for (const hook of this.#hooks.before) hook(request);
       if (worker.isStopped) await worker.pause(0);
+      request.at = this.#timeline.now();
       answer = { value: await this.#takeEffect(request, effect) };
       for (const hook of this.#hooks.after) hook(request);
     } catch (error) {
