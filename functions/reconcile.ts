@@ -2,7 +2,7 @@
 import { everywhere, type Key, type KeyKind, parseKey } from '../kube/rules/key.ts';
 import { gone } from '../queue/outcome.ts';
 import type { Outcome, Reconciler, Report, Run } from '../queue/ports.ts';
-import { probeApiHealth } from './cron/api-health.ts';
+import { probeApiHealth, recordOutage } from './cron/api-health.ts';
 import { sweepOrphanVms } from './cron/orphan-vms.ts';
 import { poll, vanishedNote } from './cron/poll.ts';
 import { reconcileMachine } from './machine/reconcile.ts';
@@ -59,7 +59,12 @@ export function createReconciler(services: Services): Reconciler {
 
   async function passInNamespace(run: Run, key: Key, reconcile: Reconcile): Promise<Report> {
     const hold = await holdForUpstream(clusters, key.scope, clock.now());
-    if (hold) return { outcome: (await notes.get(vanishedNote(run.key))) ? gone : hold };
+    if (hold && (await notes.get(vanishedNote(run.key)))) return { outcome: gone };
+    // A Lease that cannot be read is how an outage of the control cluster shows.
+    if (hold?.kind === 'failed' && key.kind === 'ApiHealth') {
+      return runPass(run, key, { kind: 'none' }, (pass) => recordOutage(pass, hold.message));
+    }
+    if (hold) return { outcome: hold };
     const targeting = await clusters.targetOf(key.scope);
     if (targeting.kind === 'unusable' && key.kind === 'Machine') {
       return { outcome: (await runPass(run, key, targeting, (pass) => holdForTarget(pass, targeting))).outcome };

@@ -17,7 +17,14 @@ export function soonest(now: number, outcomes: readonly Exclude<Outcome, Gone>[]
     if (outcome.kind === 'settled') return Number.POSITIVE_INFINITY;
     return outcome.kind === 'waiting' ? outcome.wakeAt : now + outcome.retryMs;
   };
-  const first = outcomes.reduce((best, each) => (dueAt(each) < dueAt(best) ? each : best), settled);
+  let first = outcomes.reduce((best, each) => (dueAt(each) < dueAt(best) ? each : best), settled);
+  if (first.kind === 'failed') {
+    // A retry backs off, and must not take the other concerns' times along.
+    const limits = outcomes.flatMap((each) =>
+      each.kind === 'settled' ? [] : ((each.kind === 'waiting' ? each.wakeAt : each.deadline) ?? []),
+    );
+    if (limits.length > 0) first = { ...first, deadline: Math.min(...limits) };
+  }
   const alarm = outcomes.find((each) => each.alarm)?.alarm;
   return alarm ? { ...first, alarm } : first;
 }

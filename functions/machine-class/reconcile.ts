@@ -1,4 +1,47 @@
-import { settled } from '../../queue/outcome.ts';
-import type { Reconcile } from '../pass.ts';
+/** A class carries our finalizer for as long as a machine uses it, since no VM can be deleted without its class. */
+import { modify } from '../../kube/client/modify.ts';
+import type { MachineClass } from '../../kube/kinds/machine-class.ts';
+import { MachineClasses, Machines } from '../../kube/kinds/resources.ts';
+import { Finalizer } from '../../kube/kinds/wire-keys.ts';
+import { addFinalizer, hasFinalizer, removeFinalizer } from '../../kube/rules/metadata.ts';
+import { isTransient } from '../../providers/errors.ts';
+import { failed, gone, settled } from '../../queue/outcome.ts';
+import { describeError } from '../cloud/failures.ts';
+import { collectOrphans } from '../cloud/orphans.ts';
+import type { Pass, Reconcile } from '../pass.ts';
+import { retryDelay } from '../settings.ts';
 
-export const reconcileMachineClass: Reconcile = async () => settled;
+export const reconcileMachineClass: Reconcile = async (pass) => {
+  const { control, key } = pass;
+  const machineClass = await control.get(MachineClasses, { namespace: key.scope, name: key.name });
+  if (!machineClass) return gone;
+  if (await isInUse(pass, machineClass)) {
+    await modify(control, MachineClasses, machineClass, (draft) => addFinalizer(draft, Finalizer.manager));
+    return settled;
+  }
+  if (!hasFinalizer(machineClass, Finalizer.manager)) return settled;
+
+  // Without the finalizer the class may go at any time, and with it the only way to find its stray VMs.
+  const failures = await collectOrphans(pass, machineClass);
+  const passing = failures.find(({ code }) => isTransient(code));
+  if (passing) {
+    const message = `The class is released once it has been swept for stray VMs, which failed: ${describeError(passing)}`;
+    return failed('retry', message, retryDelay.short);
+  }
+  if (await isInUse(pass, machineClass)) return settled;
+  if (failures[0]) {
+    const message = `The class is released without a full sweep for stray VMs: ${describeError(failures[0])}`;
+    await pass.events.warn(machineClass, 'SweepFailed', message);
+  }
+  const left = await modify(control, MachineClasses, machineClass, (draft) =>
+    removeFinalizer(draft, Finalizer.manager),
+  );
+  return left && (!left.metadata.deletionTimestamp || left.metadata.finalizers?.length) ? settled : gone;
+};
+
+async function isInUse({ control }: Pass, { metadata }: MachineClass): Promise<boolean> {
+  for await (const { spec } of control.scan(Machines, { namespace: metadata.namespace })) {
+    if (spec?.class?.kind === MachineClasses.kind && spec.class.name === metadata.name) return true;
+  }
+  return false;
+}

@@ -1,4 +1,38 @@
-import { settled } from '../../queue/outcome.ts';
-import type { Reconcile } from '../pass.ts';
+/** Keeps our finalizer on the Secrets of one namespace that its classes and machines cannot do without. */
+import { modify } from '../../kube/client/modify.ts';
+import type { Secret } from '../../kube/kinds/core.ts';
+import { MachineClasses, Machines, Secrets } from '../../kube/kinds/resources.ts';
+import { Finalizer, targetSecret } from '../../kube/kinds/wire-keys.ts';
+import { addFinalizer, hasFinalizer, isDeleting, removeFinalizer } from '../../kube/rules/metadata.ts';
+import { waiting } from '../../queue/outcome.ts';
+import { secretNamesOf } from '../cloud/class-secrets.ts';
+import type { Pass, Reconcile } from '../pass.ts';
+import { retryDelay } from '../settings.ts';
 
-export const reconcileSecrets: Reconcile = async () => settled;
+export const reconcileSecrets: Reconcile = async (pass) => {
+  const { control, clock, settings } = pass;
+  const namespace = pass.key.scope;
+  // Secrets first: a finalizer is then only removed on the word of a later read.
+  const secrets = await control.list(Secrets, { namespace, metadataOnly: true });
+  const needed = new Set((await control.list(MachineClasses, { namespace })).flatMap(secretNamesOf));
+  if (secrets.some(({ metadata }) => metadata.name === targetSecret.name) && (await hasMachines(pass))) {
+    needed.add(targetSecret.name);
+  }
+  for (const secret of secrets) await protect(pass, secret, needed.has(secret.metadata.name));
+
+  // Nobody watches Secrets, so one that is yet to come, or waits to go, is looked for more often.
+  const lasting = new Set(secrets.filter((secret) => !isDeleting(secret)).map(({ metadata }) => metadata.name));
+  const pause = [...needed].every((name) => lasting.has(name)) ? retryDelay.long : settings.pollPeriod;
+  return waiting('secrets', 'Keeps the Secrets that are in use from being deleted.', clock.now() + pause);
+};
+
+async function hasMachines({ control, key }: Pass): Promise<boolean> {
+  return (await control.list(Machines, { namespace: key.scope, metadataOnly: true, limit: 1 })).length > 0;
+}
+
+async function protect({ control }: Pass, listed: Secret, needed: boolean): Promise<void> {
+  if (needed === hasFinalizer(listed, Finalizer.secret) || (needed && isDeleting(listed))) return;
+  const secret = await control.get(Secrets, listed.metadata);
+  const edit = needed ? addFinalizer : removeFinalizer;
+  if (secret) await modify(control, Secrets, secret, (draft) => edit(draft, Finalizer.secret));
+}

@@ -1,4 +1,67 @@
-import { settled } from '../../queue/outcome.ts';
-import type { Reconcile } from '../pass.ts';
+/** The pass of a Node that no Machine follows. A Node that has a machine is tended by that machine's pass. */
+import type { KubeApi } from '../../kube/client/api.ts';
+import { modify } from '../../kube/client/modify.ts';
+import type { Node } from '../../kube/kinds/core.ts';
+import { Nodes } from '../../kube/kinds/resources.ts';
+import { Annotation, Finalizer, Label } from '../../kube/kinds/wire-keys.ts';
+import { keyOf } from '../../kube/rules/key.ts';
+import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { hasFinalizer, labelOf, removeFinalizer, setAnnotation } from '../../kube/rules/metadata.ts';
+import { followerNote } from '../../kube/rules/routing.ts';
+import { isLabelValue } from '../../kube/rules/selector.ts';
+import { gone } from '../../queue/outcome.ts';
+import { machinesAnywhere } from '../machines-anywhere.ts';
+import type { Pass, Reconcile } from '../pass.ts';
+import { isMarkedUnmanaged, isOld } from './unclaimed.ts';
 
-export const reconcileNode: Reconcile = async () => settled;
+/** It keeps no schedule: events, the poll and the sweep each wake a Node that needs it. */
+export const reconcileNode: Reconcile = async (pass) => {
+  const { target } = pass;
+  const node = await target?.get(Nodes, { name: pass.key.name });
+  if (!target || !node) return gone;
+
+  const claimants = await pass.claimantsOf(node.metadata.name);
+  if (claimants.length === 1) {
+    await modify(target, Nodes, node, (draft) => setAnnotation(draft, Annotation.notManaged, undefined));
+  }
+  for (const machine of claimants) await pass.wake(keyOf(machine));
+  if (claimants.length === 0) await letGo(pass, target, node);
+  return gone;
+};
+
+async function letGo(pass: Pass, target: KubeApi, node: Node): Promise<void> {
+  const old = isOld(node, pass.clock.now(), pass.settings);
+  const held = hasFinalizer(node, Finalizer.node);
+  if (!held && (!old || isMarkedUnmanaged(node))) return;
+  if (await isClaimedBeyondOurSight(pass, node)) return;
+
+  if (held && !isMarkedUnmanaged(node) && (await hasLostItsMachine(pass, node, old))) {
+    // The finalizer goes last, since it is what brings another pass here if this one dies.
+    const deleted = await target.delete(Nodes, node);
+    if (deleted) await modify(target, Nodes, deleted, (draft) => removeFinalizer(draft, Finalizer.node));
+    pass.log.info({}, 'deleted a Node whose Machine is gone');
+  } else if (old || isMarkedUnmanaged(node)) {
+    await modify(target, Nodes, node, (draft) => {
+      removeFinalizer(draft, Finalizer.node);
+      if (!isMarkedUnmanaged(draft)) setAnnotation(draft, Annotation.notManaged, '1');
+    });
+  }
+}
+
+async function isClaimedBeyondOurSight(pass: Pass, { metadata }: Node): Promise<boolean> {
+  const served = pass.settings.namespaces;
+  if (!served || !isLabelValue(metadata.name)) return false;
+  const machines = await machinesAnywhere(pass, { labelSelector: `${Label.node}=${metadata.name}` });
+  return machines.some((machine) => !served.includes(machine.metadata.namespace));
+}
+
+/**
+ * An old Node that we never saw with a machine may be another control cluster's, as during a migration, and a machine
+ * that has only lost its label is still there. Neither Node is deleted.
+ */
+async function hasLostItsMachine(pass: Pass, node: Node, old: boolean): Promise<boolean> {
+  if (old && !(await pass.notes.get(followerNote(pass.targetId, node.metadata.name)))) return false;
+  const name = labelOf(node, Label.machineName);
+  const namesakes = name ? await machinesAnywhere(pass, { fieldSelector: `metadata.name=${name}` }) : [];
+  return namesakes.every(nodeNameOf);
+}

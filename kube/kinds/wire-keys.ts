@@ -55,6 +55,10 @@ export const OwnAnnotation = {
   createAttempt: `${machine}/create-attempt`,
   /** On a machine: its Node is in the cluster that the namespace's target Secret names. */
   ownTarget: `${machine}/own-target`,
+  /** On a machine: the UID and version of a bootstrap token that it alone held. */
+  tokenReceipt: `${machine}/bootstrap-token-receipt`,
+  /** On a bootstrap token: the machines that still need it. */
+  tokenHolders: `${machine}/token-holders`,
   replaces: `${machine}/replaces`,
   /** On a machine: how long its next preservation lasts. The spec cannot hold that, as its set would overwrite it. */
   preserveFor: `${machine}/preserve-for`,

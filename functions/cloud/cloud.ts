@@ -1,0 +1,159 @@
+import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
+import { formatDuration, second } from '../../kube/kinds/duration.ts';
+import type { MachineClass } from '../../kube/kinds/machine-class.ts';
+import type {
+  ClassRequest,
+  Driver,
+  ListedVm,
+  MachineIdentity,
+  SecretData,
+  Traits,
+  Vm,
+  VmStatus,
+} from '../../providers/driver.ts';
+import { Deferred, DriverError } from '../../providers/errors.ts';
+import type { Pass } from '../pass.ts';
+import { readSecretData } from './class-secrets.ts';
+import { hasCode, sanitize } from './failures.ts';
+import { type Check, checks } from './results.ts';
+
+type Call<T> = (driver: Driver, request: ClassRequest) => Promise<T>;
+
+const traitsDeadlineMs = 10 * second;
+
+export async function openCloud(pass: Pass, machineClass: MachineClass): Promise<Cloud> {
+  return new Cloud(pass, machineClass, await readSecretData(pass, machineClass));
+}
+
+/**
+ * A class's driver, as one pass may use it. A call is made only under the lock, ends by its deadline, and gives a
+ * checked result. It fails with a `DriverError` or `Deferred` that holds no secret, or because the lock is lost.
+ */
+export class Cloud {
+  readonly machineClass: MachineClass;
+  readonly secret: SecretData;
+  readonly #pass: Pass;
+  readonly #confidential: SecretData;
+  #traits: Promise<Traits> | undefined;
+
+  /** `alsoConfidential` is kept out of error texts like the secret itself, but is not sent. */
+  constructor(pass: Pass, machineClass: MachineClass, secret: SecretData, alsoConfidential: SecretData = {}) {
+    this.#pass = pass;
+    this.machineClass = machineClass;
+    this.secret = secret;
+    this.#confidential = { ...secret, ...alsoConfidential };
+  }
+
+  traits(): Promise<Traits> {
+    this.#traits ??= this.#guard('traits', traitsDeadlineMs, checks.traits, (driver, request) =>
+      driver.traits(request),
+    ).catch((error: unknown) => {
+      // Callers take these two codes for answers about a VM.
+      throw hasCode(error, 'NotFound', 'Unimplemented') ? new DriverError('Internal', error.message) : error;
+    });
+    return this.#traits;
+  }
+
+  create(machine: MachineIdentity, token: string): Promise<Vm> {
+    return this.#operate('create_machine', this.#vmCheck, (driver, request) =>
+      driver.create({ ...request, machine, token }),
+    );
+  }
+
+  initialize(machine: MachineIdentity): Promise<Vm> {
+    return this.#operate('initialize_machine', this.#vmCheck, (driver, request) =>
+      driver.initialize({ ...request, machine }),
+    );
+  }
+
+  status(machine: MachineIdentity): Promise<VmStatus> {
+    return this.#operate('get_machine_status', this.#vmCheck, (driver, request) =>
+      driver.status({ ...request, machine }),
+    );
+  }
+
+  delete(machine: MachineIdentity): ReturnType<Driver['delete']> {
+    return this.#operate('delete_machine', checks.deletion, (driver, request) =>
+      driver.delete({ ...request, machine }),
+    );
+  }
+
+  list(): Promise<ListedVm[]> {
+    return this.#operate('list_machine', checks.list, (driver, request) => driver.list(request));
+  }
+
+  volumeIds(volumes: readonly PersistentVolumeSpec[]): Promise<string[]> {
+    return this.#operate('get_volume_ids', checks.volumeIds, (driver, request) =>
+      driver.volumeIds({ ...request, volumes }),
+    );
+  }
+
+  get #vmCheck(): Check {
+    return this.#pass.target ? checks.vm : checks.vmWithoutNode;
+  }
+
+  /** `operation` is the name that upstream's metrics give it. */
+  async #operate<T>(operation: string, check: Check, call: Call<T>): Promise<T> {
+    const { clock, meter } = this.#pass;
+    const { callDeadlineMs } = await this.traits();
+    await this.#pass.confirm();
+    const labels = { provider: this.machineClass.provider ?? '', operation };
+    const startedAt = clock.now();
+    try {
+      const result = await this.#guard(operation, callDeadlineMs, check, call);
+      meter.observe('mcm_cloud_api_driver_request_duration_seconds', labels, (clock.now() - startedAt) / second);
+      return result;
+    } catch (error) {
+      if (error instanceof DriverError && !isAnswer(operation, error)) {
+        meter.count('mcm_cloud_api_driver_requests_failed_total', { ...labels, error_code: error.code });
+      }
+      throw error;
+    }
+  }
+
+  async #guard<T>(operation: string, deadlineMs: number, check: Check, call: Call<T>): Promise<T> {
+    const { machineClass, secret } = this;
+    const { clock, deadline, drivers } = this.#pass;
+    const provider = machineClass.provider ?? '';
+    const limitMs = Math.min(deadlineMs, deadline - clock.now());
+    if (limitMs <= 0) throw new Deferred('This run is over; the next one calls the provider', 0);
+    try {
+      const result = await within(limitMs, operation, async (signal) => {
+        const driver = await drivers(provider);
+        if (driver) return call(driver, { machineClass, secret, signal });
+        const message = `MachineClass ${machineClass.metadata.name} names the provider "${provider}", which has no driver; add one with --provider`;
+        throw new DriverError('InvalidArgument', message);
+      });
+      const problem = check(result);
+      if (!problem) return result;
+      throw new DriverError('Internal', `the driver's answer to ${operation} is unusable: ${problem}`, {
+        inDoubt: true,
+      });
+    } catch (thrown) {
+      throw sanitize(thrown, this.#confidential);
+    }
+  }
+}
+
+/** Every creation asks after a VM that is not there yet, and that is no failure of the provider's. */
+function isAnswer(operation: string, { code }: DriverError): boolean {
+  return code === 'Unimplemented' || (code === 'NotFound' && operation === 'get_machine_status');
+}
+
+/** Ends on time even if the call ignores its signal. */
+async function within<T>(limitMs: number, operation: string, call: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const abort = new AbortController();
+  let timer: NodeJS.Timeout | undefined;
+  const overdue = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => {
+      const message = `the driver did not answer ${operation} within ${formatDuration(limitMs)}`;
+      reject(new DriverError('DeadlineExceeded', message));
+      abort.abort(new DOMException(message, 'TimeoutError'));
+    }, limitMs);
+  });
+  try {
+    return await Promise.race([call(abort.signal), overdue]);
+  } finally {
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,59 @@
+/** Before a machine that is being deleted can be drained, it must know its Node, and that no VM is still to come. */
+import { Nodes } from '../../kube/kinds/resources.ts';
+import { Label } from '../../kube/kinds/wire-keys.ts';
+import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { createdAt, setLabel } from '../../kube/rules/metadata.ts';
+import { isLabelValue } from '../../kube/rules/selector.ts';
+import type { Vm } from '../../providers/driver.ts';
+import type { Waiting } from '../../queue/ports.ts';
+import type { Cloud } from '../cloud/cloud.ts';
+import { attemptOf, doubtUntil, hasOpenAttempt } from '../cloud/create-attempt.ts';
+import { hasCode } from '../cloud/failures.ts';
+import { awaitLateVm } from './create-vm.ts';
+import { isStale } from './own-node.ts';
+import type { Subject } from './subject.ts';
+
+/** Records what it finds on the Machine. Gives a wait while a create call may still take effect. */
+export async function findVm(subject: Subject, openCloud: () => Promise<Cloud>): Promise<Waiting | undefined> {
+  const { pass, machine } = subject;
+  const inDoubt = hasOpenAttempt(machine);
+  if (!inDoubt && (!pass.target || nodeNameOf(machine))) return undefined;
+
+  const labelled = inDoubt ? undefined : await findLabelledNode(subject);
+  if (labelled) {
+    await subject.edit((draft) => setLabel(draft, Label.node, labelled));
+    return undefined;
+  }
+
+  const cloud = await openCloud();
+  const probedAt = pass.clock.now();
+  try {
+    await record(subject, await cloud.status(machine));
+    return undefined;
+  } catch (error) {
+    if (!hasCode(error, 'NotFound', 'Unimplemented', 'Uninitialized')) throw error;
+  }
+  const until = inDoubt ? doubtUntil(attemptOf(machine), await cloud.traits()) : 0;
+  return probedAt < until ? awaitLateVm(until, pass.clock.now(), 'the deletion goes on') : undefined;
+}
+
+/** The label has no namespace in it, and outlives a machine, so a Node that carries it may be a namesake's. */
+async function findLabelledNode({ pass, machine }: Subject): Promise<string | undefined> {
+  const { name } = machine.metadata;
+  if (!pass.target || !isLabelValue(name)) return undefined;
+  for await (const node of pass.target.scan(Nodes, { labelSelector: `${Label.machineName}=${name}` })) {
+    if (!machine.spec?.providerID && createdAt(node) < createdAt(machine)) continue;
+    if ((await pass.claimantsOf(node.metadata.name)).length === 0) return node.metadata.name;
+  }
+  return undefined;
+}
+
+async function record(subject: Subject, vm: Vm): Promise<void> {
+  const { pass, machine } = subject;
+  const node = await pass.target?.get(Nodes, { name: vm.nodeName });
+  const hasNode = pass.target && !(node && isStale(node, machine, vm));
+  await subject.edit((draft) => {
+    draft.spec = { ...draft.spec, providerID: draft.spec?.providerID || vm.providerID };
+    if (hasNode) setLabel(draft, Label.node, vm.nodeName);
+  });
+}

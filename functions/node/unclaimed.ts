@@ -1,0 +1,20 @@
+/** What is due to a Node, by whether a machine claims it. */
+import type { Node } from '../../kube/kinds/core.ts';
+import { Annotation, Finalizer } from '../../kube/kinds/wire-keys.ts';
+import { annotationOf, createdAt, hasFinalizer } from '../../kube/rules/metadata.ts';
+import type { Settings } from '../settings.ts';
+
+export function isMarkedUnmanaged(node: Node): boolean {
+  return annotationOf(node, Annotation.notManaged) !== undefined;
+}
+
+/** A younger Node may be that of a machine which has not recorded it yet. */
+export function isOld(node: Node, now: number, settings: Settings): boolean {
+  return now - createdAt(node) > settings.machineCreationTimeout;
+}
+
+/** For a sweep. Unclaimed Nodes with our finalizer are the poll's to find, as it knows every namespace's claims. */
+export function needsPass(node: Node, claimed: boolean, now: number, settings: Settings): boolean {
+  if (claimed) return isMarkedUnmanaged(node);
+  return !isMarkedUnmanaged(node) && !hasFinalizer(node, Finalizer.node) && isOld(node, now, settings);
+}
