@@ -1,0 +1,48 @@
+/** Where things live in Redis. One hash tag keeps them in one slot, so that scripts and BullMQ work on Redis Cluster. */
+
+export const prefix = '{millwright}';
+
+export const queueName = { reconcile: 'reconcile', timers: 'timers' } as const;
+
+export const redisKey = {
+  /** Hash: key → entry. */
+  entries: `${prefix}:entries`,
+  /** Hash: worker id → what it last said of itself. */
+  workers: `${prefix}:workers`,
+  /** Hash: scope, or `*` for the pool → when it was paused. */
+  paused: `${prefix}:paused`,
+  /** Set of the lanes that have parked keys. */
+  parkedLanes: `${prefix}:parked-lanes`,
+  /** Sorted set: key → when its lease ends. */
+  locked: `${prefix}:locked`,
+  counters: `${prefix}:counters`,
+  gauges: `${prefix}:gauges`,
+  histograms: `${prefix}:histograms`,
+
+  lock: (key: string): string => `${prefix}:lock:${key}`,
+  /** Sorted set: subject → latest version that wake-ups have told of since the last pass began. */
+  heard: (key: string): string => `${prefix}:heard:${key}`,
+  /** Sorted set: subject → latest version that a pass has seen. */
+  seen: (key: string): string => `${prefix}:seen:${key}`,
+  rest: (key: string): string => `${prefix}:rest:${key}`,
+  /** Sorted set: running key → when its lease ends. */
+  lane: (lane: string): string => `${prefix}:lane:${lane}`,
+  /** Sorted set: key waiting for room in its lane → when it may next be called. */
+  parked: (lane: string): string => `${prefix}:parked:${lane}`,
+  history: (key: string): string => `${prefix}:history:${key}`,
+  note: (name: string): string => `${prefix}:note:${name}`,
+} as const;
+
+export const wholePool = '*';
+
+/** The scope of work that is no cluster's own. It changes no cluster either, so a pause does not stop it. */
+export const unscoped = '-';
+
+/** Keys of one kind and scope share a concurrency limit, so that neither a busy cluster nor a busy kind starves another. */
+export function laneOf(key: string): string {
+  return key.split('/', 2).join('/');
+}
+
+export function scopeOf(keyOrLane: string): string {
+  return keyOrLane.split('/')[1] ?? unscoped;
+}

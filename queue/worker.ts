@@ -1,0 +1,149 @@
+/** The worker loop: takes jobs from both queues, and keeps its place in the pool. */
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Job, Worker } from 'bullmq';
+import type { Backend } from './backend.ts';
+import type { KeyJob } from './jobs.ts';
+import { prefix, queueName, redisKey } from './keys.ts';
+import { leaseMs } from './locks.ts';
+import type { Log, Reconciler } from './ports.ts';
+import { connectRedis, type RedisClient } from './redis.ts';
+import { Runner } from './runner.ts';
+
+export interface WorkerOptions {
+  readonly reconcile: Reconciler;
+  /** Passes that this worker adds to the limit of each kind in each cluster. */
+  readonly slots: number;
+  readonly resyncMs: number;
+  /** The key from which all others can be rebuilt. It is woken whenever Redis has no live schedule for it. */
+  readonly seedKey: string;
+  readonly deadline?: number | undefined;
+  readonly log: Log;
+}
+
+const beatMs = 1000;
+/** A worker runs this many lanes at their limit at once, so that one stuck cluster leaves room for the others. */
+const fullLanes = 4;
+const seedOverdueMs = 5000;
+
+export class QueueWorker {
+  readonly id = `${hostname()}-${process.pid}-${randomBytes(2).toString('hex')}`;
+  readonly #backend: Backend;
+  readonly #options: WorkerOptions;
+  readonly #runner: Runner;
+  readonly #connection: RedisClient;
+  readonly #consumers: Worker<KeyJob>[];
+  readonly #heartbeat: NodeJS.Timeout;
+  readonly #startedAt = Date.now();
+  #laneLimit: number;
+  #stopping = false;
+
+  constructor(backend: Backend, options: WorkerOptions) {
+    const { deadline = Number.POSITIVE_INFINITY, slots, log } = options;
+    this.#backend = backend;
+    this.#options = options;
+    this.#laneLimit = slots;
+    this.#runner = new Runner(backend, { ...options, workerId: this.id, deadline });
+    // The backend's own connection reports outages; this one would only repeat it.
+    this.#connection = connectRedis(backend.access, 'never', { ...log, warn() {}, info() {} });
+    this.#consumers = [
+      this.#consume(queueName.reconcile, slots * fullLanes, (job) => this.#reconcile(job)),
+      this.#consume(queueName.timers, 50, (job) => this.#ring(job)),
+    ];
+    this.#heartbeat = setInterval(() => void this.beat(), beatMs);
+    backend.redis.on('ready', this.#reconnected);
+  }
+
+  get passes(): number {
+    return this.#runner.passes;
+  }
+
+  /** Runs each second by itself. Never fails: the next beat makes up for one that Redis missed. */
+  async beat(): Promise<void> {
+    const { pool, jobs, meter } = this.#backend;
+    const { active, passes } = this.#runner;
+    try {
+      const beat = await pool.beat({
+        id: this.id,
+        startedAt: this.#startedAt,
+        slots: this.#options.slots,
+        active,
+        passes,
+      });
+      this.#laneLimit = beat.laneLimit;
+      await Promise.all([jobs.enqueue(beat.called), this.#seed(), meter.flush()]);
+    } catch (error) {
+      this.#options.log.debug({ cause: (error as Error).message }, 'missed a heartbeat');
+    }
+  }
+
+  /** Takes no more jobs, and gives the passes under way this long. The jobs of any that remain go to other workers. */
+  async stop(graceMs: number): Promise<void> {
+    this.#stopping = true;
+    clearInterval(this.#heartbeat);
+    this.#backend.redis.off('ready', this.#reconnected);
+    await this.#backend.pool.leave(this.id).catch(() => undefined);
+
+    const patience = new AbortController();
+    const closed = Promise.allSettled(this.#consumers.map((consumer) => consumer.close()));
+    await Promise.race([closed, sleep(Math.max(0, graceMs), undefined, patience).catch(() => undefined)]);
+    patience.abort();
+    this.#runner.abandon();
+    await this.#backend.meter.flush();
+    this.#connection.disconnect();
+  }
+
+  #consume(name: string, concurrency: number, work: (job: Job<KeyJob>) => Promise<void>): Worker<KeyJob> {
+    const consumer = new Worker<KeyJob>(name, (job) => work(job).catch(() => this.#wakeWhenPossible(job.data.key)), {
+      connection: this.#connection,
+      prefix,
+      concurrency,
+      lockDuration: leaseMs,
+      stalledInterval: beatMs,
+      // A job must outlive any number of crashes.
+      maxStalledCount: 1_000_000,
+      runRetryDelay: 500,
+      skipVersionCheck: true,
+    });
+    return consumer.on('error', ({ message }) => this.#options.log.debug({ cause: message }, 'queue error'));
+  }
+
+  #reconcile({ data, timestamp }: Job<KeyJob>): Promise<void> {
+    return this.#runner.run(data.key, timestamp, this.#laneLimit);
+  }
+
+  async #ring({ data, name, timestamp, opts }: Job<KeyJob>): Promise<void> {
+    const lateMs = Math.max(0, Date.now() - timestamp - (opts.delay ?? 0));
+    this.#backend.meter.observe('millwright_timer_lateness_seconds', { name }, lateMs / 1000);
+    await this.#backend.jobs.wake([{ key: data.key }]);
+  }
+
+  /** Redis failed in mid-job. The job may not end before its key is on the queue again. */
+  async #wakeWhenPossible(key: string): Promise<void> {
+    do {
+      await sleep(beatMs / 2);
+      if (
+        await this.#backend.jobs.wake([{ key }]).then(
+          () => true,
+          () => false,
+        )
+      )
+        return;
+    } while (!this.#stopping);
+  }
+
+  async #seed(): Promise<void> {
+    const { entries, notes, redis, jobs } = this.#backend;
+    const { seedKey: key } = this.#options;
+    const [entry] = await entries.getMany([key]);
+    if (entry && entry.dueAt + seedOverdueMs > Date.now()) return;
+    if (await redis.exists(redisKey.lock(key))) return;
+    if (await notes.claim('seeded', this.id, seedOverdueMs)) await jobs.wake([{ key }]);
+  }
+
+  /** A Redis that comes back may have lost its latest writes, as in a failover. */
+  readonly #reconnected = (): void => {
+    this.#backend.jobs.wake([{ key: this.#options.seedKey }]).catch(() => undefined);
+  };
+}
