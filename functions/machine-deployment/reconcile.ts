@@ -1,4 +1,109 @@
-import { settled } from '../../queue/outcome.ts';
-import type { Reconcile } from '../pass.ts';
+/** One pass over a MachineDeployment. It sizes its sets, and they create and delete the machines. */
+import { modifyStatus } from '../../kube/client/modify.ts';
+import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
+import { MachineDeployments, MachineSets } from '../../kube/kinds/resources.ts';
+import { isDeleting } from '../../kube/rules/metadata.ts';
+import { oldestFirst } from '../../kube/rules/replication.ts';
+import { isEmptySelector } from '../../kube/rules/selector.ts';
+import { gone, soonest, waiting } from '../../queue/outcome.ts';
+import type { Outcome } from '../../queue/ports.ts';
+import { goOn, inBatch } from '../machine-set/batch.ts';
+import { cascades, leaveAlone, letGo, refuseInvalid, takeCharge } from '../machine-set/lifecycle.ts';
+import { claim } from '../machine-set/ownership.ts';
+import type { Pass, Reconcile } from '../pass.ts';
+import { retryDelay } from '../settings.ts';
+import { honourRemovalRequests } from './autoscaler.ts';
+import { explainWait } from './explain.ts';
+import { mirrorFreeze } from './freeze.ts';
+import { addHashLabels } from './hash-label.ts';
+import { updateNewSet } from './new-set.ts';
+import { planScaling } from './plan-scaling.ts';
+import { isComplete, judgeProgress, notePause } from './progress.ts';
+import { resizeAll } from './resize.ts';
+import { rollBack } from './rollback.ts';
+import { rollOut, trimHistory } from './rollout.ts';
+import { type DeploymentScope, recheckIn, standingIn } from './scope.ts';
+import { countsOf, writeStatus } from './status.ts';
+import { clearNodes } from './sweep.ts';
 
-export const reconcileMachineDeployment: Reconcile = async () => settled;
+export const reconcileMachineDeployment: Reconcile = async (pass) => {
+  const found = await pass.control.get(MachineDeployments, { namespace: pass.key.scope, name: pass.key.name });
+  if (!found) return gone;
+  if (isDeleting(found)) return tearDown(pass, found);
+  const refusal = (await refuseInvalid(pass, found)) ?? (await refuseSelectingAll(pass, found));
+  if (refusal) return refusal;
+
+  const scope = await survey(pass, await takeCharge(pass, MachineDeployments, found));
+  if (!scope) return startOver(pass);
+  notePause(scope);
+  await honourRemovalRequests(scope);
+  await mirrorFreeze(scope);
+  await addHashLabels(scope);
+  await updateNewSet(scope);
+  await advance(scope);
+  await writeStatus(scope);
+  return soonest(pass.clock.now(), [...scope.concerns, explainWait(scope)]);
+};
+
+async function advance(scope: DeploymentScope): Promise<void> {
+  const { paused = false, rollbackTo } = scope.deployment.spec ?? {};
+  if (rollbackTo && !paused) return rollBack(scope);
+
+  const scaling = planScaling(standingIn(scope), paused);
+  if (scaling) {
+    await resizeAll(scope, scaling);
+    // If no size changed, no set will wake the deployment for its next step.
+    recheckIn(scope, 0);
+  } else if (!paused) {
+    await rollOut(scope);
+    if (isComplete(scope)) await clearNodes(scope);
+    judgeProgress(scope, countsOf(scope));
+  }
+  if (paused ? !rollbackTo : !scaling && isComplete(scope)) await trimHistory(scope);
+}
+
+async function refuseSelectingAll(pass: Pass, deployment: MachineDeployment): Promise<Outcome | undefined> {
+  if (!isEmptySelector(deployment.spec?.selector ?? {})) return undefined;
+  await modifyStatus(pass.control, MachineDeployments, deployment, (draft) => {
+    draft.status = { ...draft.status, observedGeneration: deployment.metadata.generation };
+  });
+  const fault = 'This deployment is selecting all machines. A non-empty selector is required.';
+  return leaveAlone(pass, deployment, 'SelectingAll', fault);
+}
+
+async function tearDown(pass: Pass, deployment: MachineDeployment): Promise<Outcome> {
+  if (!cascades(deployment)) return letGo(pass, MachineDeployments, deployment);
+  const scope = await survey(pass, deployment);
+  if (!scope) return startOver(pass);
+  if (scope.sets.length === 0) return letGo(pass, MachineDeployments, deployment);
+
+  const live = scope.sets.filter((set) => !isDeleting(set));
+  const { errors } = await inBatch(pass, live, async (set) => {
+    await pass.control.delete(MachineSets, set);
+    await pass.remember(set, `Deleted because MachineDeployment ${deployment.metadata.name} is being deleted.`);
+  });
+  if (errors[0]) throw errors[0];
+  await writeStatus(scope);
+  const message = 'The deployment is being deleted, and goes once its sets and their machines are gone.';
+  return waiting('sets-terminating', message, pass.clock.now() + (live.length > 0 ? 0 : retryDelay.long));
+}
+
+async function survey(pass: Pass, deployment: MachineDeployment): Promise<DeploymentScope | undefined> {
+  const all = await pass.control.list(MachineSets, { namespace: deployment.metadata.namespace });
+  const sets = await claim(pass, [MachineDeployments, deployment], [MachineSets, all]);
+  if (!sets) return undefined;
+  return {
+    pass,
+    deployment,
+    sets: sets.sort(oldestFirst),
+    setNames: new Set(all.map(({ metadata }) => metadata.name)),
+    conditions: deployment.status?.conditions ?? [],
+    collisionCount: deployment.status?.collisionCount,
+    concerns: [],
+    recheckAt: Number.POSITIVE_INFINITY,
+  };
+}
+
+function startOver(pass: Pass): Outcome {
+  return goOn(pass, 'deployment-changed', 'The deployment changed during the pass, so its sets are read again.');
+}

@@ -19,6 +19,17 @@ export function modify<T extends KubeObject>(
   return rewrite(api, resource, object, edit, 'update');
 }
 
+/** As `modify`, but a conflict is thrown: for a pass whose decisions rest on the very version that it read. */
+export async function modifyAsRead<T extends KubeObject>(
+  api: KubeApi,
+  resource: Resource<T>,
+  object: T,
+  edit: Edit<T>,
+): Promise<T> {
+  const draft = edited(object, edit);
+  return draft ? api.update(resource, draft) : object;
+}
+
 /** As `modify`, for the status. */
 export function modifyStatus<T extends KubeObject>(
   api: KubeApi,
@@ -39,9 +50,8 @@ async function rewrite<T extends KubeObject>(
   let current: T | undefined = object;
   // A namesake under a new UID is another object, and the edit was not meant for it.
   for (let attempt = 1; current?.metadata.uid === object.metadata.uid; attempt++) {
-    const draft = structuredClone(current);
-    edit(draft);
-    if (isDeepStrictEqual(JSON.parse(JSON.stringify(draft)), current)) return current;
+    const draft: T | undefined = edited(current, edit);
+    if (!draft) return current;
     try {
       return await api[write](resource, draft);
     } catch (error) {
@@ -51,4 +61,11 @@ async function rewrite<T extends KubeObject>(
     current = await api.get(resource, object.metadata);
   }
   return undefined;
+}
+
+/** Undefined if the edit changes nothing. */
+function edited<T extends KubeObject>(object: T, edit: Edit<T>): T | undefined {
+  const draft = structuredClone(object);
+  edit(draft);
+  return isDeepStrictEqual(JSON.parse(JSON.stringify(draft)), object) ? undefined : draft;
 }

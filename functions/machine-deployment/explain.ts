@@ -1,0 +1,49 @@
+/** What a deployment is waiting for, in the words that `millwright why` shows. */
+import { second } from '../../kube/kinds/duration.ts';
+import { sum } from '../../kube/rules/replication.ts';
+import { settled, waiting } from '../../queue/outcome.ts';
+import type { Concern } from '../machine-set/scope.ts';
+import { retryDelay } from '../settings.ts';
+import { isComplete, progressDeadline, progressingIs } from './progress.ts';
+import { type DeploymentScope, standingIn } from './scope.ts';
+import { isEmpty, newShare, oldShares, type Standing } from './standing.ts';
+
+/** The sets wake the deployment when they change, so the timer is only for the deadline and for rechecks. */
+export function explainWait(scope: DeploymentScope): Concern {
+  const standing = standingIn(scope);
+  const now = scope.pass.clock.now();
+  if (isComplete(scope) && !Number.isFinite(scope.recheckAt)) return settled;
+
+  const deadline = progressDeadline(scope);
+  const wakeAt = Math.min(scope.recheckAt, now + retryDelay.long, (deadline ?? Number.POSITIVE_INFINITY) + second);
+  const overdue = progressingIs(scope, 'ProgressDeadlineExceeded') ? 'The progress deadline has passed. ' : '';
+  const [reason, message] = describe(standing, scope.deployment.spec?.paused ?? false);
+  return waiting(reason, overdue + message, wakeAt, deadline);
+}
+
+function describe(standing: Standing, paused: boolean): [reason: string, message: string] {
+  const { replicas, strategy, sets } = standing;
+  const newSet = newShare(standing);
+  const old = oldShares(standing).filter((set) => !isEmpty(set));
+  if (paused && (!newSet || old.length > 0))
+    return ['paused', 'The rollout is paused, and goes on when spec.paused is unset.'];
+
+  const silent = sets.find(({ reported }) => !reported);
+  if (silent) return ['set-pending', `MachineSet ${silent.name} has yet to act on its latest change.`];
+  if (old.length === 0) {
+    if (!newSet) return ['set-pending', 'The MachineSet for the template has yet to be created.'];
+    if (newSet.population > replicas)
+      return ['machines-terminating', 'Machines beyond the replica count are being drained and deleted.'];
+    return ['machines-pending', `Not all ${replicas} machines of MachineSet ${newSet.name} are available yet.`];
+  }
+
+  const names = old.map(({ name }) => name).join(', ');
+  if (strategy === 'Recreate' || !newSet) {
+    return ['rollout', `New machines are created once those of MachineSet ${names} have been drained and deleted.`];
+  }
+  const draining = sum(old, ({ population, size }) => Math.max(0, population - size));
+  const joining = Math.max(0, newSet.size - newSet.available);
+  const waits = [joining > 0 && 'new machines become available', draining > 0 && 'old ones are drained and deleted'];
+  const next = waits.filter(Boolean).join(' or ') || 'more machines become available';
+  return ['rollout', `Rolling out from MachineSet ${names} to ${newSet.name}. It goes on when ${next}.`];
+}

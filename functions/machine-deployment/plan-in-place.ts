@@ -1,0 +1,29 @@
+/** The arithmetic of an in-place update, in which machines move between sets instead of being replaced. */
+import { sum } from '../../kube/rules/replication.ts';
+import { allReported, roomToShrink, shrinkOldSets } from './plan-rollout.ts';
+import { dependable, newShare, oldShares, type Sizes, type Standing } from './standing.ts';
+
+/** Resizing that needs no machine to move. While it is empty, machines are moved and selected. */
+export function planInPlaceSizes(standing: Standing): Sizes {
+  const { replicas, surge, minAvailable } = standing;
+  const newSet = newShare(standing);
+  if (!newSet) return new Map();
+  // Surge has made the old machines that are left redundant, but only once their successors are available.
+  if (newSet.size === replicas) return allReported(standing) ? shrinkOldSets(standing) : new Map();
+
+  const oldSizes = sum(oldShares(standing), ({ size }) => size);
+  const total = newSet.size + oldSizes;
+  if (newSet.size > replicas) return new Map([[newSet.name, replicas]]);
+  if (total < replicas) return new Map([[newSet.name, replicas - oldSizes]]);
+  // Only surge lets such a rollout begin. A set that is reused, or that has been scaled, may not have got any.
+  const stuck = total <= minAvailable && surge > 0;
+  return stuck ? new Map([[newSet.name, Math.min(replicas, newSet.size + surge)]]) : new Map();
+}
+
+/** How many more Nodes may be handed to the updater, while `busy` already are. */
+export function nodesToSelect(standing: Standing, busy: number): number {
+  if (!allReported(standing) || roomToShrink(standing) <= busy) return 0;
+  const spare = sum(standing.sets, dependable) - standing.minAvailable;
+  const needed = standing.replicas - (newShare(standing)?.size ?? 0);
+  return Math.max(0, Math.min(spare, needed) - busy);
+}

@@ -1,0 +1,71 @@
+/** One step towards the deployment's template, by its strategy. */
+import { isConflict } from '../../kube/client/errors.ts';
+import { MachineSets } from '../../kube/kinds/resources.ts';
+import { isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
+import { isManualInPlace, isObserved, sizeOf } from '../../kube/rules/replication.ts';
+import { failed } from '../../queue/outcome.ts';
+import { inBatch } from '../machine-set/batch.ts';
+import { retryDelay } from '../settings.ts';
+import { listMachines } from './fleet.ts';
+import { updateInPlace } from './in-place.ts';
+import { createNewSet } from './new-set.ts';
+import { allReported, planRecreateStep, planRollingStep, surgedSize } from './plan-rollout.ts';
+import { resizeAll } from './resize.ts';
+import { type DeploymentScope, newSetOf, oldSetsOf, recheckIn, standingIn } from './scope.ts';
+import { isRollingOut, markNodes } from './sweep.ts';
+
+export async function rollOut(scope: DeploymentScope): Promise<void> {
+  const standing = standingIn(scope);
+  if (standing.strategy === 'Recreate') return recreate(scope);
+  if (standing.strategy === 'InPlaceUpdate' && !scope.pass.target) {
+    const message = 'in-place updates are not supported if running without a target cluster';
+    scope.concerns.push(failed('no-target', message, retryDelay.medium));
+    return;
+  }
+  if (!newSetOf(scope)) {
+    const size = isManualInPlace(scope.deployment) ? 0 : surgedSize(standing);
+    if (!allReported(standing) || !(await createNewSet(scope, size))) return;
+  }
+  if (standing.strategy === 'InPlaceUpdate') return updateInPlace(scope);
+  await markNodes(scope);
+  await resizeAll(scope, planRollingStep(standingIn(scope)));
+}
+
+async function recreate(scope: DeploymentScope): Promise<void> {
+  await markNodes(scope);
+  const newSet = newSetOf(scope);
+  const replicas = sizeOf(scope.deployment);
+  const aboutToCreate = !isRollingOut(scope) && (!newSet || sizeOf(newSet) < replicas);
+  if (aboutToCreate && (await oldMachinesRemain(scope))) return recheckIn(scope, retryDelay.short);
+  if (aboutToCreate && !newSet) await createNewSet(scope, replicas);
+  else await resizeAll(scope, planRecreateStep(standingIn(scope)));
+}
+
+/** Recreate promises that two templates never run together, so it does not rely on the sets' word alone. */
+async function oldMachinesRemain(scope: DeploymentScope): Promise<boolean> {
+  const oldSets = oldSetsOf(scope);
+  const machines = oldSets.length > 0 ? await listMachines(scope) : [];
+  return machines.some((machine) => oldSets.some((set) => isControlledBy(machine, set)));
+}
+
+/** A set past the limit that still has machines is skipped, and no younger one goes in its place. */
+export async function trimHistory(scope: DeploymentScope): Promise<void> {
+  const { pass, deployment } = scope;
+  const limit = deployment.spec?.revisionHistoryLimit;
+  if (limit === undefined) return;
+  const history = oldSetsOf(scope).filter((set) => !isDeleting(set));
+  const spent = history
+    .slice(0, Math.max(0, history.length - limit))
+    .filter((set) => sizeOf(set) === 0 && !set.status?.replicas && isObserved(set));
+  const { errors } = await inBatch(pass, spent, async (set) => {
+    await pass.control.delete(MachineSets, set, { ifUnchanged: true });
+    await pass.remember(
+      set,
+      `Deleted by MachineDeployment ${deployment.metadata.name}, which keeps ${limit} old sets.`,
+    );
+  });
+  // A set that changed wakes the deployment anyway.
+  const error = errors.find((each) => !isConflict(each));
+  if (error)
+    scope.concerns.push(failed('delete-refused', `Cannot delete an old set: ${error.message}`, retryDelay.short));
+}

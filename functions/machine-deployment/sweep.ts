@@ -1,0 +1,133 @@
+/**
+ * Marking a rollout's Nodes, and clearing them when it is complete. A sweep reads every machine and Node of the
+ * deployment, so a note spaces the sweeps out; if it is lost, the cost is one sweep too many.
+ */
+import { isDeepStrictEqual } from 'node:util';
+import { hour, minute, second } from '../../kube/kinds/duration.ts';
+import { Annotation } from '../../kube/kinds/wire-keys.ts';
+import { setAnnotation } from '../../kube/rules/metadata.ts';
+import { expiryOf } from '../../kube/rules/preservation.ts';
+import { isActive, sum } from '../../kube/rules/replication.ts';
+import { failed } from '../../queue/outcome.ts';
+import { asKubeError, goOn, inBatch } from '../machine-set/batch.ts';
+import { retryDelay } from '../settings.ts';
+import { settleArrivals } from './arrivals.ts';
+import { editNode, type Member, readFleet, setNameOf } from './fleet.ts';
+import { applyMarks, type Marks } from './node-marks.ts';
+import { revisionOf } from './revisions.ts';
+import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, standingIn } from './scope.ts';
+import { isEmpty, oldShares } from './standing.ts';
+
+const pause = { afterChange: 5 * second, otherwise: minute };
+const noteLifetime = 24 * hour;
+
+interface SweepNote {
+  readonly rollout: string;
+  readonly cleared: boolean;
+  readonly at: number;
+  /** A Node that joins shows in this count. */
+  readonly ready: number;
+}
+
+const noteName = ({ deployment }: DeploymentScope): string => `sweep/${deployment.metadata.uid}`;
+
+function noteFor(scope: DeploymentScope, cleared: boolean): SweepNote {
+  const newSet = newSetOf(scope);
+  const rollout = `${newSet?.metadata.uid}/${newSet && revisionOf(newSet)}`;
+  return {
+    rollout,
+    cleared,
+    at: scope.pass.clock.now(),
+    ready: sum(scope.sets, ({ status }) => status?.readyReplicas),
+  };
+}
+
+async function lastSweep(scope: DeploymentScope): Promise<SweepNote | undefined> {
+  const note: SweepNote | null = JSON.parse((await scope.pass.notes.get(noteName(scope))) ?? 'null');
+  return note?.rollout === noteFor(scope, false).rollout ? note : undefined;
+}
+
+export function isRollingOut(scope: DeploymentScope): boolean {
+  return !oldShares(standingIn(scope)).every(isEmpty);
+}
+
+/** Whether no Node or machine can still carry anything of a rollout. */
+export async function isCleared(scope: DeploymentScope): Promise<boolean> {
+  if (isRollingOut(scope)) return false;
+  const neverRolled = scope.sets.length === 1 && scope.sets.every((set) => revisionOf(set) === 1);
+  return neverRolled || ((await lastSweep(scope))?.cleared ?? false);
+}
+
+/** A step that has read the fleet anyway passes it in, and gets a sweep whether or not one is due. */
+export async function markNodes(scope: DeploymentScope, fleet?: readonly Member[]): Promise<void> {
+  if (!isRollingOut(scope)) return;
+  const last = fleet ? undefined : await lastSweep(scope);
+  const next = noteFor(scope, false);
+  if (last && !last.cleared) {
+    const wait = last.at + (last.ready === next.ready ? pause.otherwise : pause.afterChange) - next.at;
+    if (wait > 0) return recheckIn(scope, wait);
+  }
+  if (last?.cleared !== false) await scope.pass.notes.remove(noteName(scope));
+  await sweep(scope, next, fleet);
+  recheckIn(scope, pause.otherwise);
+}
+
+export async function clearNodes(scope: DeploymentScope): Promise<void> {
+  if (!(await isCleared(scope))) await sweep(scope, noteFor(scope, true));
+}
+
+/** Trouble with a Node never stops the rollout; the sweep is repeated instead. */
+async function sweep(scope: DeploymentScope, note: SweepNote, known?: readonly Member[]): Promise<void> {
+  const { pass, concerns } = scope;
+  try {
+    const fleet = known ?? (await readFleet(scope));
+    // The strategy may have been changed in the middle of an in-place update.
+    if (!known) await settleArrivals(scope, fleet);
+    const marksFor = marksIn(scope, note.cleared);
+    const unmarked = fleet.filter((member) => needs(member, marksFor(member)));
+    const mark = (member: Member): Promise<void> =>
+      editNode(pass, member, (draft) => applyMarks(draft, marksFor(member)));
+    const { left, errors } = await inBatch(pass, unmarked, mark);
+    if (errors[0]) throw errors[0];
+    if (left > 0) {
+      concerns.push(goOn(pass, 'marking-nodes', "The rollout's taints and annotations are being brought up to date."));
+      return;
+    }
+    await annotateSets(scope, note.cleared);
+    await pass.notes.set(noteName(scope), JSON.stringify(note), noteLifetime);
+  } catch (error) {
+    const message = `Cannot update the rollout's marks on Nodes, and will try again: ${asKubeError(error).message}`;
+    concerns.push(failed('node-marks', message, retryDelay.short));
+  }
+}
+
+function marksIn(scope: DeploymentScope, complete: boolean): (member: Member) => Marks {
+  const { strategy } = standingIn(scope);
+  const newSetName = newSetOf(scope)?.metadata.name;
+  const annotates = scope.pass.settings.autoscalerScaledownAnnotationDuringRollout;
+  const disables = annotates && oldSetsOf(scope).some(isActive);
+  return (member) => {
+    // Preservation uses the same annotations, and removes them itself when it ends.
+    const enables = annotates && complete && expiryOf(member.machine) === undefined;
+    const scaleDown = disables ? 'disable' : enables ? 'enable' : undefined;
+    return { strategy, isOld: setNameOf(member) !== newSetName, scaleDown };
+  };
+}
+
+function needs({ node }: Member, marks: Marks): boolean {
+  if (!node) return false;
+  const draft = { ...node, metadata: structuredClone(node.metadata), ...(node.spec && { spec: { ...node.spec } }) };
+  applyMarks(draft, marks);
+  return !isDeepStrictEqual(draft, node);
+}
+
+/** Upstream goes by this annotation to know whose Nodes are tainted, so it is kept true for a hand-back. */
+async function annotateSets(scope: DeploymentScope, complete: boolean): Promise<void> {
+  const { strategy, sets } = standingIn(scope);
+  for (const { name, isNew } of sets) {
+    if (!isNew && (complete || strategy === 'Recreate')) continue;
+    await editSet(scope, name, (draft) =>
+      setAnnotation(draft, Annotation.preferNoSchedule, isNew ? undefined : 'True'),
+    );
+  }
+}

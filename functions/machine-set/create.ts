@@ -1,0 +1,133 @@
+/** Creating the machines that a set lacks. */
+import { isAlreadyExists, KubeError } from '../../kube/client/errors.ts';
+import { modify } from '../../kube/client/modify.ts';
+import { MachineSets, Machines } from '../../kube/kinds/resources.ts';
+import { formatTime } from '../../kube/kinds/time.ts';
+import { Annotation } from '../../kube/kinds/wire-keys.ts';
+import { keyOf } from '../../kube/rules/key.ts';
+import { isControlledBy } from '../../kube/rules/metadata.ts';
+import { newlyNamed } from '../../kube/rules/removal-requests.ts';
+import { integerAnnotation, sizeOf } from '../../kube/rules/replication.ts';
+import { isEmptySelector } from '../../kube/rules/selector.ts';
+import { setVacancies, type Vacancy } from '../../kube/rules/vacancies.ts';
+import { problemsOf } from '../../kube/rules/validation.ts';
+import { waiting } from '../../queue/outcome.ts';
+import { retryDelay } from '../settings.ts';
+import { asKubeError, goOn, hasTimeLeft, parallelRequests, writesPerPass } from './batch.ts';
+import { deploymentOf } from './deployment-of.ts';
+import { freeNames, raiseCounter } from './names.ts';
+import { draftMachine } from './new-machine.ts';
+import { judgeClaim } from './ownership.ts';
+import { mayGrow, openVacancies, planCreations } from './plan.ts';
+import { machinesOf, type SetScope } from './scope.ts';
+
+const largestWave = 2 * parallelRequests;
+
+/** Gives false if the set has changed since it was read, in which case nothing was created. */
+export async function createMissing(scope: SetScope): Promise<boolean> {
+  const { pass, set } = scope;
+  if (!mayGrow(set)) return true;
+  const { additions, refills, held } = planCreations(set, machinesOf(scope), pass.clock.now());
+  reportHold(scope, held);
+
+  const replaced = refills.length > 0 && (await mayRefill(scope)) ? refills.map(({ machine }) => machine) : [];
+  const wanted = replaced.length + additions;
+  const taken = new Set(scope.machines.keys());
+  if (wanted > 0) {
+    // Only a change that asks for fewer machines starts the pass over, or a size that keeps rising would starve it.
+    const fresh = await pass.control.get(MachineSets, set.metadata);
+    if (fresh?.metadata.uid !== set.metadata.uid || !mayGrow(fresh) || sizeOf(fresh) < sizeOf(set)) return false;
+    const made = await createInWaves(scope, freeNames(set, taken, Math.min(wanted, writesPerPass)), replaced, taken);
+    if (made < wanted && !scope.failure) {
+      scope.concerns.push(goOn(pass, 'creating-machines', 'More machines are to be created; the next pass goes on.'));
+    }
+  }
+
+  const machines = machinesOf(scope);
+  const rest = planCreations(set, machines, pass.clock.now());
+  const written = await modify(pass.control, MachineSets, set, (draft) => {
+    setVacancies(draft, openVacancies(set, machines));
+    raiseCounter(draft, taken, rest.additions + rest.refills.length > 0 ? 'keep' : 'skip');
+  });
+  // A new spec that the write picked up has not been acted on, so the status must not claim it.
+  if (written?.metadata.generation !== set.metadata.generation) return false;
+  scope.set = written ?? set;
+  return true;
+}
+
+function reportHold({ concerns }: SetScope, held: readonly Vacancy[]): void {
+  const [next] = held.toSorted((a, b) => a.holdUntil - b.holdUntil);
+  if (!next) return;
+  const message =
+    `Machine ${next.machine} never joined. It will be replaced at ${formatTime(next.holdUntil)}, ` +
+    'unless the cluster-autoscaler gives up its slot first.';
+  concerns.push(waiting('replacement-hold', message, next.holdUntil, next.holdUntil));
+}
+
+/** A scale-down that has reached the deployment, but not yet the set, may be meant for the very slot to be refilled. */
+async function mayRefill({ pass, set, concerns }: SetScope): Promise<boolean> {
+  const deployment = await deploymentOf(pass, set);
+  const selector = deployment?.spec?.selector;
+  if (!deployment || !selector || isEmptySelector(selector) || problemsOf(deployment).length > 0) return true;
+
+  let pending = sizeOf(deployment) < (integerAnnotation(set, Annotation.desiredReplicas) ?? 0);
+  if (!pending && newlyNamed(deployment, [set]).length > 0) {
+    const all = await pass.control.list(MachineSets, { namespace: set.metadata.namespace });
+    const siblings = all.filter((each) => isControlledBy(each, deployment));
+    pending = newlyNamed(deployment, siblings).length > 0;
+  }
+  if (!pending) return true;
+  await pass.wake(keyOf(deployment));
+  const message = `MachineDeployment ${deployment.metadata.name} is being scaled down. Failed machines are replaced once that has reached this set, if their slots remain.`;
+  concerns.push(waiting('scale-down-pending', message, pass.clock.now() + retryDelay.short));
+  return false;
+}
+
+/** Waves start small, so that a template which the API server refuses costs one request. Gives the number made. */
+async function createInWaves(
+  scope: SetScope,
+  names: readonly string[],
+  replaced: readonly string[],
+  taken: Set<string>,
+): Promise<number> {
+  let made = 0;
+  for (let size = 1; made < names.length && hasTimeLeft(scope.pass); size = Math.min(2 * size, largestWave)) {
+    const wave = names.slice(made, made + size);
+    const results = await Promise.allSettled(
+      wave.map((name, at) => createOne(scope, name, replaced[made + at], taken)),
+    );
+    const errors = results.flatMap((result) => (result.status === 'rejected' ? [asKubeError(result.reason)] : []));
+    made += wave.length - errors.length;
+    const error = errors.find((each) => !isAlreadyExists(each));
+    if (error) {
+      scope.failure ??= { reason: 'FailedCreate', error };
+      await scope.pass.events.warn(scope.set, 'FailedCreate', `Error creating: ${error.message}`);
+    }
+    if (errors.length > 0) break;
+  }
+  return made;
+}
+
+async function createOne(
+  scope: SetScope,
+  name: string,
+  replaces: string | undefined,
+  taken: Set<string>,
+): Promise<void> {
+  const { pass, set } = scope;
+  const draft = draftMachine(set, name, replaces);
+  if (Object.keys(draft.metadata.labels ?? {}).length === 0) {
+    throw new KubeError({ status: 422, reason: 'Invalid', message: 'unable to create machines, no labels' });
+  }
+  try {
+    scope.machines.set(name, await pass.control.create(Machines, draft));
+  } catch (error) {
+    // The holder of the name is an earlier create that landed late, or a stranger whose name must be passed over.
+    const holder = isAlreadyExists(error) ? await pass.control.get(Machines, { ...set.metadata, name }) : undefined;
+    if (holder) taken.add(name);
+    if (holder && judgeClaim(set, holder) === 'keep') scope.machines.set(name, holder);
+    throw error;
+  }
+  taken.add(name);
+  await pass.events.inform(set, 'SuccessfulCreate', `Created Machine: ${name}`);
+}

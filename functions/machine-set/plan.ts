@@ -1,0 +1,122 @@
+/** What a set should delete and create. Pure: the steps in `remove.ts` and `create.ts` carry it out. */
+import { second } from '../../kube/kinds/duration.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
+import type { MachineSet } from '../../kube/kinds/machine-set.ts';
+import { parseTime } from '../../kube/kinds/time.ts';
+import { Annotation, Label, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
+import { annotationOf, controllerOf, isDeleting, labelOf } from '../../kube/rules/metadata.ts';
+import { isFailed } from '../../kube/rules/preservation.ts';
+import { appliedRemovalsOf } from '../../kube/rules/removal-requests.ts';
+import { sizeOf } from '../../kube/rules/replication.ts';
+import { type Vacancy, vacanciesOf } from '../../kube/rules/vacancies.ts';
+import { inScaleDownOrder, isVacancy, markedAt, priorityOf, removalPriority } from './scale-down-order.ts';
+
+/** Keeps the annotation well inside the API server's limit. Further failed machines are replaced without a hold. */
+const mostVacancies = 1000;
+
+export function isCounted(machine: Machine): boolean {
+  return !isDeleting(machine) && machine.status?.currentStatus?.phase !== 'Terminating';
+}
+
+/** Moved here by an in-place update, which has yet to raise the set's size to match. */
+export function isInTransit(machine: Machine): boolean {
+  return labelOf(machine, Label.updateResult) === 'successful';
+}
+
+export function isBarredFromGrowing(set: MachineSet): boolean {
+  return labelOf(set, Label.scaleUpDisabled) !== undefined;
+}
+
+export function mayGrow(set: MachineSet): boolean {
+  return labelOf(set, Label.freeze) !== 'True' && !isBarredFromGrowing(set) && !isDeleting(set);
+}
+
+/** Tells the machines that the autoscaler wants gone, whatever the replica count. */
+export function dueIn(set: MachineSet): (machine: Machine) => boolean {
+  const named = new Set(appliedRemovalsOf(set));
+  const scaledAt = parseTime(annotationOf(set, Annotation.lastScaledByAutoscaler)) ?? Number.NaN;
+  return (machine) =>
+    named.has(machine.metadata.name) ||
+    (priorityOf(machine) === removalPriority && (markedAt(machine) ?? Number.NaN) <= scaledAt);
+}
+
+/** The recorded vacancies, without those whose machine is still there, was replaced, or was named for removal. */
+export function openVacancies(set: MachineSet, machines: readonly Machine[]): Vacancy[] {
+  const recorded = vacanciesOf(set);
+  if (recorded.length === 0 || isBarredFromGrowing(set)) return [];
+  const closed = new Set([
+    ...appliedRemovalsOf(set),
+    ...machines.filter(isCounted).map(({ metadata }) => metadata.name),
+    ...machines.map((machine) => annotationOf(machine, OwnAnnotation.replaces)),
+  ]);
+  return recorded.filter(({ machine }) => !closed.has(machine));
+}
+
+export interface Removal {
+  readonly machine: Machine;
+  readonly cause: 'autoscaler' | 'surplus' | 'failed' | 'set-deleted';
+}
+
+export interface RemovalInput {
+  readonly set: MachineSet;
+  readonly machines: readonly Machine[];
+  readonly now: number;
+  /** How long the slot of a machine that never joined stays empty. */
+  readonly hold: number;
+  /** Asked of failed machines. */
+  isSpared(machine: Machine): boolean;
+}
+
+export interface RemovalPlan {
+  readonly removals: readonly Removal[];
+  /** What the set must record before it deletes. */
+  readonly vacancies: readonly Vacancy[];
+}
+
+export function planRemovals(input: RemovalInput): RemovalPlan {
+  const { set, machines, now } = input;
+  const isDue = dueIn(set);
+  const resident = machines.filter((machine) => isCounted(machine) && !isInTransit(machine));
+  const slots = [...resident.filter((machine) => !isDue(machine)), ...openVacancies(set, machines)];
+
+  const excess = Math.max(0, slots.length - sizeOf(set));
+  const ordered = excess > 0 ? inScaleDownOrder(slots, new Set(appliedRemovalsOf(set)), now) : slots;
+  const surplus = ordered.slice(0, excess).flatMap((slot) => (isVacancy(slot) ? [] : [slot]));
+  const kept = ordered.slice(excess);
+  const failed = kept.flatMap((slot) => (!isVacancy(slot) && isFailed(slot) && !input.isSpared(slot) ? [slot] : []));
+
+  const opened = isBarredFromGrowing(set) ? [] : failed.map((machine) => vacancyFor(machine, input));
+  return {
+    removals: [
+      ...resident.filter(isDue).map((machine): Removal => ({ machine, cause: 'autoscaler' })),
+      ...failed.map((machine): Removal => ({ machine, cause: 'failed' })),
+      ...surplus.map((machine): Removal => ({ machine, cause: 'surplus' })),
+    ],
+    vacancies: [...kept.filter(isVacancy), ...opened].slice(0, mostVacancies),
+  };
+}
+
+function vacancyFor(machine: Machine, { set, now, hold }: RemovalInput): Vacancy {
+  // The autoscaler gives up on a machine that never joined at about the moment that we do.
+  const mayRace = machine.status?.lastOperation?.type === 'Create' && controllerOf(set)?.kind === 'MachineDeployment';
+  const seconds = mayRace && hold > 0 ? Math.ceil((now + hold) / second) : Math.floor(now / second);
+  return { machine: machine.metadata.name, holdUntil: seconds * second, priority: priorityOf(machine) };
+}
+
+export interface CreationPlan {
+  /** Machines to make that replace no particular one. */
+  readonly additions: number;
+  readonly refills: readonly Vacancy[];
+  readonly held: readonly Vacancy[];
+}
+
+/** Judged after the deletions, so that a replacement never comes before them. */
+export function planCreations(set: MachineSet, machines: readonly Machine[], now: number): CreationPlan {
+  const vacancies = openVacancies(set, machines);
+  const missing = Math.max(0, sizeOf(set) - machines.filter(isCounted).length);
+  return {
+    additions: Math.max(0, missing - vacancies.length),
+    refills: vacancies.filter(({ holdUntil }) => holdUntil <= now).slice(0, missing),
+    held: vacancies.filter(({ holdUntil }) => holdUntil > now),
+  };
+}

@@ -1,0 +1,82 @@
+/** A set's part in preservation: which failed machines it keeps, within its limit. */
+import { modifyAsRead } from '../../kube/client/modify.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
+import { Machines, Nodes } from '../../kube/kinds/resources.ts';
+import { formatTime } from '../../kube/kinds/time.ts';
+import { Label } from '../../kube/kinds/wire-keys.ts';
+import {
+  dependsOnNode,
+  markAutoPreserved,
+  type NodeSighting,
+  planAutoPreservation,
+  unmarkAutoPreserved,
+  verdictOnFailed,
+} from '../../kube/rules/auto-preservation.ts';
+import { labelOf } from '../../kube/rules/metadata.ts';
+import { expiryOf, isExpired, isFailed } from '../../kube/rules/preservation.ts';
+import { vacanciesOf } from '../../kube/rules/vacancies.ts';
+import { failed, waiting } from '../../queue/outcome.ts';
+import type { Pass } from '../pass.ts';
+import { retryDelay } from '../settings.ts';
+import { asKubeError, readNamed } from './batch.ts';
+import { dueIn, isCounted } from './plan.ts';
+import { machinesOf, recordMachine, type SetScope } from './scope.ts';
+
+export async function preserveFailed(scope: SetScope): Promise<void> {
+  const { pass, set } = scope;
+  scope.nodes = await sightNodes(pass, machinesOf(scope));
+  const now = pass.clock.now();
+  const limit = set.spec?.autoPreserveFailedMachineMax ?? 0;
+  const isDue = dueIn(set);
+  const vacated = new Set(vacanciesOf(set).map(({ machine }) => machine));
+  const { release, preserve } = planAutoPreservation({
+    machines: machinesOf(scope),
+    limit,
+    now,
+    nodeOf: (machine) => scope.nodes.get(machine.metadata.name),
+    isLeaving: (machine) => isDue(machine) || vacated.has(machine.metadata.name),
+  });
+
+  const name = `MachineSet ${set.metadata.name}`;
+  for (const machine of release) {
+    recordMachine(scope, machine, await modifyAsRead(pass.control, Machines, machine, unmarkAutoPreserved));
+    if (isExpired(machine, now)) continue;
+    await pass.remember(machine, `No longer preserved: ${name} now keeps at most ${limit} failed machines.`);
+  }
+  for (const machine of preserve) {
+    recordMachine(scope, machine, await modifyAsRead(pass.control, Machines, machine, markAutoPreserved));
+    await pass.remember(machine, `Preserved by ${name}, which keeps up to ${limit} failed machines.`);
+  }
+}
+
+/** By machine name, the Nodes on whose annotation a failed machine's fate hangs. */
+export async function sightNodes(pass: Pass, machines: readonly Machine[]): Promise<Map<string, NodeSighting>> {
+  const nodeName = (machine: Machine): string => labelOf(machine, Label.node) ?? '';
+  const undecided = machines.filter((machine) => dependsOnNode(machine) && nodeName(machine));
+  if (!pass.target || undecided.length === 0) return new Map();
+
+  const found = await readNamed(pass.target, Nodes, undecided.map(nodeName)).catch((error: unknown) => {
+    pass.log.warn({ cause: asKubeError(error).message }, 'cannot read the Nodes of failed machines');
+  });
+  return new Map(undecided.map((each) => [each.metadata.name, found ? found.get(nodeName(each)) : 'unreadable']));
+}
+
+/** Says why each failed machine is still there, and when the set will look at it again. */
+export function reportSpared(scope: SetScope): void {
+  const now = scope.pass.clock.now();
+  for (const machine of machinesOf(scope).filter((each) => isCounted(each) && isFailed(each))) {
+    const { name } = machine.metadata;
+    const verdict = verdictOnFailed(machine, scope.nodes.get(name), now);
+    if (verdict === 'preserved') {
+      const expiry = expiryOf(machine) ?? now;
+      const message = `Failed machine ${name} is preserved and holds its slot until ${formatTime(expiry)}; then it is replaced.`;
+      scope.concerns.push(waiting('failed-machine-preserved', message, expiry, expiry));
+    } else if (verdict === 'starting') {
+      const message = `Failed machine ${name} is about to be preserved, so it is not replaced.`;
+      scope.concerns.push(waiting('preservation-starting', message, now + retryDelay.short));
+    } else if (verdict === 'unsure') {
+      const message = `The Node of failed machine ${name} cannot be read and may ask for preservation, so the machine stays until it can.`;
+      scope.concerns.push(failed('node-unreadable', message, retryDelay.short));
+    }
+  }
+}

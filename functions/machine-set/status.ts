@@ -1,0 +1,66 @@
+import { modifyStatus } from '../../kube/client/modify.ts';
+import type { Condition, Machine } from '../../kube/kinds/machine.ts';
+import type { FailedMachine, MachineSet, MachineSetStatus } from '../../kube/kinds/machine-set.ts';
+import { MachineSets } from '../../kube/kinds/resources.ts';
+import { formatTime } from '../../kube/kinds/time.ts';
+import { isAutoPreserved, isKeptForInspection } from '../../kube/rules/auto-preservation.ts';
+import { sameMeaning } from '../../kube/rules/equality.ts';
+import { isDeleting } from '../../kube/rules/metadata.ts';
+import { isPreservedFailed } from '../../kube/rules/preservation.ts';
+import { selects } from '../../kube/rules/selector.ts';
+import { conditionOfSet, withCondition, withoutBlanks, withoutCondition } from './conditions.ts';
+import { machinesOf, type SetScope } from './scope.ts';
+
+export function fullyLabeled(set: MachineSet, machines: readonly Machine[]): Machine[] {
+  const selector = { matchLabels: set.spec?.template?.metadata?.labels ?? {} };
+  return machines.filter(({ metadata }) => selects(selector, metadata.labels));
+}
+
+export function statusOf(scope: SetScope, now: number): MachineSetStatus {
+  const { set } = scope;
+  const machines = machinesOf(scope);
+  // A deleted machine says `Running` until its own pass comes round, and a rollout must not spend it again.
+  const phases = machines.filter((each) => !isDeleting(each)).map(({ status }) => status?.currentStatus?.phase);
+  const ready = phases.filter((phase) => phase === 'Running').length;
+  return {
+    ...set.status,
+    observedGeneration: set.metadata.generation,
+    replicas: machines.length,
+    fullyLabeledReplicas: fullyLabeled(set, machines).length,
+    readyReplicas: ready,
+    availableReplicas: ready + phases.filter((phase) => phase === 'Available').length,
+    preservedFailedReplicas: machines.filter(isPreservedFailed).length,
+    autoPreserveFailedMachineCount: machines.filter(isAutoPreserved).length,
+    failedMachines: failedMachinesOf(scope),
+    machineSetCondition: conditionsOf(scope, now),
+  };
+}
+
+function failedMachinesOf(scope: SetScope): FailedMachine[] {
+  return machinesOf(scope)
+    .filter(({ status }) => status?.lastOperation?.state === 'Failed')
+    .filter((machine) => !isKeptForInspection(machine, scope.nodes.get(machine.metadata.name)))
+    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))
+    .map(({ metadata, spec, status }) => ({
+      name: metadata.name,
+      providerID: spec?.providerID,
+      lastOperation: status?.lastOperation,
+      ownerRef: scope.set.metadata.name,
+    }));
+}
+
+function conditionsOf({ set, failure }: SetScope, now: number): Condition[] | undefined {
+  const conditions = set.status?.machineSetCondition;
+  if (!failure) return withoutCondition(conditions, 'ReplicaFailure');
+  if (conditionOfSet(set, 'ReplicaFailure')) return conditions;
+  const { reason, error } = failure;
+  return withCondition(conditions, { type: 'ReplicaFailure', status: 'True', reason, message: error.message }, now);
+}
+
+export async function writeStatus({ pass, set }: SetScope, status: MachineSetStatus): Promise<MachineSet | undefined> {
+  return modifyStatus(pass.control, MachineSets, set, (draft) => {
+    if (sameMeaning(draft.status, status)) return;
+    const lastOperation = { ...status.lastOperation, lastUpdateTime: formatTime(pass.clock.now()) };
+    draft.status = withoutBlanks({ ...status, lastOperation });
+  });
+}

@@ -1,0 +1,65 @@
+/** Which changes of a template need new machines, and which reach the existing ones. */
+import fnv1a from '@sindresorhus/fnv1a';
+import type { MachineSpec, MachineTemplate } from '../kinds/machine.ts';
+import { Label } from '../kinds/wire-keys.ts';
+import { canonicalText, durationFields, sameMeaning } from './equality.ts';
+
+type Field = keyof MachineSpec;
+
+/** With `class.kind`, the fields that are changed on a live machine. */
+export const liveFields: readonly Field[] = [
+  'nodeTemplate',
+  ...durationFields,
+  'maxEvictRetries',
+  'nodeConditions',
+  'disableHealthTimeout',
+];
+
+export function staleFields(spec: MachineSpec | undefined, wanted: MachineSpec, fields = liveFields): Field[] {
+  // Wrapped, since what counts as equal depends on the field's name.
+  const differs = (field: Field): boolean => !sameMeaning({ [field]: spec?.[field] }, { [field]: wanted[field] });
+  return fields.filter((field) => spec?.[field] !== wanted[field] && differs(field));
+}
+
+/** Each field is overwritten whole, so removals carry over. One that is only spelt differently is left alone. */
+export function updateLiveFields(spec: MachineSpec | undefined, wanted: MachineSpec, fields = liveFields): MachineSpec {
+  const changes = staleFields(spec, wanted, fields).map((field) => [field, wanted[field]]);
+  return { ...spec, ...Object.fromEntries(changes), class: { ...spec?.class, kind: wanted.class?.kind } };
+}
+
+/** The schema keeps any key in a template's metadata, but Go clients drop all except these when they rewrite it. */
+const standardMetadata = new Set([
+  ...['name', 'generateName', 'namespace', 'selfLink', 'uid', 'resourceVersion', 'generation', 'creationTimestamp'],
+  ...[
+    'deletionTimestamp',
+    'deletionGracePeriodSeconds',
+    'annotations',
+    'ownerReferences',
+    'finalizers',
+    'managedFields',
+  ],
+]);
+
+/** All that makes one revision differ from another. */
+function identityOf({ metadata, spec }: MachineTemplate = {}): string {
+  const labels = Object.entries(metadata?.labels ?? {}).filter(([key, value]) => value && key !== Label.templateHash);
+  const others = Object.entries(metadata ?? {}).filter(([key]) => standardMetadata.has(key));
+  return canonicalText({
+    metadata: { ...Object.fromEntries(others), labels: Object.fromEntries(labels) },
+    spec: { class: { name: spec?.class?.name, apiGroup: spec?.class?.apiGroup }, providerID: spec?.providerID },
+  });
+}
+
+/** Sets are matched by this and never by their hash, which upstream works out in a way of its own. */
+export function sameRevision(a: MachineTemplate | undefined, b: MachineTemplate | undefined): boolean {
+  return identityOf(a) === identityOf(b);
+}
+
+export function templateHash(template: MachineTemplate | undefined, collisionCount?: number): string {
+  return String(fnv1a(identityOf(template) + (collisionCount ?? ''), { size: 32 }));
+}
+
+export function setNameFor(deploymentName: string, hash: string): string {
+  const suffix = [...hash.slice(0, 5)].map((digit) => '456789bcdf'[Number(digit)]).join('');
+  return `${deploymentName}-${suffix}`;
+}

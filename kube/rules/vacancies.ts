@@ -1,0 +1,30 @@
+/**
+ * A vacancy is the slot of a failed machine between its deletion and its replacement. It gives a late request of the
+ * autoscaler something to remove other than a bystander. It lives on the set, so it outlasts workers and Redis.
+ */
+import type { MachineSet } from '../kinds/machine-set.ts';
+import { formatTime, parseTime } from '../kinds/time.ts';
+import { OwnAnnotation } from '../kinds/wire-keys.ts';
+import { annotationOf, setAnnotation } from './metadata.ts';
+
+export interface Vacancy {
+  readonly machine: string;
+  readonly holdUntil: number;
+  readonly priority: number;
+}
+
+export function vacanciesOf(set: MachineSet): Vacancy[] {
+  const found = new Map<string, Vacancy>();
+  for (const entry of annotationOf(set, OwnAnnotation.vacancies)?.split(',') ?? []) {
+    const [machine, time, priority = ''] = entry.split('~');
+    const holdUntil = parseTime(time);
+    if (!machine || holdUntil === undefined || !/^-?\d{1,15}$/.test(priority)) continue;
+    found.set(machine, { machine, holdUntil, priority: Number(priority) });
+  }
+  return [...found.values()];
+}
+
+export function setVacancies(draft: MachineSet, vacancies: readonly Vacancy[]): void {
+  const entries = vacancies.map((each) => `${each.machine}~${formatTime(each.holdUntil)}~${each.priority}`);
+  setAnnotation(draft, OwnAnnotation.vacancies, entries.join(',') || undefined);
+}
