@@ -1,4 +1,31 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
+import manifest from '../package.json' with { type: 'json' };
+import { addHostCommands } from './hosts.ts';
+import { addInspectCommands } from './inspect/command.ts';
+import { addPlanCommand } from './plan/command.ts';
+import { addPreserveCommands } from './preserve/command.ts';
+import { addProviderCommands } from './provider/command.ts';
+import { addSandboxCommand } from './sandbox/command.ts';
 
-await new Command('millwright').parseAsync();
+const program = new Command('millwright')
+  .description(manifest.description)
+  .version(manifest.version)
+  .showHelpAfterError('Add --help to see the usage.');
+
+program.commandsGroup('Run:');
+addSandboxCommand(program);
+addHostCommands(program);
+program.commandsGroup('Operate:');
+addInspectCommands(program);
+addPreserveCommands(program);
+addPlanCommand(program);
+addProviderCommands(program);
+
+// The reader of a pipe may stop early, as `head` does.
+process.stdout.on('error', ({ code }: NodeJS.ErrnoException) => process.exit(code === 'EPIPE' ? 0 : 1));
+
+await program.parseAsync().catch(({ message }: Error) => {
+  console.error(`error: ${message}`);
+  process.exit(1);
+});

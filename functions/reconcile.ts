@@ -1,5 +1,6 @@
 /** From a key to a report: finds the key's cluster, checks that it is ours to touch, and runs its kind's reconciler. */
 import { everywhere, type Key, type KeyKind, parseKey } from '../kube/rules/key.ts';
+import { followerNote } from '../kube/rules/routing.ts';
 import { gone } from '../queue/outcome.ts';
 import type { Outcome, Reconciler, Report, Run } from '../queue/ports.ts';
 import { probeApiHealth, recordOutage } from './cron/api-health.ts';
@@ -52,6 +53,8 @@ export function createReconciler(services: Services): Reconciler {
   async function passOverNode(run: Run, key: Key): Promise<Report> {
     const target = await clusters.targetById(key.scope);
     if (!target) return { outcome: gone };
+    const follower = await notes.get(followerNote(key.scope, key.name));
+    if (follower) await services.waker.wake([{ key: follower }]);
     const reconcile: Reconcile = async (pass) =>
       (await holdForSharers(pass, clusters, isPaused)) ?? reconcileNode(pass);
     return runPass(run, key, { kind: 'target', target, own: false }, reconcile);

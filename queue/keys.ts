@@ -46,3 +46,6 @@ export function laneOf(key: string): string {
 export function scopeOf(keyOrLane: string): string {
   return keyOrLane.split('/')[1] ?? unscoped;
 }
+
+/** Set while a worker has been asked for and has not yet appeared, so that a burst of webhooks starts only one. */
+export const summonsNote = 'summons';

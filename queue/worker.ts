@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, Worker } from 'bullmq';
 import type { Backend } from './backend.ts';
 import type { KeyJob } from './jobs.ts';
-import { prefix, queueName, redisKey } from './keys.ts';
+import { prefix, queueName, redisKey, summonsNote } from './keys.ts';
 import { leaseMs } from './locks.ts';
 import type { Log, Reconciler } from './ports.ts';
 import { connectRedis, type RedisClient } from './redis.ts';
@@ -83,7 +83,7 @@ export class QueueWorker {
     this.#stopping = true;
     clearInterval(this.#heartbeat);
     this.#backend.redis.off('ready', this.#reconnected);
-    await this.#backend.pool.leave(this.id).catch(() => undefined);
+    await Promise.allSettled([this.#backend.pool.leave(this.id), this.#backend.notes.remove(summonsNote)]);
 
     const patience = new AbortController();
     const closed = Promise.allSettled(this.#consumers.map((consumer) => consumer.close()));

@@ -1,15 +1,12 @@
 import type { KubeApi } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
-import type { Machine } from '../../kube/kinds/machine.ts';
-import { Machines } from '../../kube/kinds/resources.ts';
-import { Label } from '../../kube/kinds/wire-keys.ts';
 import { type Key, keyOf } from '../../kube/rules/key.ts';
 import { type Change, followerNote, type Route, route, routeNode } from '../../kube/rules/routing.ts';
-import { isLabelValue } from '../../kube/rules/selector.ts';
 import type { Log, Report, Run } from '../../queue/ports.ts';
 import type { Pass } from '../pass.ts';
 import type { Services } from '../services.ts';
 import { createAnnouncer } from './announcer.ts';
+import { claimantsOf } from './claimants.ts';
 import type { Clusters, Targeting } from './clusters.ts';
 import { Observations } from './observations.ts';
 import { ObservedApi, type Observer } from './observed-api.ts';
@@ -72,7 +69,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
     },
     followNode: (name) => notes.set(followerNote(targetId, name), run.key, 2 * settings.minResyncPeriod + 3_600_000),
     listServed: (resource, query) => clusters.listServed(resource, query),
-    claimantsOf: (name) => claimantsOf(clusters, targetId, name),
+    claimantsOf: (name) => claimantsOf(clusters, targeting, name),
   };
 
   const account = (): Omit<Report, 'outcome'> => ({
@@ -81,21 +78,6 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
     restMs: Math.min(listMs * rest.perListMs, rest.longestMs),
   });
   return { pass, account };
-}
-
-async function claimantsOf(clusters: Clusters, targetId: string, nodeName: string): Promise<Machine[]> {
-  if (!isLabelValue(nodeName)) return [];
-  const claimants: Machine[] = [];
-  for (const machine of await clusters.listServed(Machines, { labelSelector: `${Label.node}=${nodeName}` })) {
-    const targeting = await clusters.targetOf(machine.metadata.namespace);
-    if (targeting.kind === 'unusable') {
-      throw new Error(
-        `cannot tell whether Machine ${machine.metadata.namespace}/${machine.metadata.name} owns this Node`,
-      );
-    }
-    if (targeting.kind === 'target' && targeting.target.id === targetId) claimants.push(machine);
-  }
-  return claimants;
 }
 
 /** Without a usable target, whatever needs none goes on, so that a namespace can still be emptied and deleted. */

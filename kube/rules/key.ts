@@ -32,6 +32,9 @@ export function choreKey(kind: ChoreKind, namespace: string): string {
 export const everywhere = '-';
 export const pollKey = choreKey('Poll', everywhere);
 
+/** The id of the target that the flags name. Other targets are known by a hash of their server's URL. */
+export const defaultTargetId = 'default';
+
 const kinds: readonly string[] = [...objectKinds, ...choreKinds];
 const dnsName = /^(-|[a-z0-9][-a-z0-9.]{0,252})$/;
 

@@ -2,6 +2,7 @@
 import { second } from '../kinds/duration.ts';
 import type { Machine } from '../kinds/machine.ts';
 import type { KubeObject } from '../kinds/meta.ts';
+import { Finalizer, targetSecret } from '../kinds/wire-keys.ts';
 import { choreKey, keyFor, type ObjectKind } from './key.ts';
 import { controllerOf } from './metadata.ts';
 
@@ -45,13 +46,19 @@ export function followerNote(targetId: string, nodeName: string): string {
   return `follower/${targetId}/${nodeName}`;
 }
 
-export function routeNode(change: Change, targetId: string, follower: string | undefined): Route[] {
+/**
+ * A Node that nobody follows is either read by its Machine later, or matters only if it has our finalizer. But after an
+ * `early` report, sent before the commit, the Machine may have read too soon; the Node's pass then wakes it.
+ */
+export function routeNode(change: Change, targetId: string, follower: string | undefined, early = false): Route[] {
+  const { name, finalizers } = change.object.metadata;
   const hint = hintOf(change);
   if (follower) return [{ key: follower, hint }];
-  return change.gone ? [] : [{ key: keyFor('Node', targetId, change.object.metadata.name), hint }];
+  const matters = !change.gone && (early || finalizers?.includes(Finalizer.node));
+  return matters ? [{ key: keyFor('Node', targetId, name), hint }] : [];
 }
 
-/** For the four kinds; anything else concerns nobody. */
+/** For the four kinds and the target Secret; anything else concerns nobody. */
 export function route(change: Change): Route[] {
   const { kind, metadata } = change.object;
   const { namespace, name } = metadata;
@@ -65,7 +72,10 @@ export function route(change: Change): Route[] {
     return [itself, ...toOwner(change, namespace, 'MachineSet'), ...afterMachine(change, namespace)];
   if (kind === 'MachineClass')
     return [itself, { key: choreKey('Secrets', namespace), hint }, toUsers(change, namespace)];
-  return [];
+  const isTarget = kind === 'Secret' && name === targetSecret.name;
+  return isTarget
+    ? (['Poll', 'Secrets'] as const).map((chore) => ({ key: choreKey(chore, namespace), afterMs: reuseMs }))
+    : [];
 }
 
 function toOwner(change: Change, namespace: string, kind: ObjectKind): Route[] {

@@ -1,0 +1,24 @@
+import { pino } from 'pino';
+import type { Log } from '../../queue/ports.ts';
+import type { LogValues } from './flags/host-flags.ts';
+
+export async function openLog({ logFormat, logLevel, v = 0 }: LogValues): Promise<Log> {
+  const isText = logFormat ? logFormat === 'text' : process.stderr.isTTY;
+  const destination = isText
+    ? (await import('pino-pretty')).default({
+        destination: 2,
+        sync: true,
+        singleLine: true,
+        colorize: process.stderr.isTTY,
+      })
+    : pino.destination({ fd: 2, sync: true });
+  return pino(
+    {
+      level: logLevel ?? (v >= 4 ? 'debug' : 'info'),
+      base: null,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+    },
+    destination,
+  );
+}

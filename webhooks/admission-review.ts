@@ -1,0 +1,70 @@
+/** What admission makes of one write: whether to refuse it, and what it changes. */
+import { z } from 'zod';
+import type { Node } from '../kube/kinds/core.ts';
+import type { MachineClass } from '../kube/kinds/machine-class.ts';
+import type { KubeObject } from '../kube/kinds/meta.ts';
+import { machineResources, Nodes } from '../kube/kinds/resources.ts';
+import { nodeEssence } from '../kube/rules/digest.ts';
+import { type Problem, problemsOf } from '../kube/rules/validation.ts';
+import { glimpseSchema, type Report } from './changes.ts';
+import type { Front } from './front.ts';
+
+const object = z.looseObject({ metadata: z.looseObject({}) }).nullish();
+
+export const reviewSchema = z.object({
+  request: z.object({
+    uid: z.string().max(128),
+    operation: z.enum(['CREATE', 'UPDATE', 'DELETE', 'CONNECT']),
+    resource: z.object({ resource: z.string() }),
+    subResource: z.string().optional(),
+    name: z.string().optional(),
+    namespace: z.string().optional(),
+    dryRun: z.boolean().nullish(),
+    object,
+    oldObject: object,
+  }),
+});
+
+export type Write = z.infer<typeof reviewSchema>['request'];
+
+export interface Verdict {
+  readonly problems: Problem[];
+  readonly warnings: string[];
+}
+
+/** Only an error that this write brings in counts, so an invalid object can always be mended, scaled or deleted. */
+export function judge(write: Write, front: Pick<Front, 'serves' | 'reviewClass'>): Verdict {
+  const [after, before] = objectsOf(write);
+  if (!after || write.subResource || after.metadata.deletionTimestamp || !front.serves(write.namespace ?? '')) {
+    return { problems: [], warnings: [] };
+  }
+  const review = (each: KubeObject): Verdict =>
+    each.kind === 'MachineClass'
+      ? front.reviewClass(each as MachineClass)
+      : { problems: problemsOf(each), warnings: [] };
+  const idOf = ({ field, message }: Problem): string => `${field} ${message}`;
+  const known = new Set(before && review(before).problems.map(idOf));
+  const { problems, warnings } = review(after);
+  return { problems: problems.filter((problem) => !known.has(idOf(problem))), warnings };
+}
+
+export function reportsOf(write: Write): Report[] {
+  const [after, before] = objectsOf(write);
+  const last = after ?? before;
+  if (!last || write.dryRun) return [];
+  if (last.kind === 'Node' && after && before && nodeEssence(after as Node) === nodeEssence(before as Node)) return [];
+
+  const { deletionTimestamp, finalizers = [] } = last.metadata;
+  const gone = finalizers.length === 0 && (!after || deletionTimestamp !== undefined);
+  // A Scale has a spec of its own, and says nothing of owners.
+  const glimpses = write.subResource === 'scale' ? [{ kind: last.kind, metadata: last.metadata }] : [after, before];
+  return glimpses.flatMap((each) => (each ? [{ object: glimpseSchema.parse(each), gone, early: true }] : []));
+}
+
+/** The new object and the old. The kind comes from the resource, since a write to `scale` carries a Scale. */
+function objectsOf(write: Write): (KubeObject | undefined)[] {
+  const kind = [...machineResources, Nodes].find(({ plural }) => plural === write.resource.resource)?.kind;
+  return [write.object, write.oldObject].map((each) =>
+    kind && each ? ({ ...each, kind } as unknown as KubeObject) : undefined,
+  );
+}

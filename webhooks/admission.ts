@@ -1,0 +1,45 @@
+/** `POST /admission`: refuses invalid writes, and wakes the keys that valid ones concern. It fails open. */
+import type { FastifyInstance } from 'fastify';
+import { describeProblems } from '../kube/rules/validation.ts';
+import { judge, reportsOf, reviewSchema, type Verdict, type Write } from './admission-review.ts';
+import { type Report, routeReports } from './changes.ts';
+import { orUnavailable } from './enqueue.ts';
+import type { Front } from './front.ts';
+import { parseOrRefuse, Refusal } from './refusal.ts';
+import { addSink } from './tokens.ts';
+
+/** The write is committed after our answer, and after any other webhook's, so no single delay is safe. */
+const looksAfterMs = [50, 1000, 5000, 30_000];
+const problemsShown = 20;
+
+export function addAdmission(app: FastifyInstance, front: Front): void {
+  addSink(app, front, '/admission', async ({ body }) => {
+    const { request: write } = parseOrRefuse(reviewSchema, body, 'review');
+    const { problems, warnings, reports } = assess(write, front);
+    const allowed = problems.length === 0;
+    // If the queue is down, the poll finds the change.
+    if (allowed) await orUnavailable(wakeRepeatedly(front, reports)).catch(() => undefined);
+    const message = describeProblems(problems.slice(0, problemsShown));
+    return {
+      apiVersion: 'admission.k8s.io/v1',
+      kind: 'AdmissionReview',
+      response: { uid: write.uid, allowed, warnings, status: allowed ? undefined : { code: 422, message } },
+    };
+  });
+}
+
+/** The API server checks an object against its schema first, so one that we cannot even read did not come from there. */
+function assess(write: Write, front: Front): Verdict & { reports: Report[] } {
+  try {
+    return { ...judge(write, front), reports: reportsOf(write) };
+  } catch {
+    throw new Refusal(400, 'review.request.object does not fit the schema of its kind');
+  }
+}
+
+async function wakeRepeatedly(front: Front, reports: readonly Report[]): Promise<void> {
+  const routes = new Map((await routeReports(front, reports)).map(({ key, afterMs = 0 }) => [key, afterMs]));
+  await front.waker.wake(
+    [...routes].flatMap(([key, afterMs]) => looksAfterMs.map((ms) => ({ key, afterMs: afterMs + ms }))),
+  );
+}

@@ -1,0 +1,44 @@
+/** From what a sender says has changed to the keys that should wake. */
+import { z } from 'zod';
+import { defaultTargetId, parseKey } from '../kube/rules/key.ts';
+import { type Change, followerNote, type Route, route, routeNode } from '../kube/rules/routing.ts';
+import type { Front } from './front.ts';
+
+export interface Report extends Change {
+  /** Which target a Node is in. */
+  readonly targetId?: string | undefined;
+  /** The change may not be readable yet. */
+  readonly early?: boolean;
+}
+
+const short = z.string().max(320);
+
+/** The fields that routing reads. Parsing drops all others, so nothing else of a payload gets any further. */
+export const glimpseSchema = z.object({
+  kind: short,
+  metadata: z.object({
+    name: short,
+    namespace: short.optional(),
+    uid: short.regex(/^[-\w]*$/).optional(),
+    resourceVersion: short.optional(),
+    generation: z.number().optional(),
+    finalizers: z.array(short).optional(),
+    ownerReferences: z
+      .array(z.object({ apiVersion: short, kind: short, name: short, uid: short, controller: z.boolean().optional() }))
+      .optional(),
+  }),
+  spec: z.object({ class: z.object({ name: z.string().optional() }).optional() }).optional(),
+});
+
+export async function routeReports(front: Front, reports: readonly Report[]): Promise<Route[]> {
+  const nodes = reports.filter(({ object }) => object.kind === 'Node');
+  const targetOf = ({ targetId }: Report): string => targetId ?? defaultTargetId;
+  const followers = await front.notes.getMany(
+    nodes.map((node) => followerNote(targetOf(node), node.object.metadata.name)),
+  );
+  const served = reports.filter(({ object }) => front.serves(object.metadata.namespace ?? ''));
+  return [
+    ...nodes.flatMap((node, index) => routeNode(node, targetOf(node), followers[index], node.early)),
+    ...served.flatMap(route),
+  ].filter(({ key }) => parseKey(key));
+}

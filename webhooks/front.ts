@@ -1,0 +1,16 @@
+import type { MachineClass } from '../kube/kinds/machine-class.ts';
+import type { Problem } from '../kube/rules/validation.ts';
+import type { Log, Notes, Waker } from '../queue/ports.ts';
+
+/** What a host hands the webhooks. */
+export interface Front {
+  /** Opens every route. */
+  readonly token: string;
+  /** Opens only the routes that take events, and may be given in their path. */
+  readonly sinkToken: string | undefined;
+  readonly log: Log;
+  readonly waker: Waker;
+  readonly notes: Pick<Notes, 'getMany'>;
+  serves(namespace: string): boolean;
+  reviewClass(machineClass: MachineClass): { problems: Problem[]; warnings: string[] };
+}

@@ -1,0 +1,48 @@
+/** `POST /watch`: CloudEvents from Knative's ApiServerSource or from our relay, binary, structured or batched. */
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { z } from 'zod';
+import { glimpseSchema, type Report, routeReports } from './changes.ts';
+import { orUnavailable } from './enqueue.ts';
+import type { Front } from './front.ts';
+import { parseOrRefuse, Refusal } from './refusal.ts';
+import { addSink } from './tokens.ts';
+
+export const largestBatch = 1000;
+
+const eventSchema = z.object({
+  specversion: z.literal('1.0'),
+  type: z.string().regex(/^dev\.knative\.apiserver\.(resource|ref)\.(add|update|delete)$/),
+  /** An extension that says which target cluster a Node is in. */
+  target: z.string().max(63).optional(),
+  data: z.unknown(),
+});
+
+const referenceSchema = z.object({ kind: z.string(), name: z.string(), namespace: z.string().optional() });
+
+export function addWatch(app: FastifyInstance, front: Front): void {
+  addSink(app, front, '/watch', async (request, reply) => {
+    const reports = eventsOf(request).map(reportOf);
+    await orUnavailable(routeReports(front, reports).then((routes) => front.waker.wake(routes)));
+    // Knative would take a body for a reply event.
+    return reply.code(202).send();
+  });
+}
+
+function eventsOf({ headers, body }: FastifyRequest): unknown[] {
+  if (headers['ce-specversion'] !== undefined) {
+    return [
+      { specversion: headers['ce-specversion'], type: headers['ce-type'], target: headers['ce-target'], data: body },
+    ];
+  }
+  if (!Array.isArray(body)) return [body];
+  if (body.length > largestBatch) throw new Refusal(413, `a batch may hold ${largestBatch} events at most`);
+  return body;
+}
+
+function reportOf(event: unknown): Report {
+  const { type, target: targetId, data } = parseOrRefuse(eventSchema, event, 'event');
+  const gone = type.endsWith('.delete');
+  if (type.includes('.resource.')) return { object: parseOrRefuse(glimpseSchema, data, 'event.data'), gone, targetId };
+  const { kind, ...metadata } = parseOrRefuse(referenceSchema, data, 'event.data');
+  return { object: { kind, metadata }, gone, targetId };
+}
