@@ -12,7 +12,7 @@ export async function openLog({ logFormat, logLevel, v = 0 }: LogValues): Promis
         colorize: process.stderr.isTTY,
       })
     : pino.destination({ fd: 2, sync: true });
-  return pino(
+  return pino<never>(
     {
       level: logLevel ?? (v >= 4 ? 'debug' : 'info'),
       base: null,

@@ -3,7 +3,7 @@ import type { DriverOptions } from '../../providers/registry.ts';
 import { expect, listFlag } from './flags/values.ts';
 
 export interface ProviderValues {
-  readonly provider?: { name: string; url: string }[];
+  readonly provider?: { name: string; url: URL }[];
 }
 
 export type ProviderOptions = Pick<DriverOptions, 'providers'>;
@@ -13,7 +13,7 @@ export function providerFlags(): Option[] {
     listFlag('--provider <name=url>', 'a provider that speaks our HTTP protocol; may be repeated', (text) => {
       const [, name, url] = /^([^=]+)=(.+)$/.exec(text) ?? [];
       expect(name && url && URL.canParse(url), 'Give NAME=URL.');
-      return { name, url };
+      return { name, url: new URL(url) };
     }),
   ];
 }
