@@ -1,0 +1,66 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Redis } from 'ioredis';
+import t from 'tap';
+import { redisBuckets } from '../../providers/rate-limit.ts';
+import { startBareRedis } from '../support/servers.ts';
+
+const redis = new Redis((await startBareRedis(t)).url).on('error', () => {});
+t.teardown(() => redis.disconnect());
+const buckets = redisBuckets(redis);
+
+const range = (length) => Array.from({ length }, (_, n) => n);
+const ask = (bucket, limit, waiter, priority = 'urgent') => buckets.take(bucket, limit, { waiter: `${waiter}`, priority });
+const askAll = (bucket, limit, count, priority) => Promise.all(range(count).map((n) => ask(bucket, limit, n, priority)));
+const granted = (waits) => waits.filter((wait) => wait === 0).length;
+/** So slow that nothing refills while a test runs. */
+const glacial = (burst) => ({ perSecond: 0.001, burst });
+
+t.test('a bucket gives its burst and no more, and leaves other buckets alone', async (t) => {
+  t.equal(granted(await askAll('one', glacial(5), 50)), 5);
+  t.equal(granted(await askAll('two', glacial(3), 50)), 3);
+});
+
+t.test('500 waiters are told to come back one by one', async (t) => {
+  const limit = { perSecond: 2, burst: 5 };
+  const waits = (await askAll('crowd', limit, 500)).filter(Boolean);
+  const perSecond = [];
+  for (const wait of waits) perSecond[Math.floor(wait / 1000)] = (perSecond[Math.floor(wait / 1000)] ?? 0) + 1;
+  t.ok(Math.max(...waits) <= 60_000, 'all within a minute');
+  t.ok(Math.max(...perSecond.slice(0, 30).filter(Boolean)) <= 4, 'the first at the rate of the bucket');
+  t.ok(Math.max(...perSecond.filter(Boolean)) <= 25, 'the rest spread out');
+  t.ok((await ask('crowd', limit, 60)) <= 28_000, 'asking again keeps the place in line');
+});
+
+t.test('a waiter that comes back on time gets its token', async (t) => {
+  const limit = { perSecond: 5, burst: 1 };
+  const [, wait] = await askAll('punctual', limit, 2);
+  await sleep(wait + 5);
+  t.equal(await ask('punctual', limit, 1), 0);
+});
+
+t.test('routine calls cannot take the tokens that deletions need', async (t) => {
+  const limit = glacial(10);
+  t.equal(granted(await askAll('shared', limit, 100, 'routine')), 6);
+  t.equal(granted(await askAll('shared', limit, 100, 'follow-up')), 2);
+  t.equal(granted(await askAll('shared', limit, 100, 'urgent')), 2);
+  t.equal(await ask('tiny', glacial(1), 'a', 'routine'), 0, 'a bucket of one still serves them');
+});
+
+t.test('throttling empties the bucket and halves its rate, once for a whole volley', async (t) => {
+  const limit = { perSecond: 0.1, burst: 5 };
+  await Promise.all(range(5).map(() => buckets.slowDown('throttled', limit)));
+  const wait = await ask('throttled', limit, 'a');
+  t.ok(wait > 11_000 && wait <= 20_000, `${wait} ms for a token that took 10 s`);
+});
+
+t.test('waiters that never come back leave the line', async (t) => {
+  const limit = { perSecond: 0.1, burst: 1 };
+  await askAll('ghosts', limit, 20);
+  const expiries = '{millwright}:bucket:ghosts:expiries:urgent';
+  for (const waiter of await redis.zrange(expiries, 0, -1)) await redis.zadd(expiries, 0, waiter);
+  t.ok((await ask('ghosts', limit, 'newcomer')) <= 10_000);
+});
+
+t.test('every key shares the hash tag and expires', async (t) => {
+  for (const key of await redis.keys('*')) t.ok(key.startsWith('{millwright}:') && (await redis.pttl(key)) > 0, key);
+});
