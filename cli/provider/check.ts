@@ -1,0 +1,60 @@
+import { randomBytes } from 'node:crypto';
+import { createInterface } from 'node:readline';
+import colors from 'picocolors';
+import { checkClass } from '../../providers/class-check.ts';
+import { checkContract, type Finding } from '../../providers/contract/run.ts';
+import { createDrivers, type DriverOptions } from '../../providers/registry.ts';
+import { realTime } from '../../providers/time.ts';
+import type { Meter } from '../../queue/ports.ts';
+import { readClass, readSecrets } from './class-files.ts';
+
+export interface CheckOptions {
+  readonly class?: string | undefined;
+  readonly yes?: boolean | undefined;
+}
+
+const unmetered: Meter = { count() {}, observe() {}, set() {} };
+const paint = { passed: colors.green, failed: colors.red, skipped: colors.yellow };
+
+/** Says whether the provider kept the contract. */
+export async function checkProvider(
+  paths: readonly string[],
+  options: CheckOptions,
+  access: Pick<DriverOptions, 'providers' | 'aws'>,
+): Promise<boolean> {
+  const machineClass = readClass(paths, options.class);
+  const secret = readSecrets(paths, machineClass);
+  const { provider = '', metadata } = machineClass;
+  const driver = await createDrivers({ ...access, meter: unmetered })(provider);
+  if (!driver) throw new Error(`there is no driver for the provider ${provider}; add one with --provider`);
+  const { problems } = checkClass(machineClass, [provider]);
+  if (problems.length > 0) throw new Error(problems.map(({ field, message }) => `${field}: ${message}`).join('\n'));
+
+  console.error(`This makes two real VMs of the class ${metadata.name} on ${provider}, which may cost money, and deletes them.`);
+  if (!options.yes && !(await confirm())) throw new Error('nothing was made; answer y, or pass --yes');
+
+  const stop = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM']) {
+    process.once(signal, () => {
+      console.error('Stopping after this check, to delete the VMs. Repeat to quit at once and leave them.');
+      stop.abort();
+    });
+  }
+  const counts = { passed: 0, failed: 0, skipped: 0 };
+  const report = ({ name, verdict, detail }: Finding): void => {
+    counts[verdict]++;
+    console.log(`${paint[verdict](verdict.padEnd(8))}${name}${detail ? `\n        ${detail}` : ''}`);
+  };
+  const runId = randomBytes(3).toString('hex');
+  await checkContract({ driver, machineClass, secret, time: realTime, runId }, report, stop.signal);
+  console.log(`\n${counts.passed} passed, ${counts.failed} failed, ${counts.skipped} skipped`);
+  return counts.failed === 0 && !stop.signal.aborted;
+}
+
+async function confirm(): Promise<boolean> {
+  process.stderr.write('Go ahead? [y/N] ');
+  const lines = createInterface({ input: process.stdin });
+  const { value: answer = '' } = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  return /^y(es)?$/i.test(answer.trim());
+}
