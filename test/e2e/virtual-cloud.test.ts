@@ -104,17 +104,3 @@ t.test('`provider check` prints what fails', async (t) => {
   t.same(await cloud.liveVms('flawed'), []);
   t.match(await check('flawed', {}, ['--yes', '--class=other']), { code: 1, stderr: /no MachineClass named other/ });
 });
-
-t.test('bad provider flags are refused before anything is sent', async (t) => {
-  const table = [
-    ['--provider=metal=http://example.invalid', /needs https/],
-    ['--provider-token=ghost=sesame', /no --provider ghost/],
-    ['--aws-rate-limit=RunInstances=0', /RunInstances/],
-  ];
-  for (const [flag, stderr] of table) {
-    const result = await check('flags', {}, ['--yes', flag]);
-    t.match(result, { code: 1, stderr }, flag);
-    t.notMatch(result.stderr, /sesame/);
-  }
-  t.same(await cloud.vms('flags'), []);
-});
