@@ -30,7 +30,9 @@ export async function checkProvider(
   const { problems } = checkClass(machineClass, [provider]);
   if (problems.length > 0) throw new Error(problems.map(({ field, message }) => `${field}: ${message}`).join('\n'));
 
-  console.error(`This makes two real VMs of the class ${metadata.name} on ${provider}, which may cost money, and deletes them.`);
+  console.error(
+    `This makes two real VMs of the class ${metadata.name} on ${provider}, which may cost money, and deletes them.`,
+  );
   if (!options.yes && !(await confirm())) throw new Error('nothing was made; answer y, or pass --yes');
 
   const stop = new AbortController();

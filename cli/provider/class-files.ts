@@ -7,7 +7,9 @@ import type { SecretData } from '../../providers/driver.ts';
 import { explain } from '../../providers/http/protocol.ts';
 
 const metadata = z.looseObject({ name: z.string(), namespace: z.string().default('default') });
-const classManifest = machineClassSchema.extend({ metadata, provider: z.string(), providerSpec: z.looseObject({}) }).loose();
+const classManifest = machineClassSchema
+  .extend({ metadata, provider: z.string(), providerSpec: z.looseObject({}) })
+  .loose();
 const secretManifest = z.object({
   metadata,
   data: z.record(z.string(), z.string()).nullish(),

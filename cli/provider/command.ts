@@ -1,26 +1,40 @@
-import { type Command, InvalidArgumentError } from 'commander';
-
-function parsePort(text: string): number {
-  if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError('Expected a port number.');
-  return Number(text);
-}
+import type { Command } from 'commander';
+import { type LogValues, logFlags, tokenDirFlag } from '../../functions/hosts/flags/host-flags.ts';
+import { portFlag } from '../../functions/hosts/flags/values.ts';
+import { type ProviderValues, providerFlags, readProviderOptions } from '../../functions/hosts/provider-flags.ts';
+import type { CheckOptions } from './check.ts';
 
 export function addProviderCommands(program: Command): void {
   const provider = program.command('provider').description('check, describe or stand in for a cloud provider');
 
-  provider
+  const check = provider
+    .command('check')
+    .summary('run the driver contract against a provider and a class')
+    .description('Runs the driver contract against the provider of a class. It makes two real VMs, and deletes them.')
+    .argument('<file...>', 'YAML with a MachineClass and its Secrets')
+    .option('--class <name>', 'the class to use, if the files have several')
+    .option('-y, --yes', 'do not ask before making VMs')
+    .action(async (paths: string[], values: CheckOptions & ProviderValues) => {
+      const { checkProvider } = await import('./check.ts');
+      if (!(await checkProvider(paths, values, readProviderOptions(values)))) process.exitCode = 1;
+    });
+  for (const option of [...providerFlags(), tokenDirFlag()]) check.addOption(option);
+
+  const virtual = provider
     .command('virtual')
     .summary('run the virtual cloud')
     .description('Runs a provider on loopback whose VMs exist only in memory, and plays the kubelet for them.')
     .requiredOption('--kubeconfig <file>', 'a throwaway cluster in which to register Nodes and finish pod deletions')
-    .option('--port <number>', 'where to listen; 0 picks a free port', parsePort, 7070)
-    .action(async (options: { kubeconfig: string; port: number }) => {
+    .addOption(portFlag('--port', 'where to listen').default(7070))
+    .action(async (values: LogValues & { kubeconfig: string; port: number }) => {
       const { startVirtualCloud } = await import('../../providers/virtual/start.ts');
       const { loadKubeconfig } = await import('../../kube/client/kubeconfig.ts');
-      const log = (await import('pino')).pino();
-      const url = await startVirtualCloud(loadKubeconfig(options.kubeconfig), options.port, log);
+      const { openLog } = await import('../../functions/hosts/log.ts');
+      const log = await openLog(values);
+      const url = await startVirtualCloud(loadKubeconfig(values.kubeconfig), values.port, log);
       log.info({ url }, 'the virtual cloud is listening');
     });
+  for (const option of logFlags()) virtual.addOption(option);
 
   provider
     .command('openapi')

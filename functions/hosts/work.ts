@@ -1,6 +1,7 @@
 /** Wires the reconcilers to real API servers, clouds and Redis. */
 import { randomInt } from 'node:crypto';
 import { pollKey } from '../../kube/rules/key.ts';
+import { redisBuckets } from '../../providers/rate-limit.ts';
 import { createDrivers } from '../../providers/registry.ts';
 import type { WorkerOptions } from '../../queue/worker.ts';
 import { createReconciler } from '../reconcile.ts';
@@ -16,7 +17,7 @@ export function openServices({ options, log, backend }: Host, connections: Conne
     settings: options.settings,
     clock: Date,
     random: { fraction: () => randomInt(randomRange) / randomRange },
-    drivers: createDrivers({ ...options.drivers, meter }),
+    drivers: createDrivers({ ...options.drivers, meter, buckets: redisBuckets(backend.redis) }),
     waker: jobs,
     isPaused: (namespace) => pool.isPaused(namespace),
   };

@@ -1,6 +1,10 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { DescribeInstanceAttributeCommand, DescribeInstancesCommand, DescribeVolumesCommand } from '@aws-sdk/client-ec2';
+import {
+  DescribeInstanceAttributeCommand,
+  DescribeInstancesCommand,
+  DescribeVolumesCommand,
+} from '@aws-sdk/client-ec2';
 import t from 'tap';
 import { readYamlFile } from '../../kube/client/yaml-file.ts';
 import { MachineClasses, Machines, Nodes, Secrets } from '../../kube/kinds/resources.ts';
@@ -43,13 +47,20 @@ async function joinAll(ns, count) {
   for (const { metadata, spec } of machines) {
     // As on AWS, the Node's id has the zone where the Machine's has the region.
     const providerID = spec.providerID.replace(region, `${region}a`);
-    await sandbox.kube.create(Nodes, aNode(metadata.labels.node, { metadata: { namespace: undefined }, spec: { providerID } }));
+    await sandbox.kube.create(
+      Nodes,
+      aNode(metadata.labels.node, { metadata: { namespace: undefined }, spec: { providerID } }),
+    );
   }
   return ns.untilRunning(count);
 }
 
 const untilError = (ns, name, code) =>
-  until(`${name} shows ${code}`, () => ns.machine(name), (machine) => machine.status?.lastOperation?.errorCode === code);
+  until(
+    `${name} shows ${code}`,
+    () => ns.machine(name),
+    (machine) => machine.status?.lastOperation?.errorCode === code,
+  );
 
 const sample = join(repository, '../shared/data/manifests/aws-machine-class.yaml');
 const withoutSample = existsSync(sample) ? false : `upstream's sample is not at ${sample}`;
@@ -58,7 +69,10 @@ t.test("upstream's sample class takes a deployment from 0 to 3 to 0 on moto", { 
   const worker = await sandbox.startWorker([], { MILLWRIGHT_AWS_ENDPOINT: moto.url });
   t.teardown(() => worker.kill('SIGTERM'));
   const ns = await sandbox.namespace({ name: 'moto' });
-  await sandbox.kube.create(Secrets, aSecret('test-secret', { metadata: { namespace: ns.name }, data: secretData(awsKeys()) }));
+  await sandbox.kube.create(
+    Secrets,
+    aSecret('test-secret', { metadata: { namespace: ns.name }, data: secretData(awsKeys()) }),
+  );
   const networkInterfaces = [{ subnetID: moto.subnetID, securityGroupIDs: [moto.securityGroupID] }];
   const filledIn = merged(readYamlFile(sample)[0], {
     metadata: { namespace: ns.name },
@@ -70,7 +84,8 @@ t.test("upstream's sample class takes a deployment from 0 to 3 to 0 on moto", { 
   await ns.scale('web', 3);
   const machines = await joinAll(ns, 3);
 
-  const instances = async () => (await moto.ec2.send(new DescribeInstancesCommand())).Reservations.flatMap((each) => each.Instances);
+  const instances = async () =>
+    (await moto.ec2.send(new DescribeInstancesCommand())).Reservations.flatMap((each) => each.Instances);
   const made = await instances();
   t.equal(made.length, 3);
   for (const { metadata, spec } of machines) {
@@ -92,23 +107,36 @@ t.test("upstream's sample class takes a deployment from 0 to 3 to 0 on moto", { 
     const VolumeIds = instance.BlockDeviceMappings.map(({ Ebs }) => Ebs.VolumeId);
     const { Volumes } = await moto.ec2.send(new DescribeVolumesCommand({ VolumeIds }));
     t.same(
-      Object.fromEntries(Volumes.map((disk) => [disk.Attachments[0].Device, [disk.Size, disk.VolumeType, disk.Encrypted, tagsOf(disk)]])),
+      Object.fromEntries(
+        Volumes.map((disk) => [disk.Attachments[0].Device, [disk.Size, disk.VolumeType, disk.Encrypted, tagsOf(disk)]]),
+      ),
       { [moto.image.RootDeviceName]: [50, 'gp2', false, tags], '/dev/sdb': [50, 'gp2', true, tags] },
     );
-    const { UserData } = await moto.ec2.send(new DescribeInstanceAttributeCommand({ InstanceId: instance.InstanceId, Attribute: 'userData' }));
-    t.match(Buffer.from(UserData.Value, 'base64').toString(), new RegExp(`^join --token \\w{6}\\.\\w{16} --name ${metadata.name}$`));
+    const { UserData } = await moto.ec2.send(
+      new DescribeInstanceAttributeCommand({ InstanceId: instance.InstanceId, Attribute: 'userData' }),
+    );
+    t.match(
+      Buffer.from(UserData.Value, 'base64').toString(),
+      new RegExp(`^join --token \\w{6}\\.\\w{16} --name ${metadata.name}$`),
+    );
   }
 
   await ns.scale('web', 0);
   await ns.untilRunning(0);
-  t.same((await instances()).map(({ State }) => State.Name), ['terminated', 'terminated', 'terminated']);
+  t.same(
+    (await instances()).map(({ State }) => State.Name),
+    ['terminated', 'terminated', 'terminated'],
+  );
   t.same(await sandbox.kube.list(Nodes), []);
 });
 
 t.test('`provider check` passes on moto', async (t) => {
   const networkInterfaces = [{ subnetID: moto.subnetID, securityGroupIDs: [moto.securityGroupID] }];
   const providerSpec = awsSpec('check', { ami: moto.image.ImageId, iam: { name: 'iam-name' }, networkInterfaces });
-  const items = [aMachineClass(className, { provider: 'AWS', providerSpec }), aSecret(secretName, { stringData: awsKeys() })];
+  const items = [
+    aMachineClass(className, { provider: 'AWS', providerSpec }),
+    aSecret(secretName, { stringData: awsKeys() }),
+  ];
   const file = join(sandbox.dir, 'moto-class.json');
   writeFileSync(file, JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
   const { code, stdout } = await sandbox.millwright(['provider', 'check', file, '--yes', `--aws-endpoint=${moto.url}`]);
@@ -125,11 +153,16 @@ t.test('with three workers and an endpoint that misbehaves', async (t) => {
     ec2.failNext('RunInstances', 'lost-reply', { cluster: 'lost' });
     await ns.createMachine('lost-1');
     const [{ spec }] = await joinAll(ns, 1);
-    t.same(ec2.of('lost').map(({ id }) => `aws:///${region}/${id}`), [spec.providerID]);
+    t.same(
+      ec2.of('lost').map(({ id }) => `aws:///${region}/${id}`),
+      [spec.providerID],
+    );
 
     await ns.delete(Machines, 'lost-1');
     const [instance] = ec2.of('lost');
-    await until('the hidden instance was tried', () => ec2.sent('TerminateInstances').some(({ params }) => params['InstanceId.1'] === instance.id));
+    await until('the hidden instance was tried', () =>
+      ec2.sent('TerminateInstances').some(({ params }) => params['InstanceId.1'] === instance.id),
+    );
     t.equal(instance.state, 'running');
     instance.visibleAt = 0;
     await ns.untilGone(Machines, 'lost-1');
@@ -144,7 +177,9 @@ t.test('with three workers and an endpoint that misbehaves', async (t) => {
     const instance = await until('an instance is launched', () => ec2.of('mismatch')[0]);
     await ns.edit(MachineClasses, className, { providerSpec: { machineType: 'm5.xlarge' } });
     answerAgain();
-    await until('the instance is sought by its token', () => ec2.requests.some(({ params }) => params['Filter.1.Value.1'] === instance.token));
+    await until('the instance is sought by its token', () =>
+      ec2.requests.some(({ params }) => params['Filter.1.Value.1'] === instance.token),
+    );
     instance.visibleAt = 0;
     t.match(await ns.untilPhase('mismatch-1', 'Pending'), { spec: { providerID: instance.id } });
     t.equal(ec2.of('mismatch').length, 1);
@@ -165,7 +200,11 @@ t.test('with three workers and an endpoint that misbehaves', async (t) => {
     await ns.createMachine('full-1');
     const { status } = await untilError(ns, 'full-1', 'ResourceExhausted');
     t.match(status.lastOperation.description, /InsufficientInstanceCapacity/);
-    t.notMatch(JSON.stringify([status, sandbox.logs()]), /am9pbiAtLXRva2Vu/, 'the user data that EC2 quoted is left out');
+    t.notMatch(
+      JSON.stringify([status, sandbox.logs()]),
+      /am9pbiAtLXRva2Vu/,
+      'the user data that EC2 quoted is left out',
+    );
     await ns.delete(Machines, 'full-1');
     await ns.untilGone(Machines, 'full-1');
   });
@@ -194,8 +233,14 @@ t.test('with three workers and an endpoint that misbehaves', async (t) => {
   t.test("empty credentials do not fall back to the worker's own", async (t) => {
     const ns = await awsNamespace('keyless', { keys: { providerAccessKeyId: '', providerSecretAccessKey: '' } });
     await ns.createMachine('keyless-1');
-    t.match((await untilError(ns, 'keyless-1', 'InvalidArgument')).status.lastOperation.description, /providerAccessKeyId/);
-    t.same(ec2.requests.filter(({ keyId }) => keyId === 'AKIAWORKER'), []);
+    t.match(
+      (await untilError(ns, 'keyless-1', 'InvalidArgument')).status.lastOperation.description,
+      /providerAccessKeyId/,
+    );
+    t.same(
+      ec2.requests.filter(({ keyId }) => keyId === 'AKIAWORKER'),
+      [],
+    );
   });
 
   t.test('a class of an unknown provider is accepted with a warning, and its machines say why they wait', async (t) => {
@@ -203,14 +248,18 @@ t.test('with three workers and an endpoint that misbehaves', async (t) => {
     const input = JSON.stringify(aMachineClass('gcp', { metadata: { namespace: ns.name }, provider: 'GCP' }));
     t.match(await sandbox.kubectl(['create', '-f', '-'], { input }), { code: 0, stderr: /Warning: .*"GCP"/ });
     await ns.createMachine('unknown-1', { spec: { class: { name: 'gcp' } } });
-    await until('an Event names the provider', ns.events, (events) => events.some(({ message }) => message.includes('GCP')));
+    await until('an Event names the provider', ns.events, (events) =>
+      events.some(({ message }) => message.includes('GCP')),
+    );
     t.equal(phaseOf(await ns.machine('unknown-1')), undefined);
   });
 });
 
 t.test('500 machines in two clusters of one account launch no faster than the bucket allows', async (t) => {
   const [perSecond, burst] = [2, 5];
-  const clusters = await Promise.all(['crowd-a', 'crowd-b'].map((name) => awsNamespace(name, { keys: awsKeys('999999999999', name.at(-1)) })));
+  const clusters = await Promise.all(
+    ['crowd-a', 'crowd-b'].map((name) => awsNamespace(name, { keys: awsKeys('999999999999', name.at(-1)) })),
+  );
   const launches = () => ec2.sent('RunInstances').filter(({ keyId }) => keyId.endsWith('999999999999'));
   await clusters[0].createMachine('early');
   await clusters[0].untilPhase('early', 'Pending');
@@ -218,8 +267,18 @@ t.test('500 machines in two clusters of one account launch no faster than the bu
   const startedAt = Date.now();
   const before = launches().length;
   await Promise.all(clusters.map((ns) => ns.createSet(ns.name, { spec: { replicas: 250 } })));
-  const asked = async () => new Set((await Promise.all((await sandbox.redis.keys('*999999999999*:line:*')).map((key) => sandbox.redis.zrange(key, 0, -1)))).flat()).size;
-  await until('all have launched or are in line', asked, (waiting) => waiting + launches().length >= 500, { timeout: 240_000, every: 500 });
+  const asked = async () =>
+    new Set(
+      (
+        await Promise.all(
+          (await sandbox.redis.keys('*999999999999*:line:*')).map((key) => sandbox.redis.zrange(key, 0, -1)),
+        )
+      ).flat(),
+    ).size;
+  await until('all have launched or are in line', asked, (waiting) => waiting + launches().length >= 500, {
+    timeout: 240_000,
+    every: 500,
+  });
 
   await clusters[0].delete(Machines, 'early');
   await clusters[0].untilGone(Machines, 'early');
@@ -227,9 +286,19 @@ t.test('500 machines in two clusters of one account launch no faster than the bu
   const soFar = launches().length;
   await until('ten more are launched', () => launches().length >= soFar + 10);
 
-  const times = launches().slice(before).map(({ at }) => at);
-  t.same(times.filter((at, n) => n + 1 > burst + (perSecond * (at - startedAt)) / 1000), [], 'never ahead of the bucket');
+  const times = launches()
+    .slice(before)
+    .map(({ at }) => at);
+  t.same(
+    times.filter((at, n) => n + 1 > burst + (perSecond * (at - startedAt)) / 1000),
+    [],
+    'never ahead of the bucket',
+  );
   const machines = (await Promise.all(clusters.map((ns) => ns.machines()))).flat();
   t.equal(machines.length, 500);
-  t.same(machines.map(phaseOf).filter((phase) => phase && phase !== 'Pending'), [], 'waiting is no failure');
+  t.same(
+    machines.map(phaseOf).filter((phase) => phase && phase !== 'Pending'),
+    [],
+    'waiting is no failure',
+  );
 });

@@ -9,8 +9,10 @@ t.teardown(() => redis.disconnect());
 const buckets = redisBuckets(redis);
 
 const range = (length) => Array.from({ length }, (_, n) => n);
-const ask = (bucket, limit, waiter, priority = 'urgent') => buckets.take(bucket, limit, { waiter: `${waiter}`, priority });
-const askAll = (bucket, limit, count, priority) => Promise.all(range(count).map((n) => ask(bucket, limit, n, priority)));
+const ask = (bucket, limit, waiter, priority = 'urgent') =>
+  buckets.take(bucket, limit, { waiter: `${waiter}`, priority });
+const askAll = (bucket, limit, count, priority) =>
+  Promise.all(range(count).map((n) => ask(bucket, limit, n, priority)));
 const granted = (waits) => waits.filter((wait) => wait === 0).length;
 /** So slow that nothing refills while a test runs. */
 const glacial = (burst) => ({ perSecond: 0.001, burst });

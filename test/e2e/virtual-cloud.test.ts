@@ -3,7 +3,13 @@ import { join } from 'node:path';
 import t from 'tap';
 import { stringify } from 'yaml';
 import { answers, freePort } from '../../cli/sandbox/loopback.ts';
-import { Nodes, PersistentVolumeClaims, PersistentVolumes, Pods, VolumeAttachments } from '../../kube/kinds/resources.ts';
+import {
+  Nodes,
+  PersistentVolumeClaims,
+  PersistentVolumes,
+  Pods,
+  VolumeAttachments,
+} from '../../kube/kinds/resources.ts';
 import { HttpDriver } from '../../providers/http/driver.ts';
 import { stopDelayAnnotation } from '../../providers/virtual/pods.ts';
 import { aMachineClass, aPod, aSecret } from '../support/builders.ts';
@@ -30,7 +36,10 @@ t.jobs = 4;
 
 t.test('a VM registers a Node, whose health can be set', async (t) => {
   const { providerID } = await cloud.driver.create(aRequest('healthy', {}));
-  t.match(await untilNode('healthy'), { spec: { providerID }, status: { conditions: [{ type: 'Ready', status: 'True' }] } });
+  t.match(await untilNode('healthy'), {
+    spec: { providerID },
+    status: { conditions: [{ type: 'Ready', status: 'True' }] },
+  });
   await cloud.setNodeReady('healthy', false);
   t.match((await node('healthy')).status.conditions, [{ type: 'Ready', status: 'False' }]);
 
@@ -60,7 +69,10 @@ t.test('a deleted pod stops, and its volume moves away', async (t) => {
   await untilNode('host');
   const storage = { accessModes: ['ReadWriteOnce'] };
   const csi = { driver: 'virtual', volumeHandle: 'disk-1', volumeAttributes: { detachDelay: '100ms' } };
-  await kube.create(PersistentVolumes, { metadata: { name: 'data' }, spec: { ...storage, capacity: { storage: '1Gi' }, csi } });
+  await kube.create(PersistentVolumes, {
+    metadata: { name: 'data' },
+    spec: { ...storage, capacity: { storage: '1Gi' }, csi },
+  });
   await kube.create(PersistentVolumeClaims, {
     metadata: { name: 'data', namespace: 'default' },
     spec: { ...storage, resources: { requests: { storage: '1Gi' } }, volumeName: 'data' },
@@ -69,9 +81,12 @@ t.test('a deleted pod stops, and its volume moves away', async (t) => {
   const pod = await kube.create(Pods, aPod('database', { spec: { nodeName: 'host', volumes } }));
   const annotations = { [stopDelayAnnotation]: '1h' };
   const slow = await kube.create(Pods, aPod('slow', { metadata: { annotations }, spec: { nodeName: 'host' } }));
-  const attachedTo = async () => (await kube.list(VolumeAttachments)).map(({ spec, status }) => status?.attached && spec.nodeName);
+  const attachedTo = async () =>
+    (await kube.list(VolumeAttachments)).map(({ spec, status }) => status?.attached && spec.nodeName);
 
-  await until('the Node shows the volume', async () => (await node('host')).status.volumesAttached?.[0].name.endsWith('disk-1'));
+  await until('the Node shows the volume', async () =>
+    (await node('host')).status.volumesAttached?.[0].name.endsWith('disk-1'),
+  );
   t.same(await attachedTo(), ['host']);
   t.same(await cloud.driver.volumeIds({ ...aRequest('any', {}), volumes: [{ csi }, { hostPath: {} }] }), ['disk-1']);
 
@@ -79,7 +94,10 @@ t.test('a deleted pod stops, and its volume moves away', async (t) => {
   await kube.evict(pod);
   await until('the volume is elsewhere', attachedTo, (nodes) => nodes.join() === 'virtual-spare');
   t.equal((await node('host')).status.volumesAttached, undefined);
-  t.same((await kube.list(Pods)).map(({ metadata }) => metadata.name), ['slow']);
+  t.same(
+    (await kube.list(Pods)).map(({ metadata }) => metadata.name),
+    ['slow'],
+  );
 });
 
 function check(namespace, providerSpec, args, options) {
@@ -96,11 +114,17 @@ t.test('`provider check` asks first, passes on the virtual cloud and leaves no V
   }
   t.same(await cloud.vms('asked'), []);
   t.match(await check('asked', { readLag: '200ms' }, [], { input: 'y\n' }), { code: 0, stdout: /15 passed, 0 failed/ });
-  t.same((await cloud.vms('asked')).map(({ deletedAt }) => Boolean(deletedAt)), [true, true]);
+  t.same(
+    (await cloud.vms('asked')).map(({ deletedAt }) => Boolean(deletedAt)),
+    [true, true],
+  );
 });
 
 t.test('`provider check` prints what fails', async (t) => {
-  t.match(await check('flawed', { listError: 'Internal' }, ['--yes']), { code: 1, stdout: /failed +list shows.*\n.*Internal: list failed/ });
+  t.match(await check('flawed', { listError: 'Internal' }, ['--yes']), {
+    code: 1,
+    stdout: /failed +list shows.*\n.*Internal: list failed/,
+  });
   t.same(await cloud.liveVms('flawed'), []);
   t.match(await check('flawed', {}, ['--yes', '--class=other']), { code: 1, stderr: /no MachineClass named other/ });
 });

@@ -11,11 +11,15 @@ export interface ClusterValues {
   readonly concurrentSyncs: number;
 }
 
+export function tokenDirFlag(): Option {
+  return flag('--token-dir <dir>', 'tenants may name token files under DIR/NAMESPACE');
+}
+
 export function clusterFlags(): Option[] {
   return [
     flag('--control-kubeconfig <file>', 'the cluster that holds the objects, or inClusterConfig (default: the target)'),
     flag('--target-kubeconfig <file>', 'the cluster that Nodes join, or inClusterConfig, or none'),
-    flag('--token-dir <dir>', 'tenants may name token files under DIR/NAMESPACE'),
+    tokenDirFlag(),
     countFlag('--concurrent-syncs', "this worker's parallel passes for each kind in each cluster", 50, 1),
     flag('--kube-api-qps <n>', 'requests a second to each API server (default: unlimited)').argParser((text) => {
       expect(Number(text) > 0, 'Give a number above 0.');
