@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { machineApiVersion } from '../../kube/kinds/resources.ts';
 import type { Child, Children } from './children.ts';
 import { type ControlPlane, controllerUser, startControlPlane } from './control-plane.ts';
-import { sandboxEnvironment } from './environment.ts';
+import { sandboxEnvironment, type Variables } from './environment.ts';
 import { installKinds } from './kinds.ts';
 import type { Kubectl } from './kubectl.ts';
 import { answers, freePort, loopback } from './loopback.ts';
@@ -18,7 +18,8 @@ export interface SandboxOptions {
   readonly workers: number;
   readonly events: readonly EventSource[];
   readonly crds?: string;
-  readonly controllerFlags: readonly string[];
+  /** The controller flags. */
+  readonly variables: Variables;
 }
 
 export interface Surroundings {
@@ -39,7 +40,7 @@ export interface SandboxInfo {
   readonly token: string;
   readonly cloudUrl: string;
   readonly auditLog: string;
-  readonly env: Readonly<Record<string, string>>;
+  readonly env: Variables;
   readonly pids: Readonly<Record<'etcd' | 'apiserver' | 'redis' | 'cloud' | 'serve', number>> & {
     readonly relay?: number | undefined;
     readonly workers: readonly number[];
@@ -66,7 +67,7 @@ export async function boot(options: SandboxOptions, surroundings: Surroundings):
   const { admin, [controllerUser]: controllerKubeconfig } = plane.kubeconfigs;
   const env = sandboxEnvironment(
     { ...access, sinkToken: newToken(), adminKubeconfig: admin, controllerKubeconfig },
-    options.controllerFlags,
+    options.variables,
   );
 
   const launch = async (name: string, args: readonly string[], ownPort: number, path: string): Promise<Child> => {

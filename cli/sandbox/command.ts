@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { EventSource, SandboxOptions } from './boot.ts';
+import { variablesFor } from './environment.ts';
 
 const eventSources: readonly EventSource[] = ['watch', 'admission'];
 const mostWorkers = 64;
@@ -25,11 +26,12 @@ export function addSandboxCommand(program: Command): void {
         .default(eventSources, eventSources.join(',')),
     )
     .option('--crds <dir>', 'install these CustomResourceDefinitions in place of ours', parseDirectory)
-    .action(async (controllerFlags: string[], options: Omit<SandboxOptions, 'controllerFlags'>) => {
+    .action(async (flags: string[], options: Omit<SandboxOptions, 'variables'>) => {
+      const variables = variablesFor(flags);
       const stop = new AbortController();
       for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => stop.abort());
       const { runSandbox } = await import('./run.ts');
-      await runSandbox({ ...options, dir: resolve(options.dir), controllerFlags }, stop.signal);
+      await runSandbox({ ...options, dir: resolve(options.dir), variables }, stop.signal);
     });
 }
 

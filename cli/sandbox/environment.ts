@@ -1,3 +1,9 @@
+import { Command } from 'commander';
+import { listenerFlags } from '../../functions/hosts/flags/host-flags.ts';
+import { addHostFlags } from '../../functions/hosts/options.ts';
+
+export type Variables = Readonly<Record<string, string>>;
+
 export interface Membership {
   readonly redisUrl: string;
   readonly url: string;
@@ -8,35 +14,37 @@ export interface Membership {
   readonly controllerKubeconfig: string;
 }
 
-const listVariables = new Set(['MILLWRIGHT_NAMESPACE', 'MILLWRIGHT_PROVIDER']);
+/** Checks the controller flags and turns them into variables, so that a worker started later acts as the first do. */
+export function variablesFor(flags: readonly string[]): Variables {
+  const command = addHostFlags(new Command('millwright sandbox --'));
+  const reserved = ['--redis-url', ...listenerFlags().map(({ long }) => long)];
+  const variables: Record<string, string> = {};
+  for (const option of command.options) {
+    const { envVar = '', long } = option;
+    command.on(`option:${option.name()}`, (text: string | null) => {
+      if (reserved.includes(long)) throw new Error(`the sandbox sets ${long} itself`);
+      const isList = Array.isArray(command.getOptionValue(option.attributeName()));
+      variables[envVar] = joined(isList ? variables[envVar] : undefined, text ?? 'true');
+    });
+  }
+  command.parse(flags, { from: 'user' });
+  return variables;
+}
 
-/**
- * The variables with which any command joins a sandbox. They include the controller flags, since a worker that is
- * started later must act as the sandbox's own do.
- */
-export function sandboxEnvironment(sandbox: Membership, flags: readonly string[]): Record<string, string> {
-  const env: Record<string, string> = {
+/** The variables with which any command joins a sandbox. */
+export function sandboxEnvironment(sandbox: Membership, given: Variables): Variables {
+  return {
     KUBECONFIG: sandbox.adminKubeconfig,
     MILLWRIGHT_REDIS_URL: sandbox.redisUrl,
     MILLWRIGHT_TOKEN: sandbox.token,
     MILLWRIGHT_SINK_TOKEN: sandbox.sinkToken,
-    MILLWRIGHT_SINK_URL: `${sandbox.url}/watch`,
+    MILLWRIGHT_SINK_URL: sandbox.url,
     MILLWRIGHT_CONTROL_KUBECONFIG: sandbox.controllerKubeconfig,
     MILLWRIGHT_TARGET_KUBECONFIG: sandbox.controllerKubeconfig,
-    MILLWRIGHT_PROVIDER: `virtual=${sandbox.cloudUrl}`,
+    MILLWRIGHT_ALL_NAMESPACES: String(!given.MILLWRIGHT_NAMESPACE),
+    ...given,
+    MILLWRIGHT_PROVIDER: joined(`virtual=${sandbox.cloudUrl}`, given.MILLWRIGHT_PROVIDER),
   };
-  for (const [variable, value] of asVariables(flags)) {
-    env[variable] = listVariables.has(variable) && env[variable] ? `${env[variable]},${value}` : value;
-  }
-  return env.MILLWRIGHT_NAMESPACE ? env : { MILLWRIGHT_ALL_NAMESPACES: 'true', ...env };
 }
 
-function asVariables(flags: readonly string[]): [variable: string, value: string][] {
-  return flags.flatMap((word, index): [string, string][] => {
-    const [, name, attached] = /^--?([a-z][\w-]*)(?:=(.*))?$/s.exec(word) ?? [];
-    if (!name) return [];
-    const next = flags[index + 1];
-    const value = attached ?? (next === undefined || next.startsWith('-') ? 'true' : next);
-    return [[`MILLWRIGHT_${name.toUpperCase().replaceAll('-', '_')}`, value]];
-  });
-}
+const joined = (...items: (string | undefined)[]): string => items.filter(Boolean).join(',');

@@ -20,7 +20,7 @@ rules:
   # User data, cloud credentials and target kubeconfigs. The updates only add and remove a finalizer.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, update]
+    verbs: [get, list, watch, update]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

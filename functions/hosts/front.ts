@@ -13,6 +13,7 @@ export function openFront({ options, log, backend }: Host, startWorker?: () => P
   const { token, sinkToken, settings, drivers } = options;
   if (!token) throw new Error('give --token or set MILLWRIGHT_TOKEN');
   if (token === sinkToken) throw new Error('--sink-token must differ from --token, as it appears in URLs');
+  if (sinkToken === 'change-me') throw new Error('replace the placeholder MILLWRIGHT_SINK_TOKEN in settings.env');
   const providerNames = drivers.providers.map(({ name }) => name);
 
   async function wake(wakeUps: readonly WakeUp[]): Promise<void> {

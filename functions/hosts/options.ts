@@ -41,7 +41,7 @@ export function addHostFlags(command: Command): Command {
 }
 
 export function readHostOptions(command: Command): HostOptions {
-  const values = command.opts<Values>();
+  const values = { ...command.opts<Values>(), ...overruledScope(command) };
   if (values.targetKubeconfig === 'none' && !values.controlKubeconfig) {
     throw new Error('--target-kubeconfig=none needs --control-kubeconfig');
   }
@@ -55,6 +55,13 @@ export function readHostOptions(command: Command): HostOptions {
     drivers: readProviderOptions(values),
     redis: readRedisAccess(values),
   };
+}
+
+/** A flag beats a variable, also where the two ways of choosing namespaces meet. */
+function overruledScope(command: Command): Partial<Values> {
+  const [some, all] = ['namespace', 'allNamespaces'].map((name) => command.getOptionValueSource(name));
+  if (some === 'cli' && all === 'env') return { allNamespaces: false };
+  return some === 'env' && all === 'cli' && command.getOptionValue('allNamespaces') ? { namespace: undefined } : {};
 }
 
 /** For hosts without a command line of their own. Variables apply as usual, and a bad value throws. */
