@@ -81,7 +81,7 @@ export function readSettings(values: SettingValues): Settings {
   };
 }
 
-function namespaceName(text: string): string {
+export function namespaceName(text: string): string {
   expect(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text), 'That is not the name of a namespace.');
   return text;
 }
