@@ -39,6 +39,11 @@ export const isNotFound = hasReason('NotFound');
 export const isConflict = hasReason('Conflict');
 export const isAlreadyExists = hasReason('AlreadyExists');
 
+/** The server does not offer this kind or subresource at all. */
+export function isUnserved(error: unknown): boolean {
+  return error instanceof KubeError && (error.status === 404 || error.status === 405) && !isNotFound(error);
+}
+
 export function isBlockedByBudget(error: unknown): boolean {
   return error instanceof KubeError && error.causes.some(({ reason }) => reason === 'DisruptionBudget');
 }

@@ -1,5 +1,5 @@
 /** Takes single pods off the Node as politely as their allowance of attempts permits. */
-import { isConflict, isNotFound, type KubeError } from '../../../kube/client/errors.ts';
+import { isConflict, isUnserved, type KubeError } from '../../../kube/client/errors.ts';
 import type { Pod, PodDisruptionBudget } from '../../../kube/kinds/core.ts';
 import { second } from '../../../kube/kinds/duration.ts';
 import { PodDisruptionBudgets, Pods } from '../../../kube/kinds/resources.ts';
@@ -81,13 +81,11 @@ export class Evictor {
     if (error.status === 429) return this.#refusal(pod, error);
 
     const { target } = this.#drain;
-    const unknownRoute = isNotFound(error) || error.status === 405;
-    if (unknownRoute || isConflict(error)) {
+    if (error.status === 404 || error.status === 405 || isConflict(error)) {
       const current = await target.get(Pods, pod.metadata);
       if (current?.metadata.uid !== pod.metadata.uid) return undefined;
     }
-    if (unknownRoute) {
-      // The pod exists, so what the server lacks is the eviction API.
+    if (isUnserved(error)) {
       await deleteOutright(target, pod);
       return undefined;
     }

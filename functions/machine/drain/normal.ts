@@ -4,7 +4,7 @@ import { advanceClaimPods } from './claim-pods.ts';
 import { Evictor } from './eviction.ts';
 import { describeWait, type Hold } from './hold.ts';
 import { claimsOf, parallelPods } from './pods.ts';
-import { loadProgress, type Progress } from './progress.ts';
+import { loadProgress } from './progress.ts';
 import type { Drain } from './request.ts';
 
 /** One step of a normal drain. Pods without claims all go at once, while those with claims take turns. */
@@ -19,18 +19,14 @@ export async function evictPods(drain: Drain, pods: readonly Pod[]): Promise<Hol
     pMap(plain, async (pod) => (await evictor.remove(pod)) ?? evictor.stopping(pod), { concurrency: parallelPods }),
   ]);
   const holds = groups.flat();
-  await announceTrouble(drain, progress, holds);
   await progress.save();
+  await announceTrouble(drain, holds);
   return holds;
 }
 
-/** Once for each change, since a drain may stay blocked for hours. */
-async function announceTrouble({ pass, machine, terms }: Drain, { state }: Progress, holds: Hold[]): Promise<void> {
+async function announceTrouble({ pass, machine, terms }: Drain, holds: readonly Hold[]): Promise<void> {
   const troubles = holds.filter(({ kind }) => kind !== 'waiting');
   if (troubles.length === 0) return;
-  const message = describeWait(troubles, terms.forcedAt);
-  if (message === state.announced) return;
-  state.announced = message;
   const reason = troubles.some(({ kind }) => kind === 'error') ? 'DrainFailed' : 'DrainBlocked';
-  await pass.events.warn(machine, reason, message);
+  await pass.events.warn(machine, reason, describeWait(troubles, terms.forcedAt));
 }

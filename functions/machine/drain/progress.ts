@@ -39,8 +39,6 @@ interface State {
   pods: Record<string, PodRecord>;
   sharedClaims: string[];
   move?: Move | undefined;
-  /** The trouble that the last Event told of. */
-  announced?: string;
 }
 
 export interface Progress {

@@ -1,4 +1,5 @@
 import type { KubeApi } from '../../../kube/client/api.ts';
+import { isUnserved } from '../../../kube/client/errors.ts';
 import type { Node, VolumeAttachment } from '../../../kube/kinds/core.ts';
 import { VolumeAttachments } from '../../../kube/kinds/resources.ts';
 import { isDeleting } from '../../../kube/rules/metadata.ts';
@@ -10,8 +11,12 @@ import { isDeleting } from '../../../kube/rules/metadata.ts';
 export async function removeVolumeAttachments(target: KubeApi, node: Node | undefined): Promise<void> {
   if (!node?.status?.volumesAttached?.length) return;
   const standing: VolumeAttachment[] = [];
-  for await (const attachment of target.scan(VolumeAttachments)) {
-    if (attachment.spec.nodeName === node.metadata.name && !isDeleting(attachment)) standing.push(attachment);
+  try {
+    for await (const attachment of target.scan(VolumeAttachments)) {
+      if (attachment.spec.nodeName === node.metadata.name && !isDeleting(attachment)) standing.push(attachment);
+    }
+  } catch (error) {
+    if (!isUnserved(error)) throw error;
   }
   // One that cannot be deleted must not keep the others attached.
   const results = await Promise.allSettled(standing.map((each) => target.delete(VolumeAttachments, each)));

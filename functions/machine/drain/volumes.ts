@@ -1,5 +1,5 @@
 /** Finds a pod's volumes, and follows them off this Node and onto another. */
-import { isNotFound } from '../../../kube/client/errors.ts';
+import { isUnserved } from '../../../kube/client/errors.ts';
 import type { Pod } from '../../../kube/kinds/core.ts';
 import { PersistentVolumeClaims, PersistentVolumes, VolumeAttachments } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
@@ -55,7 +55,7 @@ export async function followMove(drain: Drain, move: Move): Promise<MoveState> {
     if (await isAttachedElsewhere(drain, move)) return { ended: true };
   } catch (error) {
     // A cluster without VolumeAttachments cannot say, and gets the whole time.
-    if (!isNotFound(error)) {
+    if (!isUnserved(error)) {
       const text = `Could not tell where ${volumesOf(move)} went: ${kubeFailure(error).message}`;
       return { ended: false, hold: { kind: 'error', text, wakeAt } };
     }

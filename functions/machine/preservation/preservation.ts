@@ -1,7 +1,6 @@
 /** The machine's side of preservation: every pass brings the Machine and its Node in line with the annotation. */
 import { modify } from '../../../kube/client/modify.ts';
 import type { Node } from '../../../kube/kinds/core.ts';
-import { hour } from '../../../kube/kinds/duration.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import { Machines } from '../../../kube/kinds/resources.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
@@ -63,7 +62,6 @@ async function warnOfUnknownValues(pass: Pass, { machine, node }: Subjects): Pro
   const holders: (Machine | Node)[] = node ? [machine, node] : [machine];
   for (const holder of holders.filter((each) => wishOf(each) === 'unknown')) {
     const value = JSON.stringify(annotationOf(holder, Annotation.preserve)?.slice(0, 63));
-    if (!(await pass.notes.claim(`preserve-warning/${holder.metadata.uid}/${value}`, '', hour))) continue;
     const found = `The annotation ${Annotation.preserve} on ${holder.kind} ${holder.metadata.name} has the unknown value ${value}`;
     await pass.events.warn(machine, 'UnknownPreserveValue', `${found}. Use "now", "when-failed" or "false".`);
   }
