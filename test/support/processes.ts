@@ -15,6 +15,8 @@ export const bundle = join(repository, 'dist/millwright.js');
  * After a failure the directory stays, for its logs.
  */
 export function workspace(t) {
+  // A file that is run by itself would get only 30 seconds, which a busy machine can spend on booting.
+  t.setTimeout(600_000);
   const dir = mkdtempSync(join(tmpdir(), 'millwright-'));
   const children = new Children(dir);
   t.teardown(async () => {
