@@ -1,4 +1,4 @@
-import { rm } from 'node:fs/promises';
+import { cp, rm } from 'node:fs/promises';
 import { build } from 'esbuild';
 
 await rm('dist', { recursive: true, force: true });
@@ -17,3 +17,5 @@ await build({
   banner: { js: "import{createRequire as __require_}from'node:module';const require=__require_(import.meta.url);" },
   logLevel: 'warning',
 });
+await cp('webhooks/pages/assets', 'dist/assets', { recursive: true });
+await cp('node_modules/@bull-board/ui/dist', 'dist/bull-board/dist', { recursive: true });

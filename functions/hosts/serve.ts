@@ -8,6 +8,7 @@ import { addAdmission } from '../../webhooks/admission.ts';
 import { createApp } from '../../webhooks/app.ts';
 import { addCron } from '../../webhooks/cron.ts';
 import { addHealth } from '../../webhooks/health.ts';
+import { addPages } from '../../webhooks/pages/mount.ts';
 import { addReconcile } from '../../webhooks/reconcile.ts';
 import { addWatch } from '../../webhooks/watch.ts';
 import { defaultServePort } from './flags/host-flags.ts';
@@ -29,6 +30,7 @@ export async function startServe(host: Host): Promise<Running> {
   addAdmission(app, front);
   addWatch(app, front);
   addCron(app, front);
+  addPages(app, async () => (await import('./pages.ts')).openPages(host, front));
   addReconcile(app, front, async (deadline) => {
     work ??= loadWork(host);
     return runUntil(host.backend, { ...(await work), deadline }, stopping.signal);

@@ -4,6 +4,7 @@ import { pollKey } from '../../kube/rules/key.ts';
 import { redisBuckets } from '../../providers/rate-limit.ts';
 import { createDrivers } from '../../providers/registry.ts';
 import type { WorkerOptions } from '../../queue/worker.ts';
+import { beginCensus } from '../cron/census.ts';
 import { createReconciler } from '../reconcile.ts';
 import type { Connections, Services } from '../services.ts';
 import type { Host } from './host.ts';
@@ -19,6 +20,7 @@ export function openServices({ options, log, backend }: Host, connections: Conne
     random: { fraction: () => randomInt(randomRange) / randomRange },
     drivers: createDrivers({ ...options.drivers, meter, buckets: redisBuckets(backend.redis) }),
     waker: jobs,
+    census: () => beginCensus({ notes, clock: Date }),
     isPaused: (namespace) => pool.isPaused(namespace),
   };
 }

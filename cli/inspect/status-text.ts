@@ -1,0 +1,162 @@
+import { type Concern, healthOfPhase } from '../../kube/fleet/concern.ts';
+import type { Notice } from '../../kube/fleet/notices.ts';
+import {
+  type Cluster,
+  type DeploymentItem,
+  groupBy,
+  type Item,
+  type MachineItem,
+  type Members,
+  type Overview,
+  type PhaseCounts,
+  type SetItem,
+  totalOf,
+} from '../../kube/fleet/overview.ts';
+import { counted, excerpt, figure, relative, span } from '../../kube/fleet/wording.ts';
+import { banners, symbol, type Terminal, tinted, wrapped } from './terminal.ts';
+
+export interface Status extends Overview {
+  /** Undefined for all of them. */
+  readonly namespace: string | undefined;
+  readonly notices: readonly Notice[];
+}
+
+interface Branch {
+  readonly line: string;
+  readonly notes?: readonly string[];
+  readonly children?: readonly Branch[];
+}
+
+/** Machines of one set with the same phase and reason are named up to this number, and then counted. */
+const namedAlike = 5;
+const progressCells = 12;
+
+export function statusText(status: Status, terminal: Terminal, nameAll = false): string[] {
+  const tree = new Tree(terminal, nameAll ? Number.POSITIVE_INFINITY : namedAlike);
+  const blocks = status.clusters.map((cluster) => draw(tree.cluster(cluster), '', '', terminal));
+  if (status.clusters.length === 0) {
+    const { namespace } = status;
+    blocks.push([namespace ? `No machines in namespace ${namespace}. Look elsewhere with -n or -A.` : 'No machines.']);
+  } else if (status.clusters.length > 1) {
+    blocks.push([`${counted(status.clusters.length, 'cluster')}, ${tree.census(status.phases)}`]);
+  }
+  return [...banners(status.notices, terminal), ...blocks.flatMap((lines, at) => (at > 0 ? ['', ...lines] : lines))];
+}
+
+function draw({ line, notes = [], children = [] }: Branch, head: string, rest: string, terminal: Terminal): string[] {
+  const { dim } = terminal.colors;
+  const beside = dim(rest + (children.length > 0 ? '│ ' : '  '));
+  return [
+    ...wrapped(line, head && dim(head), beside, terminal),
+    ...notes.flatMap((note) => wrapped(note, beside, beside, terminal)),
+    ...children.flatMap((child, at) =>
+      at === children.length - 1
+        ? draw(child, `${rest}└─ `, `${rest}   `, terminal)
+        : draw(child, `${rest}├─ `, `${rest}│  `, terminal),
+    ),
+  ];
+}
+
+function joined(...parts: readonly (string | false | undefined)[]): string {
+  return parts.filter(Boolean).join('  ');
+}
+
+class Tree {
+  readonly #terminal: Terminal;
+  readonly #colors: Terminal['colors'];
+  readonly #limit: number;
+
+  constructor(terminal: Terminal, limit: number) {
+    this.#terminal = terminal;
+    this.#colors = terminal.colors;
+    this.#limit = limit;
+  }
+
+  census(phases: PhaseCounts): string {
+    const total = counted(totalOf(phases), 'machine');
+    return totalOf(phases) > 0 ? `${total}: ${this.#tally(phases)}` : total;
+  }
+
+  cluster({ namespace, phases, holds, deployments, sets, unowned, others }: Cluster): Branch {
+    const { bold, red } = this.#colors;
+    return {
+      line: joined(bold(namespace), this.census(phases)),
+      notes: holds.map(({ message }) => red(`${bold('On hold:')} ${message}`)),
+      children: [
+        ...deployments.map((each) => this.#deployment(each)),
+        ...sets.map((each) => this.#set(each)),
+        ...this.#members(unowned),
+        ...others.map((each) => this.#branch(each, each.key.replace(`/${namespace}/`, ' ').replace(/ -$/, ''))),
+      ],
+    };
+  }
+
+  #tally(phases: PhaseCounts): string {
+    return Object.entries(phases)
+      .map(([phase, count]) => tinted(healthOfPhase(phase), `${figure(count)} ${phase}`, this.#terminal))
+      .join(', ');
+  }
+
+  #note({ message, deadline }: Concern): string {
+    const { dim } = this.#colors;
+    return deadline ? `${message} ${dim(`(deadline ${relative(deadline, this.#terminal.now)})`)}` : message;
+  }
+
+  #branch({ health, concerns }: Item, line: string, children?: readonly Branch[]): Branch {
+    return {
+      line: `${symbol(health, this.#terminal)} ${line}`,
+      notes: concerns.map((concern) => this.#note(concern)),
+      children,
+    };
+  }
+
+  #readiness({ ready, desired, marks }: DeploymentItem | SetItem): string {
+    return joined(`${figure(ready)}/${figure(desired)} ready`, ...marks.map(this.#colors.yellow));
+  }
+
+  #progress({ updated, total }: { updated: number; total: number }): string {
+    const { cyan, dim } = this.#colors;
+    const done = Math.floor((progressCells * updated) / total);
+    const bar = cyan('█'.repeat(done)) + dim('░'.repeat(progressCells - done));
+    return `rolling out ${bar} ${figure(updated)}/${figure(total)}`;
+  }
+
+  #deployment(deployment: DeploymentItem): Branch {
+    const { name, rollout, sets } = deployment;
+    const line = joined(this.#colors.bold(name), this.#readiness(deployment), rollout && this.#progress(rollout));
+    return this.#branch(
+      deployment,
+      line,
+      sets.map((set) => this.#set(set)),
+    );
+  }
+
+  #set(set: SetItem): Branch {
+    const { name, revision, className } = set;
+    const details = [revision && `revision ${revision}`, className && `class ${className}`].filter(Boolean).join(', ');
+    const line = joined(name, this.#readiness(set), details && this.#colors.dim(details));
+    return this.#branch(set, line, this.#members(set));
+  }
+
+  #members({ machines, folded }: Members): Branch[] {
+    const alike = groupBy(machines, ({ phase, concerns, preservedUntil }) =>
+      [phase, concerns[0]?.reason, preservedUntil === undefined].join(),
+    );
+    const named = [...alike.values()].flatMap((group) => {
+      const { shown, more } = excerpt(group, this.#limit);
+      const rest = { line: this.#colors.dim(`… and ${figure(more)} more like these (--all names them)`) };
+      return [...shown.map((machine) => this.#machine(machine)), ...(more > 0 ? [rest] : [])];
+    });
+    const healthy = { line: `${symbol('good', this.#terminal)} ${this.#tally(folded)}` };
+    return totalOf(folded) > 0 ? [...named, healthy] : named;
+  }
+
+  #machine(machine: MachineItem): Branch {
+    const { name, phase, since, preservedUntil } = machine;
+    const { now } = this.#terminal;
+    const state = `${tinted(healthOfPhase(phase), phase, this.#terminal)} ${this.#colors.dim(`for ${span(now - since)}`)}`;
+    const left = preservedUntil === undefined ? undefined : preservedUntil - now;
+    const preserved = left !== undefined && (left > 0 ? `preserved, ${span(left)} left` : 'preservation expired');
+    return this.#branch(machine, joined(name, state, preserved && this.#colors.magenta(preserved)));
+  }
+}
