@@ -13,6 +13,7 @@ import {
   isExpired,
   isFailed,
   isPreserved,
+  setOwnWish,
   wishOf,
 } from './preservation.ts';
 
@@ -72,9 +73,7 @@ function oldestFirst(a: Machine, b: Machine): number {
 }
 
 export function markAutoPreserved(draft: Machine): void {
-  setAnnotation(draft, Annotation.preserve, 'auto-preserved');
-  // A value remembered from the Node would overrule the new annotation.
-  setAnnotation(draft, Annotation.lastNodePreserveValue, undefined);
+  setOwnWish(draft, 'auto-preserved');
 }
 
 export function unmarkAutoPreserved(draft: Machine): void {

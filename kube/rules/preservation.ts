@@ -8,7 +8,7 @@ import type { Machine } from '../kinds/machine.ts';
 import type { KubeObject } from '../kinds/meta.ts';
 import { formatTime, parseTime } from '../kinds/time.ts';
 import { Annotation } from '../kinds/wire-keys.ts';
-import { annotationOf, controllerOf } from './metadata.ts';
+import { annotationOf, controllerOf, setAnnotation } from './metadata.ts';
 
 export const preserveValues = ['now', 'when-failed', 'auto-preserved', 'false'] as const;
 export type PreserveValue = (typeof preserveValues)[number];
@@ -20,6 +20,13 @@ export function wishOf(object: KubeObject | undefined): Wish {
   const text = object && annotationOf(object, Annotation.preserve);
   if (!text) return 'none';
   return preserveValues.find((value) => value === text) ?? 'unknown';
+}
+
+/** For use in `modify`, on a machine whose Node has no annotation. */
+export function setOwnWish(draft: Machine, value: PreserveValue): void {
+  setAnnotation(draft, Annotation.preserve, value);
+  // A value remembered from the Node would overrule the new annotation.
+  setAnnotation(draft, Annotation.lastNodePreserveValue, undefined);
 }
 
 export function isFailed(machine: Machine): boolean {

@@ -1,4 +1,7 @@
+import type { KubeApi } from '../../../kube/client/api.ts';
+import { isConflict, KubeError } from '../../../kube/client/errors.ts';
 import { modify, modifyStatus } from '../../../kube/client/modify.ts';
+import type { Node } from '../../../kube/kinds/core.ts';
 import { parseDuration } from '../../../kube/kinds/duration.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../../kube/kinds/resources.ts';
@@ -8,14 +11,22 @@ import { annotationOf, isDeleting } from '../../../kube/rules/metadata.ts';
 import { setCondition } from '../../../kube/rules/node-conditions.ts';
 import { expiryAfter, expiryOf, isFailed, setExpiry } from '../../../kube/rules/preservation.ts';
 import { disableScaleDown } from '../../../kube/rules/scale-down.ts';
-import { settled } from '../../../queue/outcome.ts';
+import { failed, settled } from '../../../queue/outcome.ts';
 import type { Pass } from '../../pass.ts';
+import { retryDelay } from '../../settings.ts';
 import { drainNode } from '../drain/drain.ts';
 import type { VolumeIds } from '../drain/request.ts';
 import { type DrainState, isDrained, preservedCondition, setPreservedTaint } from './marks.ts';
 import type { Applied, Subjects } from './subjects.ts';
 
 const drainStates = { drained: 'finished', forced: 'finished', waiting: 'pending', failed: 'failed' } as const;
+
+interface Term {
+  readonly machine: Machine;
+  readonly node: Node;
+  readonly expiry: number;
+  readonly automatic: boolean;
+}
 
 /** The expiry comes first: it is what protects the machine, and what tells a later pass that there are marks to remove. */
 export async function preserve(
@@ -24,13 +35,26 @@ export async function preserve(
   automatic: boolean,
   volumeIds: VolumeIds,
 ): Promise<Applied | undefined> {
-  const { target, clock } = pass;
   const machine = await startTerm(pass, subjects.machine, automatic);
   if (!machine) return undefined;
+  const { node } = subjects;
   const expiry = expiryOf(machine);
-  if (!target || !subjects.node || expiry === undefined) return { machine, node: subjects.node, outcome: settled };
+  if (!pass.target || !node || expiry === undefined) return { machine, node, outcome: settled };
+  try {
+    return await markNode(pass, pass.target, { machine, node, expiry, automatic }, volumeIds);
+  } catch (error) {
+    // Returned rather than thrown, so that the term gets its alarm even if the Node never takes a write.
+    if (!(error instanceof KubeError) || isConflict(error)) throw error;
+    const message = `The machine is preserved, but its Node could not be marked: ${error.message}`;
+    await pass.events.warn(machine, 'PreservationIncomplete', message);
+    return { machine, node, outcome: failed('retry', message, retryDelay.short) };
+  }
+}
 
-  let node = await modify(target, Nodes, subjects.node, (draft) => {
+async function markNode(pass: Pass, target: KubeApi, term: Term, volumeIds: VolumeIds): Promise<Applied> {
+  const { clock } = pass;
+  const { machine, expiry, automatic } = term;
+  let node = await modify(target, Nodes, term.node, (draft) => {
     disableScaleDown(draft);
     setPreservedTaint(draft, isFailed(machine), clock.now());
   });

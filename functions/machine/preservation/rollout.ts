@@ -2,25 +2,26 @@ import type { Machine } from '../../../kube/kinds/machine.ts';
 import type { MachineSet } from '../../../kube/kinds/machine-set.ts';
 import { MachineSets } from '../../../kube/kinds/resources.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
-import { annotationOf, controllerOf } from '../../../kube/rules/metadata.ts';
+import { controllerOf } from '../../../kube/rules/metadata.ts';
+import { integerAnnotation, isActive } from '../../../kube/rules/replication.ts';
 import type { Pass } from '../../pass.ts';
 
 /**
- * The name of the machine's deployment while it is rolling out. A rollout keeps the autoscaler off its Nodes with the
+ * Whether the machine's deployment is rolling out. A rollout keeps the autoscaler off its Nodes with the
  * same annotations as preservation, and removes them itself when it ends.
  */
-export async function rolloutAround(pass: Pass, machine: Machine): Promise<string | undefined> {
+export async function isInRollout(pass: Pass, machine: Machine): Promise<boolean> {
   const owner = controllerOf(machine);
-  if (owner?.kind !== 'MachineSet' || !pass.settings.autoscalerScaledownAnnotationDuringRollout) return undefined;
+  if (owner?.kind !== 'MachineSet' || !pass.settings.autoscalerScaledownAnnotationDuringRollout) return false;
   const sets: MachineSet[] = [];
   for await (const set of pass.control.scan(MachineSets, { namespace: machine.metadata.namespace })) sets.push(set);
 
   const own = sets.find((set) => set.metadata.uid === owner.uid);
   const deployment = own && controllerOf(own);
-  if (!deployment) return undefined;
-  const revisionOf = (set: MachineSet): number => Number(annotationOf(set, Annotation.revision)) || 0;
+  if (!deployment) return false;
+  const revisionOf = (set: MachineSet): number => integerAnnotation(set, Annotation.revision) ?? 0;
   const [, ...older] = sets
     .filter((set) => controllerOf(set)?.uid === deployment.uid)
     .sort((a, b) => revisionOf(b) - revisionOf(a));
-  return older.some((set) => set.spec?.replicas || set.status?.replicas) ? deployment.name : undefined;
+  return older.some((set) => isActive(set) || set.status?.replicas);
 }

@@ -4,15 +4,14 @@ import type { Machine } from '../../../kube/kinds/machine.ts';
 import type { KubeObject } from '../../../kube/kinds/meta.ts';
 import { Machines, Nodes } from '../../../kube/kinds/resources.ts';
 import { Annotation, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
-import { keyFor } from '../../../kube/rules/key.ts';
-import { controllerOf, setAnnotation } from '../../../kube/rules/metadata.ts';
+import { setAnnotation } from '../../../kube/rules/metadata.ts';
 import { setCondition } from '../../../kube/rules/node-conditions.ts';
 import { expiryOf, type PreservationStep, setExpiry, wishOf } from '../../../kube/rules/preservation.ts';
 import { enableScaleDown } from '../../../kube/rules/scale-down.ts';
 import { settled } from '../../../queue/outcome.ts';
 import type { Pass } from '../../pass.ts';
 import { setPreservedTaint, stoppedCondition } from './marks.ts';
-import { rolloutAround } from './rollout.ts';
+import { isInRollout } from './rollout.ts';
 import type { Applied, Subjects } from './subjects.ts';
 
 type Stop = Extract<PreservationStep, { action: 'stop' }>;
@@ -27,11 +26,9 @@ const explanations = {
 export async function stopPreserving(pass: Pass, judged: Subjects, stop: Stop): Promise<Applied | undefined> {
   const expiry = expiryOf(judged.machine);
   if (expiry === undefined && !stop.removeAnnotations) return { ...judged, outcome: settled };
-  const { namespace } = judged.machine.metadata;
-  const rollout =
-    judged.node && expiry !== undefined && !stop.keepExpiry ? await rolloutAround(pass, judged.machine) : undefined;
+  const inRollout = judged.node !== undefined && expiry !== undefined && (await isInRollout(pass, judged.machine));
 
-  const node = await clearNode(pass, judged, stop, rollout !== undefined);
+  let node = await clearNode(pass, judged, stop, inRollout);
   let machine = await modify(pass.control, Machines, judged.machine, (draft) => {
     // An operator who has just moved the expiry wants the machine kept.
     if (expiryOf(draft) === expiry) clearAnnotations(draft, judged.machine, stop);
@@ -42,10 +39,10 @@ export async function stopPreserving(pass: Pass, judged: Subjects, stop: Stop): 
     });
   }
 
-  // Neither would hear of this otherwise: an expiry passes without a write, and deployments do not follow machines.
-  const set = controllerOf(judged.machine);
-  if (set && stop.keepExpiry) await pass.wake(keyFor('MachineSet', namespace, set.name));
-  if (rollout) await pass.wake(keyFor('MachineDeployment', namespace, rollout));
+  // A rollout that ended just now saw the expiry, and left the annotations to us.
+  if (inRollout && node && pass.target && !(await isInRollout(pass, judged.machine))) {
+    node = await modify(pass.target, Nodes, node, enableScaleDown);
+  }
 
   if (!machine) return undefined;
   if (expiry !== undefined && machine.metadata.resourceVersion !== judged.machine.metadata.resourceVersion) {

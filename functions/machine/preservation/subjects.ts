@@ -1,6 +1,6 @@
 import type { Node } from '../../../kube/kinds/core.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
-import type { Settled, Waiting } from '../../../queue/ports.ts';
+import type { Failed, Settled, Waiting } from '../../../queue/ports.ts';
 
 export interface Subjects {
   readonly machine: Machine;
@@ -11,5 +11,5 @@ export interface Subjects {
 /** Both objects as they now stand. */
 export interface Applied extends Subjects {
   /** Waiting while the Node is being drained. */
-  readonly outcome: Settled | Waiting;
+  readonly outcome: Settled | Waiting | Failed;
 }
