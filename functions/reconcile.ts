@@ -46,6 +46,10 @@ export function createReconciler(services: Services): Reconciler {
 
   async function runPass(run: Run, key: Key, targeting: Targeting, reconcile: Reconcile): Promise<Report> {
     const { pass, account } = openPass(services, clusters, run, key, targeting);
+    // Settled machines get no pass, so the Secret itself must say that it is refused.
+    if (targeting.kind === 'unusable' && targeting.secret && key.name === '-') {
+      await pass.events.warn(targeting.secret, targeting.reason, targeting.message);
+    }
     const outcome = await reconcile(pass).catch((error) => caught(error, run));
     return { outcome, ...account() };
   }

@@ -11,7 +11,12 @@ import { RecentReads } from './recent-reads.ts';
 export type Targeting =
   | { readonly kind: 'target'; readonly target: Target; readonly own: boolean }
   | { readonly kind: 'none' }
-  | { readonly kind: 'unusable'; readonly reason: 'TargetMissing' | 'TargetRefused'; readonly message: string };
+  | {
+      readonly kind: 'unusable';
+      readonly reason: 'TargetMissing' | 'TargetRefused';
+      readonly message: string;
+      readonly secret?: Secret;
+    };
 
 export interface UpstreamClaim {
   readonly lease: string;
@@ -65,7 +70,7 @@ export class Clusters {
       return { kind: 'target', target, own: true };
     } catch (error) {
       const message = `Secret ${namespace}/${name} is refused: ${(error as Error).message}. Machines are left as they are until it is mended.`;
-      return { kind: 'unusable', reason: 'TargetRefused', message };
+      return { kind: 'unusable', reason: 'TargetRefused', message, secret };
     }
   }
 

@@ -83,7 +83,8 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
 /** Without a usable target, whatever needs none goes on, so that a namespace can still be emptied and deleted. */
 function targetApi(targeting: Targeting): KubeApi | undefined {
   if (targeting.kind !== 'unusable') return targeting.kind === 'target' ? targeting.target.api : undefined;
-  const refuse = (): Promise<never> => Promise.reject(new KubeError({ status: 0, ...targeting }));
+  const refuse = (): Promise<never> =>
+    Promise.reject(new KubeError({ status: 0, reason: targeting.reason, message: targeting.message }));
   const scan = (): AsyncIterable<never> => ({ [Symbol.asyncIterator]: () => ({ next: refuse }) });
   return {
     get: refuse,

@@ -8,7 +8,11 @@ export function parseYaml(bytes: Uint8Array, source: string): unknown[] {
     .map((document): unknown => {
       const [error] = document.errors;
       if (error) throw new Error(`${source} is not valid YAML: ${error.code} at line ${error.linePos?.[0].line}`);
-      return document.toJS();
+      try {
+        return document.toJS();
+      } catch {
+        throw new Error(`${source} is not valid YAML: an alias is undefined, or expands too far`);
+      }
     })
     .filter((value) => value !== null);
 }

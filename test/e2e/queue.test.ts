@@ -1,0 +1,184 @@
+/** The queue on a real Redis, with reconcilers that only record their passes. */
+import t from 'tap';
+import { openBackend } from '../../queue/backend.ts';
+import { runUntil } from '../../queue/bounded-run.ts';
+import { Membership } from '../../queue/membership.ts';
+import { settled, waiting } from '../../queue/outcome.ts';
+import { whenReady } from '../../queue/redis.ts';
+import { parseRedisUrl } from '../../queue/redis-url.ts';
+import { QueueWorker } from '../../queue/worker.ts';
+import { startBareRedis } from '../support/servers.ts';
+import { until } from '../support/until.ts';
+
+const server = await startBareRedis(t);
+const log = { debug() {}, info() {}, warn() {}, error() {} };
+const seedKey = 'Poll/-/-';
+let databases = 0;
+t.jobs = 4;
+
+function gate() {
+  let open;
+  const opened = new Promise((resolve) => {
+    open = resolve;
+  });
+  return { open, opened };
+}
+
+async function openQueue(t, pass = () => {}, { workers = 1, slots = 4 } = {}) {
+  const backend = openBackend({ address: { ...parseRedisUrl(server.url), db: databases++ } }, log);
+  await whenReady(backend.redis, 30_000);
+  const passes = [];
+  const reconcile = async (run) => {
+    passes.push(run.key);
+    return (run.key !== seedKey && (await pass(run))) || { outcome: settled };
+  };
+  const options = { reconcile, slots, resyncMs: 3_600_000, seedKey, log };
+  const pool = Array.from({ length: workers }, () => new QueueWorker(backend, options));
+  for (const worker of [...pool, ...pool]) await worker.beat();
+  t.teardown(async () => {
+    await Promise.all(pool.map((worker) => worker.stop(1000)));
+    await backend.close();
+  });
+  const count = (key) => passes.filter((each) => each === key).length;
+  return {
+    ...{ backend, options, passes, count },
+    wake: (key, more) => backend.jobs.wake([{ key, ...more }]),
+    untilPasses: (key, n) => until(`${key} has had ${n} passes`, () => count(key) >= n, { every: 10 }),
+    untilIdle: () =>
+      until('no job is left', async () => (await backend.jobs.reconcile.getJobCountByTypes('waiting', 'active')) === 0),
+    timers: async () =>
+      (await backend.jobs.timers.getDelayed()).map((job) => [job.name, job.timestamp + job.delay]).sort(),
+  };
+}
+
+t.test('wake-ups during a pass earn exactly one more, and passes over a key never overlap', async (t) => {
+  const { open, opened } = gate();
+  const queue = await openQueue(t, () => opened, { workers: 3 });
+  await queue.wake('A/n/x');
+  await queue.untilPasses('A/n/x', 1);
+  for (let times = 0; times < 20; times++) await queue.wake('A/n/x');
+  t.match(await queue.backend.locks.holders(), [{ key: /./, worker: /./ }]);
+  t.equal(queue.count('A/n/x'), 1);
+  open();
+  await queue.untilPasses('A/n/x', 2);
+  await queue.untilIdle();
+  t.equal(queue.count('A/n/x'), 2);
+});
+
+t.test('the echo of what a pass has seen causes no pass, and anything newer does', async (t) => {
+  const queue = await openQueue(t, () => ({ outcome: settled, seen: ['uid:10'] }));
+  const passesAfter = async (hint) => {
+    await queue.wake('A/n/x', { hint });
+    await queue.untilIdle();
+    return queue.count('A/n/x');
+  };
+  const counts = [];
+  for (const hint of ['uid:9', 'uid:10', 'uid:9', 'uid:11', 'other:1', undefined]) counts.push(await passesAfter(hint));
+  t.same(counts, [1, 1, 1, 2, 3, 4]);
+});
+
+t.test('a key has one next timer and one alarm, which its passes move and remove', async (t) => {
+  const at = Date.now() + 3_600_000;
+  const outcomes = [
+    { ...waiting('health-timeout', '', at), alarm: { name: 'preserve-expiry', at: at + 5 } },
+    { ...waiting('creation-timeout', '', at + 1), alarm: { name: 'preserve-expiry', at: at + 9 } },
+    settled,
+  ];
+  const queue = await openQueue(t, () => ({ outcome: outcomes.shift() }));
+  const timersAfterPass = async () => {
+    await queue.wake('A/n/x');
+    await queue.untilIdle();
+    return queue.timers();
+  };
+  t.same(await timersAfterPass(), [
+    ['health-timeout', at],
+    ['preserve-expiry', at + 5],
+  ]);
+  t.same(await timersAfterPass(), [
+    ['creation-timeout', at + 1],
+    ['preserve-expiry', at + 9],
+  ]);
+  t.same(await timersAfterPass(), []);
+});
+
+t.test('a chain of timers never breaks and never fires early', async (t) => {
+  let dueAt = 0;
+  let early = 0;
+  const queue = await openQueue(t, () => {
+    if (Date.now() < dueAt) early++;
+    dueAt = Date.now() + 5;
+    return { outcome: waiting('again', '', dueAt) };
+  });
+  await queue.wake('A/n/x');
+  await queue.untilPasses('A/n/x', 15);
+  t.equal(early, 0);
+});
+
+t.test('a full lane holds back only its own keys, and each gets its turn', async (t) => {
+  const { open, opened } = gate();
+  const queue = await openQueue(t, ({ key }) => key.startsWith('A/busy') && opened, { workers: 2, slots: 2 });
+  const keys = Array.from({ length: 40 }, (_, index) => `A/busy/${index}`);
+  await queue.backend.jobs.wake(keys.map((key) => ({ key })));
+  await until('the rest is parked', async () => (await queue.backend.pool.parked()).length === 36);
+  await queue.wake('A/calm/x');
+  await queue.untilPasses('A/calm/x', 1);
+  t.equal(queue.passes.filter((key) => key.startsWith('A/busy')).length, 4, "the limit is all workers' slots");
+  open();
+  await until('all have run', () => keys.every((key) => queue.count(key) > 0));
+});
+
+t.test('a pause stops one scope, and resuming loses no wake-up', async (t) => {
+  const queue = await openQueue(t);
+  await queue.backend.pool.pause('a');
+  await queue.wake('A/a/x');
+  await queue.wake('A/b/x');
+  await queue.untilIdle();
+  t.same([queue.count('A/a/x'), queue.count('A/b/x')], [0, 1]);
+  await queue.backend.pool.resume('a');
+  await queue.untilPasses('A/a/x', 1);
+});
+
+t.test('when Redis is emptied, a running pass is stopped and repeated, and the seed key runs', async (t) => {
+  const { open, opened } = gate();
+  const confirmations = [];
+  const queue = await openQueue(t, async ({ confirm }) => {
+    await opened;
+    confirmations.push(
+      await confirm().then(
+        () => 'held',
+        ({ name }) => name,
+      ),
+    );
+  });
+  await queue.wake('A/n/x');
+  await queue.untilPasses('A/n/x', 1);
+  await until('the seed has run', async () => (await queue.backend.entries.getMany([seedKey]))[0]);
+  await queue.backend.redis.flushdb();
+  open();
+  await until('it has run twice', () => confirmations.length === 2);
+  t.same(confirmations, ['LockLost', 'held']);
+  await queue.untilPasses(seedKey, 2);
+});
+
+t.test('a bounded run waits for timers before its deadline, and for no others', async (t) => {
+  const waits = [300, 3_600_000];
+  const queue = await openQueue(t, () => ({ outcome: waiting('later', '', Date.now() + waits.shift()) }), {
+    workers: 0,
+  });
+  await queue.wake('A/n/x');
+  t.match(await runUntil(queue.backend, { ...queue.options, deadline: Date.now() + 120_000 }), { ended: 'idle' });
+  t.equal(queue.count('A/n/x'), 2);
+  t.same(await queue.backend.pool.workers(), []);
+});
+
+t.test('replicas share tasks, each with one owner, and take over from one that leaves', async (t) => {
+  const { backend } = await openQueue(t, undefined, { workers: 0 });
+  const members = [new Membership(backend.redis, 'g'), new Membership(backend.redis, 'g')];
+  const tasks = Array.from({ length: 60 }, (_, index) => `task-${index}`);
+  await Promise.all([...members, ...members].map((member) => member.renew()));
+  const shares = members.map((member) => tasks.filter((task) => member.owns(task)).length);
+  t.ok(shares[0] > 0 && shares[1] > 0 && shares[0] + shares[1] === 60, `${shares}`);
+  await members[0].leave();
+  await members[1].renew();
+  t.ok(tasks.every((task) => members[1].owns(task)));
+});
