@@ -9,6 +9,7 @@ export interface Why extends Explanation {
 }
 
 const margin = '  ';
+const recentItems = 15;
 
 export function whyText(why: Why, terminal: Terminal): string[] {
   const { bold, dim } = terminal.colors;
@@ -35,9 +36,11 @@ export function whyText(why: Why, terminal: Terminal): string[] {
       ...(members.more > 0 ? [dim(`${margin}… and ${figure(members.more)} more`)] : []),
     ]),
     titled(
-      'History',
+      history.length > recentItems ? `History (the last ${recentItems}; -o json has all)` : 'History',
       columns(
-        history.map(({ at, text }) => [dim(relative(Math.min(at, terminal.now), terminal.now)), text]),
+        history
+          .slice(-recentItems)
+          .map(({ at, text }) => [dim(relative(Math.min(at, terminal.now), terminal.now)), text]),
         terminal,
         margin,
       ),

@@ -102,7 +102,7 @@ export function concernsOf(row: Row, pass: LastPass | undefined): Concern[] {
 function operationConcerns(machine: MachineRow): Concern[] {
   const { operation } = machine;
   if (!operation || healthOfPhase(shownPhase(machine)) === 'good') return [];
-  return [{ reason: operation.code || 'last-operation', message: operation.text, failing: operation.failed }];
+  return [{ reason: operation.failed ? 'failed' : 'in-progress', message: operation.text, failing: operation.failed }];
 }
 
 function conditionConcerns({ conditions }: SetRow | DeploymentRow): Concern[] {

@@ -64,7 +64,7 @@ export function explain(subject: Subject, evidence: Evidence): Explanation {
   const rows = evidence.rows.filter((each) => each.namespace === namespace);
   const row = rows.find((each) => keyOfRow(each) === key);
   const [cluster] = overviewOf(rows, passes).clusters;
-  const common = { key, kind, namespace, name, history };
+  const common = { key, kind, namespace, name, history: withoutEchoes(history) };
   if (!row || !cluster) {
     const nothing = { concerns: [], facts: [], members: excerpt([], 0) };
     return { ...common, exists: false, health: 'good', state: 'Gone', answers: farewell(history, now), ...nothing };
@@ -100,6 +100,14 @@ function lines(label: string, text: string | undefined, key?: string): Line[] {
 
 function moment(at: number | undefined, now: number): string | undefined {
   return at === undefined ? undefined : `${relative(at, now)} (${formatTime(at)})`;
+}
+
+/** A pass that announces something in an Event often goes on to wait with the same words. */
+function withoutEchoes(history: Evidence['history']): Evidence['history'] {
+  return history.filter(({ text }, index) => {
+    const announced = /^[A-Z]\w+: (.+)/.exec(text)?.[1];
+    return announced === undefined || !history[index + 1]?.text.startsWith(announced);
+  });
 }
 
 /** The history ends with the steps of the deletion; what set it off comes before them. */
@@ -157,6 +165,10 @@ function nextStep(row: Row, pass: LastPass | undefined, { pool, now }: Evidence)
   if (pausesOver(pool, row.namespace).length > 0) return 'Nothing, until the pause is lifted.';
   const unstaffed = pool.workers.length === 0 ? ' No worker is alive at the moment.' : '';
   if (!pass) return `Its first pass, at the next poll at the latest.${unstaffed}`;
+  if (row.kind === 'Machine' && shownPhase(row) === 'Failed' && pass.state === 'settled') {
+    const fate = row.owner ? 'Its set replaces it' : 'It stays as it is until somebody deletes it';
+    return `${fate}${row.preservedUntil === undefined ? '' : ', unless it recovers while it is preserved'}.${unstaffed}`;
+  }
   const when = pass.dueAt > now ? relative(pass.dueAt, now) : 'now';
   if (pass.state === 'failed')
     return `Another attempt ${when}, after ${counted(pass.failures, 'failure')}.${unstaffed}`;

@@ -32,7 +32,7 @@ export interface MachineRow extends CommonRow {
   /** From type to status. */
   readonly conditions: Readonly<Record<string, string>>;
   /** Left out after a success on a running machine, which is most of them. */
-  readonly operation?: { readonly failed: boolean; readonly code?: string | undefined; readonly text: string };
+  readonly operation?: { readonly failed: boolean; readonly text: string };
   readonly preservedUntil?: number | undefined;
 }
 
@@ -137,7 +137,7 @@ function commonRow(object: NamespacedObject): CommonRow {
 
 function machineRow(machine: Machine): MachineRow {
   const { currentStatus, lastOperation, conditions = [] } = machine.status ?? {};
-  const { state, description, errorCode } = lastOperation ?? {};
+  const { state, description } = lastOperation ?? {};
   const isRoutine = currentStatus?.phase === 'Running' && state === 'Successful';
   return {
     kind: 'Machine',
@@ -148,8 +148,7 @@ function machineRow(machine: Machine): MachineRow {
     providerID: machine.spec?.providerID,
     node: labelOf(machine, Label.node),
     conditions: Object.fromEntries(conditions.map(({ type, status }) => [type, status])),
-    operation:
-      description && !isRoutine ? { failed: state === 'Failed', code: errorCode, text: clip(description) } : undefined,
+    operation: description && !isRoutine ? { failed: state === 'Failed', text: clip(description) } : undefined,
     preservedUntil: parseTime(currentStatus?.preserveExpiryTime),
   };
 }

@@ -106,8 +106,16 @@ function firstToShow<T extends { health: Health }>(items: readonly T[], limit: n
   return items.length > limit ? items.toSorted(worstFirst) : items;
 }
 
+/** An owner that only waits for what it owns would repeat the cause, or bury it. */
+function isCause(item: Item | SetItem | DeploymentItem): boolean {
+  if (item.concerns.some(({ failing }) => failing)) return true;
+  const machines = 'sets' in item ? item.sets.flatMap((set) => set.machines) : 'machines' in item ? item.machines : [];
+  return item.concerns.length > 0 && !machines.some(({ concerns }) => concerns.length > 0);
+}
+
+/** By reason, worst first. */
 export function waitingItems({ clusters }: Overview): Map<string, Item[]> {
-  const waiting = clusters.flatMap(itemsOf).filter(({ concerns }) => concerns.length > 0);
+  const waiting = clusters.flatMap(itemsOf).filter(isCause);
   return groupBy(waiting.sort(worstFirst), ({ concerns }) => concerns[0]?.reason ?? '');
 }
 
