@@ -55,21 +55,19 @@ export class Cloud {
   }
 
   create(machine: MachineIdentity, token: string): Promise<Vm> {
-    return this.#operate('create_machine', this.#vmCheck, (driver, request) =>
+    return this.#operate('create_machine', checks.vm, (driver, request) =>
       driver.create({ ...request, machine, token }),
     );
   }
 
   initialize(machine: MachineIdentity): Promise<Vm> {
-    return this.#operate('initialize_machine', this.#vmCheck, (driver, request) =>
+    return this.#operate('initialize_machine', checks.vm, (driver, request) =>
       driver.initialize({ ...request, machine }),
     );
   }
 
   status(machine: MachineIdentity): Promise<VmStatus> {
-    return this.#operate('get_machine_status', this.#vmCheck, (driver, request) =>
-      driver.status({ ...request, machine }),
-    );
+    return this.#operate('get_machine_status', checks.vm, (driver, request) => driver.status({ ...request, machine }));
   }
 
   delete(machine: MachineIdentity): ReturnType<Driver['delete']> {
@@ -86,10 +84,6 @@ export class Cloud {
     return this.#operate('get_volume_ids', checks.volumeIds, (driver, request) =>
       driver.volumeIds({ ...request, volumes }),
     );
-  }
-
-  get #vmCheck(): Check {
-    return this.#pass.target ? checks.vm : checks.vmWithoutNode;
   }
 
   /** `operation` is the name that upstream's metrics give it. */

@@ -1,5 +1,4 @@
 /** A driver is foreign code, and what it returns ends up in objects and decides deletions. These are the checks on it. */
-import { isLabelValue } from '../../kube/rules/selector.ts';
 
 /** Says what is wrong with a result, if anything is. It never quotes the result, which could hold a secret. */
 export type Check = (result: unknown) => string | undefined;
@@ -38,22 +37,19 @@ function listOf(check: Check): Check {
 
 const addresses = listOf(fields({ type: isId, address: isId }));
 
-const vmFields = {
-  providerID: isId,
-  nodeName: optional(isText),
-  addresses: optional((value) => !addresses(value)),
-  lastKnownState: optional(isLastKnownState),
-};
-
 export const checks = {
   traits: fields({
     idempotentCreate: (value) => typeof value === 'boolean',
     callDeadlineMs: (value) => isMilliseconds(value) && value !== 0,
     readLagMs: isMilliseconds,
   }),
-  vmWithoutNode: fields(vmFields),
-  // The name goes into a label.
-  vm: fields({ ...vmFields, nodeName: (value) => isId(value) && isLabelValue(String(value)) }),
+  // A VM without a node name is of no use, but it must still be possible to find and delete it.
+  vm: fields({
+    providerID: isId,
+    nodeName: optional(isText),
+    addresses: optional((value) => !addresses(value)),
+    lastKnownState: optional(isLastKnownState),
+  }),
   deletion: fields({ lastKnownState: optional(isLastKnownState) }),
   list: listOf(fields({ providerID: isId, machineName: isText, namespace: optional(isText) })),
   volumeIds: listOf((id) => (isId(id) ? undefined : 'a volume id is empty or not a string')),

@@ -3,8 +3,9 @@ import type { KubeApi } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import { MachineClasses, Machines, Nodes } from '../../kube/kinds/resources.ts';
-import { keyFor } from '../../kube/rules/key.ts';
+import { keyFor, parseKey } from '../../kube/rules/key.ts';
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { followerNote } from '../../kube/rules/routing.ts';
 import { Deferred, isTransient } from '../../providers/errors.ts';
 import { failed, soonest, waiting } from '../../queue/outcome.ts';
 import type { Failed, Waiting } from '../../queue/ports.ts';
@@ -50,5 +51,10 @@ async function wakeOddNodes(pass: Pass, target: KubeApi): Promise<void> {
     const { name } = node.metadata;
     if (needsPass(node, claimed.has(name), pass.clock.now(), pass.settings)) odd.push(name);
   }
-  await Promise.all(odd.map((name) => pass.wake(keyFor('Node', pass.targetId, name))));
+  if (odd.length === 0) return;
+
+  // Nodes that a neighbour's machines follow are for that neighbour's sweep.
+  const followers = await pass.notes.getMany(odd.map((name) => followerNote(pass.targetId, name)));
+  const ours = odd.filter((_, index) => (parseKey(followers[index] ?? '') ?? pass.key).scope === pass.key.scope);
+  await Promise.all(ours.map((name) => pass.wake(keyFor('Node', pass.targetId, name))));
 }

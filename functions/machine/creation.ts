@@ -15,7 +15,7 @@ import { describeError, hasCode } from '../cloud/failures.ts';
 import { acquireToken } from './bootstrap-token.ts';
 import { type Creation, createVm, stampTarget } from './create-vm.ts';
 import { measureDuration } from './metrics.ts';
-import { isStale } from './own-node.ts';
+import { hasUsableNodeName, isStale } from './own-node.ts';
 import { retryAfter } from './retry-policy.ts';
 import { addAddresses, keepLastKnownState, report } from './status.ts';
 import type { Progress, Subject } from './subject.ts';
@@ -81,6 +81,9 @@ async function obtainVm(creation: Creation): Promise<Progress | { readonly unini
 
   const vm = typeof found === 'string' ? await createVm(creation, probedAt) : found;
   if ('kind' in vm) return vm;
+  if (pass.target && !hasUsableNodeName(vm)) {
+    throw new DriverError('Internal', `the node name of VM ${vm.providerID} is empty, or not a valid label value`);
+  }
   const isNew = hasOpenAttempt(subject.machine);
   if (isNew && (await meetsStaleNode(subject, vm))) return abandon(creation, vm);
   await record(creation, vm);
@@ -131,7 +134,7 @@ async function record({ subject, tokenReceipt }: Creation, vm: Vm): Promise<void
   const { pass } = subject;
   subject.stage(keepLastKnownState(vm.lastKnownState));
   if (!pass.target) subject.stage(addAddresses(vm));
-  const nodeName = pass.target && vm.nodeName;
+  const nodeName = pass.target && hasUsableNodeName(vm) ? vm.nodeName : undefined;
   if (nodeName) await pass.followNode(nodeName);
   await subject.edit((draft) => {
     draft.spec = { ...draft.spec, providerID: vm.providerID };

@@ -10,7 +10,7 @@ import type { Cloud } from '../cloud/cloud.ts';
 import { attemptOf, doubtUntil, hasOpenAttempt } from '../cloud/create-attempt.ts';
 import { hasCode } from '../cloud/failures.ts';
 import { awaitLateVm } from './create-vm.ts';
-import { isStale } from './own-node.ts';
+import { hasUsableNodeName, isStale } from './own-node.ts';
 import type { Subject } from './subject.ts';
 
 /** Records what it finds on the Machine. Gives a wait while a create call may still take effect. */
@@ -50,8 +50,9 @@ async function findLabelledNode({ pass, machine }: Subject): Promise<string | un
 
 async function record(subject: Subject, vm: Vm): Promise<void> {
   const { pass, machine } = subject;
-  const node = await pass.target?.get(Nodes, { name: vm.nodeName });
-  const hasNode = pass.target && !(node && isStale(node, machine, vm));
+  const target = hasUsableNodeName(vm) ? pass.target : undefined;
+  const node = await target?.get(Nodes, { name: vm.nodeName });
+  const hasNode = target && !(node && isStale(node, machine, vm));
   await subject.edit((draft) => {
     draft.spec = { ...draft.spec, providerID: draft.spec?.providerID || vm.providerID };
     if (hasNode) setLabel(draft, Label.node, vm.nodeName);

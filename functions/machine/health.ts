@@ -5,7 +5,7 @@ import { formatDuration } from '../../kube/kinds/duration.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
-import { createdAt } from '../../kube/rules/metadata.ts';
+import { createdAt, isDeleting } from '../../kube/rules/metadata.ts';
 import { conditionsDiffer } from '../../kube/rules/node-health.ts';
 import { settled, waiting } from '../../queue/outcome.ts';
 import { releaseToken } from './bootstrap-token.ts';
@@ -40,6 +40,7 @@ export async function checkHealth(checkup: Checkup): Promise<Progress> {
   }
   const move = nextMove(subject.machine, node, subject.pass.settings);
   if (move) await makeMove(checkup, move);
+  if (isDeleting(subject.machine)) return settled;
   if (move?.phase === 'InPlaceUpdateSuccessful') return checkHealth(checkup);
 
   const trouble = troubleOf(subject.machine, node, subject.pass.settings);
@@ -57,6 +58,7 @@ async function makeMove({ subject, target, machineClass }: Checkup, { phase, ope
   if (joins) await releaseToken(pass, target, machine);
   subject.stage(report(phase, operation, pass.clock.now()));
   await subject.save();
+  if (isDeleting(subject.machine)) return;
 
   if (joins) measureDuration(subject, machineClass, 'join', createdAt(machine));
   if (phase === 'Running') await nudgeGate(subject);

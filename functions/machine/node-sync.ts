@@ -7,6 +7,7 @@ import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { Finalizer, Label } from '../../kube/kinds/wire-keys.ts';
 import { addFinalizer, isDeleting, labelOf, setLabel } from '../../kube/rules/metadata.ts';
+import { isLabelValue } from '../../kube/rules/selector.ts';
 import { failed, settled } from '../../queue/outcome.ts';
 import { isMarkedUnmanaged } from '../node/unclaimed.ts';
 import type { Pass } from '../pass.ts';
@@ -53,7 +54,7 @@ export async function syncNode(
     const synced = await modify(target, Nodes, sized, (draft) => {
       applyTemplate(draft, machine.spec?.nodeTemplate);
       if (capacity) recordCapacity(draft, capacity);
-      setLabel(draft, Label.machineName, machine.metadata.name);
+      if (isLabelValue(machine.metadata.name)) setLabel(draft, Label.machineName, machine.metadata.name);
       if (!isMarkedUnmanaged(draft)) addFinalizer(draft, Finalizer.node);
     });
     return { node: synced, outcome: settled };

@@ -4,14 +4,21 @@ import type { Node } from '../../kube/kinds/core.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Nodes } from '../../kube/kinds/resources.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
+import { keyOf } from '../../kube/rules/key.ts';
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { createdAt, labelOf } from '../../kube/rules/metadata.ts';
+import { isLabelValue } from '../../kube/rules/selector.ts';
 import type { Vm } from '../../providers/driver.ts';
 import type { Pass } from '../pass.ts';
 
 /** A Node's id is spelled by another program than its Machine's, and only the last segments agree. */
 function instanceOf(providerID: string | undefined): string | undefined {
   return providerID?.split('/').at(-1)?.toLowerCase() || undefined;
+}
+
+/** The name goes into a label. */
+export function hasUsableNodeName({ nodeName }: Vm): boolean {
+  return Boolean(nodeName) && isLabelValue(nodeName);
 }
 
 /** Whether the Node that a new VM is to register as was left behind by an earlier one. */
@@ -31,11 +38,16 @@ export async function belongsToAnotherVm(pass: Pass, node: Node, machine: Machin
   const own = instanceOf(machine.spec?.providerID);
   if (!instance || !own || instance === own) return false;
 
+  const claimants = await pass.claimantsOf(node.metadata.name);
+  const owner = claimants.find((claimant) => instanceOf(claimant.spec?.providerID) === instance);
+  if (owner) {
+    // Reading the Node took its events away from the owner, whose pass takes them back.
+    await pass.wake(keyOf(owner));
+    return true;
+  }
   // A provider may spell the two ids differently throughout, which must not cost a fleet its Nodes.
   const { name } = machine.metadata;
-  if (node.metadata.name !== name && labelOf(node, Label.machineName) !== name) return true;
-  const claimants = await pass.claimantsOf(node.metadata.name);
-  return claimants.some((claimant) => instanceOf(claimant.spec?.providerID) === instance);
+  return node.metadata.name !== name && labelOf(node, Label.machineName) !== name;
 }
 
 /** The machine's Node, unless it has none, or the name is another VM's now. */

@@ -11,6 +11,7 @@ import { gone, settled, waiting } from '../../queue/outcome.ts';
 import type { Outcome } from '../../queue/ports.ts';
 import { readApiHealth } from '../api-health-note.ts';
 import type { Reconcile } from '../pass.ts';
+import { needsCreation } from './creation.ts';
 import { deleteMachine } from './deletion.ts';
 import { Obstacle, requireTarget, waitOut } from './obstacles.ts';
 import { expiryAlarm } from './preservation/preservation.ts';
@@ -45,9 +46,11 @@ async function work(subject: Subject): Promise<Outcome> {
       const message = 'An API server of this cluster is unreachable. Only deletions go on until it is back.';
       return waiting('api-freeze', message, pass.clock.now() + frozenRecheckMs);
     }
+    const creating = needsCreation(subject.machine);
     const outcome = await keepUp(subject, reachableSince);
     // Any write may have brought back the news that the machine has been deleted.
     if (!isDeleting(subject.machine)) return outcome;
+    if (creating) pass.log.info({}, 'deletion was postponed until the creation ended');
   }
   return hasFinalizer(subject.machine, Finalizer.manager) ? deleteMachine(subject) : settled;
 }

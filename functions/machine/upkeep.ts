@@ -1,8 +1,10 @@
 /** Everything that a pass does for a machine that is not being deleted, in order. */
 import type { KubeApi } from '../../kube/client/api.ts';
 import type { Node } from '../../kube/kinds/core.ts';
+import { second } from '../../kube/kinds/duration.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { Finalizer, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
+import { choreKey } from '../../kube/rules/key.ts';
 import { isBeingCreated, nodeNameOf, phaseOf } from '../../kube/rules/machine-state.ts';
 import { addFinalizer, annotationOf, hasFinalizer, isDeleting } from '../../kube/rules/metadata.ts';
 import { settled, soonest } from '../../queue/outcome.ts';
@@ -32,6 +34,9 @@ export async function keepUp(subject: Subject, reachableSince: number): Promise<
   const machineClass = await requireUsableClass(subject);
   const volumeIds: VolumeIds = async (volumes) => (await openCloud(pass, machineClass)).volumeIds(volumes);
 
+  // Nobody watches Secrets, so this may be the first news of a target that needs protecting.
+  if (lacksStamp(subject)) await pass.wake(choreKey('Secrets', pass.key.scope), second);
+
   const created = needsCreation(subject.machine) ? await create(subject, machineClass) : settled;
   if (!isDeleting(subject.machine)) await claim(subject);
   if (isDeleting(subject.machine)) return settled;
@@ -47,11 +52,14 @@ export async function keepUp(subject: Subject, reachableSince: number): Promise<
   return soonest(pass.clock.now(), [created, outcome, preserved?.outcome ?? settled]);
 }
 
+function lacksStamp({ pass, machine }: Subject): boolean {
+  return pass.hasOwnTarget && annotationOf(machine, OwnAnnotation.ownTarget) === undefined;
+}
+
 /** A set gives its machines the finalizer, and creation stamps the target, so this seldom writes. */
 async function claim(subject: Subject): Promise<void> {
   const { pass, machine } = subject;
-  const stamped = !pass.hasOwnTarget || annotationOf(machine, OwnAnnotation.ownTarget) !== undefined;
-  if (stamped && hasFinalizer(machine, Finalizer.manager)) return;
+  if (!lacksStamp(subject) && hasFinalizer(machine, Finalizer.manager)) return;
   await subject.edit((draft) => {
     addFinalizer(draft, Finalizer.manager);
     stampTarget(pass, draft);
@@ -62,11 +70,7 @@ async function create(subject: Subject, machineClass: MachineClass): Promise<Pro
   const cloud = await openCloud(subject.pass, machineClass);
   const userData = requireUserData(cloud);
   if (!hasFinalizer(subject.machine, Finalizer.manager)) await claim(subject);
-  if (isDeleting(subject.machine)) return settled;
-
-  const outcome = await createMachine(subject, cloud, userData);
-  if (isDeleting(subject.machine)) subject.pass.log.info({}, 'deletion was postponed until the creation ended');
-  return outcome;
+  return isDeleting(subject.machine) ? settled : createMachine(subject, cloud, userData);
 }
 
 async function followNode(upkeep: Upkeep, target: KubeApi): Promise<NodeProgress> {

@@ -13,8 +13,7 @@ export function isOld(node: Node, now: number, settings: Settings): boolean {
   return now - createdAt(node) > settings.machineCreationTimeout;
 }
 
-/** For a sweep. Unclaimed Nodes with our finalizer are the poll's to find, as it knows every namespace's claims. */
 export function needsPass(node: Node, claimed: boolean, now: number, settings: Settings): boolean {
   if (claimed) return isMarkedUnmanaged(node);
-  return !isMarkedUnmanaged(node) && !hasFinalizer(node, Finalizer.node) && isOld(node, now, settings);
+  return hasFinalizer(node, Finalizer.node) || (!isMarkedUnmanaged(node) && isOld(node, now, settings));
 }
