@@ -17,4 +17,5 @@ nodeTemplate:
   zone: local-a
   capacity:
     cpu: "2"
+    gpu: "0"
     memory: 8Gi
