@@ -10,6 +10,8 @@ export interface BoundedRunResult {
 }
 
 const checkMs = 50;
+/** A routine timer this near is worth waiting for. */
+const imminentMs = 2000;
 
 /** The last stretch is for finishing passes rather than starting them. */
 function windDownMs(lengthMs: number): number {
@@ -24,7 +26,7 @@ export async function runUntil(
   const { deadline } = options;
   const lastStartAt = deadline - windDownMs(deadline - Date.now());
   const hasTime = (): boolean => Date.now() < lastStartAt && !signal?.aborted;
-  const isBusy = (): Promise<boolean> => hasWork(backend, lastStartAt).catch(() => true);
+  const isBusy = (): Promise<boolean> => hasWork(backend, lastStartAt, options.routineTimers).catch(() => true);
   let passes = 0;
 
   // A webhook that enqueued just before this worker left saw it alive and started no other, so look once more.
@@ -40,15 +42,31 @@ export async function runUntil(
 }
 
 /** Active jobs include a dead worker's, which only a live one can recover. */
-async function hasWork({ jobs, pool }: Backend, until: number): Promise<boolean> {
+async function hasWork({ jobs, pool }: Backend, until: number, routine: readonly string[] = []): Promise<boolean> {
   const hasJobs = async (queue: typeof jobs.timers): Promise<boolean> =>
     (await queue.getJobCountByTypes('waiting', 'active')) > 0;
   if (await hasJobs(jobs.reconcile)) return true;
   // In the order in which work moves, so that none can slip past between two looks.
-  const [timer] = await jobs.timers.getDelayed(0, 0);
-  if (timer && timer.timestamp + timer.delay < until) return true;
+  if (await hasTimerBefore(jobs, until, routine)) return true;
   if ((await hasJobs(jobs.timers)) || (await hasJobs(jobs.reconcile))) return true;
 
   for (const scope of new Set((await pool.parked()).map(scopeOf))) if (!(await pool.isPaused(scope))) return true;
   return false;
+}
+
+async function hasTimerBefore(
+  { timers }: Backend['jobs'],
+  until: number,
+  routine: readonly string[],
+): Promise<boolean> {
+  // The first usually settles it, so each page is only as long as all those before it.
+  for (let start = 0; ; start = 2 * start + 1) {
+    const page = await timers.getDelayed(start, 2 * start);
+    for (const { name, timestamp, delay } of page.filter(Boolean)) {
+      const dueAt = timestamp + delay;
+      if (dueAt >= until) return false;
+      if (!routine.includes(name) || dueAt < Date.now() + imminentMs) return true;
+    }
+    if (page.length <= start) return false;
+  }
 }

@@ -18,6 +18,8 @@ export interface WorkerOptions {
   readonly resyncMs: number;
   /** The key from which all others can be rebuilt. It is woken whenever Redis has no live schedule for it. */
   readonly seedKey: string;
+  /** Timers that recur for ever. A bounded run leaves them to the next tick, or it would never be idle. */
+  readonly routineTimers?: readonly string[];
   readonly deadline?: number | undefined;
   readonly log: Log;
 }

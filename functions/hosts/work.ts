@@ -32,6 +32,7 @@ export function workerOptions(host: Host, connections: Connections): WorkerOptio
     slots: host.options.concurrentSyncs,
     resyncMs: host.options.settings.minResyncPeriod,
     seedKey: pollKey,
+    routineTimers: ['poll', 'api-probe', 'orphan-sweep', 'secrets'],
     log: host.log,
   };
 }
