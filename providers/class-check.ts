@@ -1,7 +1,7 @@
 /** What admission can say of a class without its Secret and without loading a cloud's SDK. */
 import type { MachineClass } from '../kube/kinds/machine-class.ts';
 import { reviewSpec, type SpecProblem } from './aws/provider-spec.ts';
-import { awsProvider } from './registry.ts';
+import { awsProvider } from './aws/settings.ts';
 
 export interface ClassReview {
   readonly problems: SpecProblem[];

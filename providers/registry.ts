@@ -1,10 +1,8 @@
 import type { Clock, Meter } from '../queue/ports.ts';
-import type { AwsSettings } from './aws/settings.ts';
+import { type AwsSettings, awsProvider } from './aws/settings.ts';
 import type { Driver, Drivers } from './driver.ts';
 import type { HttpProvider } from './http/driver.ts';
 import type { Buckets } from './rate-limit.ts';
-
-export const awsProvider = 'AWS';
 
 export interface DriverOptions {
   readonly providers: readonly HttpProvider[];

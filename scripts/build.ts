@@ -1,10 +1,7 @@
-import { cp, rm } from 'node:fs/promises';
-import { build } from 'esbuild';
+import { cp, rm, writeFile } from 'node:fs/promises';
+import { type BuildOptions, build } from 'esbuild';
 
-await rm('dist', { recursive: true, force: true });
-await build({
-  entryPoints: { millwright: 'cli/millwright.ts' },
-  outdir: 'dist',
+const common: BuildOptions = {
   bundle: true,
   // Commands and cloud SDKs are imported on demand, so that each process loads only what it runs.
   splitting: true,
@@ -16,6 +13,20 @@ await build({
   minifySyntax: true,
   banner: { js: "import{createRequire as __require_}from'node:module';const require=__require_(import.meta.url);" },
   logLevel: 'warning',
-});
+};
+
+/** A directory that is a whole deployment package. */
+async function buildFunction(name: string): Promise<void> {
+  const outdir = `dist/functions/${name}`;
+  await build({ ...common, entryPoints: { index: `functions/hosts/lambda-${name}.ts` }, outdir });
+  await writeFile(`${outdir}/package.json`, '{ "type": "module" }\n');
+}
+
+await rm('dist', { recursive: true, force: true });
+await Promise.all([
+  build({ ...common, entryPoints: { millwright: 'cli/millwright.ts' }, outdir: 'dist' }),
+  buildFunction('webhooks'),
+  buildFunction('worker'),
+]);
 await cp('webhooks/pages/assets', 'dist/assets', { recursive: true });
 await cp('node_modules/@bull-board/ui/dist', 'dist/bull-board/dist', { recursive: true });

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import type { Option } from 'commander';
-import { type Action, defaultLimits, defaultReadLag } from '../../providers/aws/settings.ts';
+import { type Action, awsProvider, defaultLimits, defaultReadLag } from '../../providers/aws/settings.ts';
 import { parseEndpoint } from '../../providers/endpoint.ts';
 import type { HttpProvider } from '../../providers/http/driver.ts';
 import type { Limit } from '../../providers/rate-limit.ts';
-import { awsProvider, type DriverOptions } from '../../providers/registry.ts';
+import type { DriverOptions } from '../../providers/registry.ts';
 import { durationFlag, expect, flag, listFlag } from './flags/values.ts';
 
 export interface ProviderValues {

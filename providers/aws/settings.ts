@@ -1,6 +1,8 @@
 import { minute } from '../../kube/kinds/duration.ts';
 import type { Limit } from '../rate-limit.ts';
 
+export const awsProvider = 'AWS';
+
 /** EC2's own defaults, which count every caller in an account and region together. */
 export const defaultLimits = {
   RunInstances: { perSecond: 2, burst: 5 },
