@@ -1,0 +1,5 @@
+# Apply with `--namespace`, in each namespace that has a cluster-autoscaler.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - deployment.yaml

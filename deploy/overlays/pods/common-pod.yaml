@@ -1,0 +1,37 @@
+# Merged into the three Deployments.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: any
+spec:
+  template:
+    spec:
+      serviceAccountName: millwright
+      # A Service named millwright would otherwise set MILLWRIGHT_PORT, which is the variable of --port.
+      enableServiceLinks: false
+      # The controller that replaces Nodes must not be the first thing that a full cluster evicts.
+      priorityClassName: system-cluster-critical
+      containers:
+        - name: millwright
+          image: millwright
+          envFrom:
+            - configMapRef: { name: millwright }
+            - secretRef: { name: millwright }
+          ports:
+            - { name: http, containerPort: 10258 }
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            requests: { cpu: 50m, memory: 128Mi }
+            limits: { memory: 512Mi }
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            timeoutSeconds: 5

@@ -1,0 +1,24 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: millwright-worker
+  namespace: millwright
+spec:
+  replicas: 2
+  selector:
+    matchLabels: { app.kubernetes.io/name: millwright, app.kubernetes.io/component: worker }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: millwright, app.kubernetes.io/component: worker }
+    spec:
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app.kubernetes.io/name: millwright, app.kubernetes.io/component: worker }
+      # Time for the passes in hand to finish.
+      terminationGracePeriodSeconds: 60
+      containers:
+        - name: millwright
+          args: [worker, --port=10258]
