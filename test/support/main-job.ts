@@ -2,8 +2,8 @@
 import { Secrets } from '../../kube/kinds/resources.ts';
 import { until } from './until.ts';
 
-export async function scaleUpAndDown(t, sandbox) {
-  const ns = await sandbox.namespace();
+export async function scaleUpAndDown(t, sandbox, given) {
+  const ns = given ?? (await sandbox.namespace());
   const name = `pool-of-${ns.name}`;
   await ns.createDeployment(name, { spec: { replicas: 0 } });
   const scale = async (replicas) => {

@@ -21,6 +21,7 @@ import { bundle, isAlive, jsonLines, millwright, run, workspace } from './proces
 import { clientFor } from './servers.ts';
 import { until } from './until.ts';
 
+const portIn = (args) => args.find((arg) => arg.startsWith('--port='))?.slice('--port='.length);
 const readJson = (file) => JSON.parse(readFileSync(file, 'utf8'));
 
 /** `events` is the flag's text: `watch`, `admission`, both with a comma, or `none`. `flags` go to the controller. */
@@ -92,7 +93,7 @@ export async function startSandbox(t, { workers = 1, events, crds, flags = [], e
 
     /** Starts one more `serve`, `worker` or `relay`, and gives `{name, pid, url, kill(signal), logFile}` once it is ready. */
     async start(command, flags = [], env = {}) {
-      const port = await freePort();
+      const port = portIn(flags) ?? (await freePort());
       const child = children.start(`${command}-extra-${++extras}`, {
         program: process.execPath,
         args: [bundle, command, `--address=${loopback}`, `--port=${port}`, ...flags],
@@ -115,7 +116,7 @@ export async function startSandbox(t, { workers = 1, events, crds, flags = [], e
       await sandbox.kill(name);
       const child = children.start(name, commands[name]);
       pids[name] = child.pid;
-      const port = child.command.args.find((arg) => arg.startsWith('--port='))?.slice('--port='.length);
+      const port = portIn(child.command.args);
       const route = name === 'cloud' ? '/vms' : '/readyz';
       await until(`${name} is back`, isUp[name] ?? (() => answers(`http://${loopback}:${port}${route}`)));
     },
