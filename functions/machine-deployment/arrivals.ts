@@ -4,6 +4,7 @@
  */
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
+import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { isControlledBy, isDeleting, labelOf, setLabel } from '../../kube/rules/metadata.ts';
 import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { sizeOf } from '../../kube/rules/replication.ts';
@@ -17,7 +18,7 @@ import { type DeploymentScope, newSetOf, recheckIn } from './scope.ts';
 
 /** The machine's own pass must have seen the result first, since finishing the update removes it from the Node. */
 export function isUpdated({ machine, node }: Member): boolean {
-  const phase = machine.status?.currentStatus?.phase;
+  const phase = phaseOf(machine);
   return (
     node !== undefined &&
     labelOf(node, Label.updateResult) === 'successful' &&

@@ -28,8 +28,6 @@ function describe(standing: Standing, paused: boolean): [reason: string, message
   if (paused && (!newSet || old.length > 0))
     return ['paused', 'The rollout is paused, and goes on when spec.paused is unset.'];
 
-  const silent = sets.find(({ reported }) => !reported);
-  if (silent) return ['set-pending', `MachineSet ${silent.name} has yet to act on its latest change.`];
   if (old.length === 0) {
     if (!newSet) return ['set-pending', 'The MachineSet for the template has yet to be created.'];
     if (newSet.population > replicas)
@@ -38,12 +36,15 @@ function describe(standing: Standing, paused: boolean): [reason: string, message
   }
 
   const names = old.map(({ name }) => name).join(', ');
-  if (strategy === 'Recreate' || !newSet) {
+  if (strategy === 'Recreate') {
     return ['rollout', `New machines are created once those of MachineSet ${names} have been drained and deleted.`];
   }
+  if (!newSet) return ['set-pending', `The rollout begins once MachineSet ${names} has acted on its latest change.`];
   const draining = sum(old, ({ population, size }) => Math.max(0, population - size));
   const joining = Math.max(0, newSet.size - newSet.available);
   const waits = [joining > 0 && 'new machines become available', draining > 0 && 'old ones are drained and deleted'];
-  const next = waits.filter(Boolean).join(' or ') || 'more machines become available';
+  const silent = sets.find(({ reported }) => !reported);
+  const otherwise = silent ? `${silent.name} has acted on its latest change` : 'more machines become available';
+  const next = waits.filter(Boolean).join(' or ') || otherwise;
   return ['rollout', `Rolling out from MachineSet ${names} to ${newSet.name}. It goes on when ${next}.`];
 }

@@ -4,8 +4,8 @@ import { modify } from '../../kube/client/modify.ts';
 import type { Node } from '../../kube/kinds/core.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
-import { Label } from '../../kube/kinds/wire-keys.ts';
-import { controllerOf, labelOf } from '../../kube/rules/metadata.ts';
+import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { controllerOf } from '../../kube/rules/metadata.ts';
 import { formatSelector, selects } from '../../kube/rules/selector.ts';
 import { readNamed } from '../machine-set/batch.ts';
 import { isCounted } from '../machine-set/plan.ts';
@@ -39,7 +39,7 @@ export async function readFleet(scope: DeploymentScope): Promise<Member[]> {
   const { target } = scope.pass;
   if (!target) return [];
   const machines = (await listMachines(scope)).filter(isCounted);
-  const nodeName = (machine: Machine): string => labelOf(machine, Label.node) ?? '';
+  const nodeName = (machine: Machine): string => nodeNameOf(machine) ?? '';
   const nodes = await readNamed(target, Nodes, machines.map(nodeName).filter(Boolean));
   return machines
     .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))

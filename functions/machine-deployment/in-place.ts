@@ -1,6 +1,8 @@
 /** One step of an in-place update. Something outside updates each selected Node, and reports through a label. */
+
 import { minute, second } from '../../kube/kinds/duration.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
+import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { labelOf, setLabel } from '../../kube/rules/metadata.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { isActive, isManualInPlace, sizeOf } from '../../kube/rules/replication.ts';
@@ -79,7 +81,7 @@ async function selectNodes(scope: DeploymentScope, fleet: readonly Member[]): Pr
 function reportWait(scope: DeploymentScope, fleet: readonly Member[]): void {
   const old = oldMembers(scope, fleet);
   const busy = old.filter(({ node }) => isSelected(node));
-  const stuck = busy.filter(({ machine }) => machine.status?.currentStatus?.phase === 'InPlaceUpdateFailed');
+  const stuck = busy.filter(({ machine }) => phaseOf(machine) === 'InPlaceUpdateFailed');
   const wait = (reason: string, message: string, ms: number): void => {
     scope.concerns.push(waiting(reason, message, scope.pass.clock.now() + ms));
   };

@@ -2,8 +2,8 @@ import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import type { Draft } from '../../kube/kinds/meta.ts';
 import { Annotation, Finalizer, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
+import { defaultPriority } from '../../kube/rules/machine-state.ts';
 import { annotationOf, controllerReference } from '../../kube/rules/metadata.ts';
-import { defaultPriority } from './scale-down-order.ts';
 
 /** It is born with the finalizer and priority that its own first pass would otherwise spend a write on. */
 export function draftMachine(set: MachineSet, name: string, replaces?: string): Draft<Machine> {

@@ -1,9 +1,11 @@
 /** What a set should delete and create. Pure: the steps in `remove.ts` and `create.ts` carry it out. */
+
 import { second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { parseTime } from '../../kube/kinds/time.ts';
 import { Annotation, Label, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
+import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { annotationOf, controllerOf, isDeleting, labelOf } from '../../kube/rules/metadata.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { appliedRemovalsOf } from '../../kube/rules/removal-requests.ts';
@@ -15,7 +17,7 @@ import { inScaleDownOrder, isVacancy, markedAt, priorityOf, removalPriority } fr
 const mostVacancies = 1000;
 
 export function isCounted(machine: Machine): boolean {
-  return !isDeleting(machine) && machine.status?.currentStatus?.phase !== 'Terminating';
+  return !isDeleting(machine) && phaseOf(machine) !== 'Terminating';
 }
 
 /** Moved here by an in-place update, which has yet to raise the set's size to match. */

@@ -3,7 +3,6 @@ import { modifyAsRead } from '../../kube/client/modify.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
-import { Label } from '../../kube/kinds/wire-keys.ts';
 import {
   dependsOnNode,
   markAutoPreserved,
@@ -12,7 +11,7 @@ import {
   unmarkAutoPreserved,
   verdictOnFailed,
 } from '../../kube/rules/auto-preservation.ts';
-import { labelOf } from '../../kube/rules/metadata.ts';
+import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { expiryOf, isExpired, isFailed } from '../../kube/rules/preservation.ts';
 import { vacanciesOf } from '../../kube/rules/vacancies.ts';
 import { failed, waiting } from '../../queue/outcome.ts';
@@ -51,7 +50,7 @@ export async function preserveFailed(scope: SetScope): Promise<void> {
 
 /** By machine name, the Nodes on whose annotation a failed machine's fate hangs. */
 export async function sightNodes(pass: Pass, machines: readonly Machine[]): Promise<Map<string, NodeSighting>> {
-  const nodeName = (machine: Machine): string => labelOf(machine, Label.node) ?? '';
+  const nodeName = (machine: Machine): string => nodeNameOf(machine) ?? '';
   const undecided = machines.filter((machine) => dependsOnNode(machine) && nodeName(machine));
   if (!pass.target || undecided.length === 0) return new Map();
 

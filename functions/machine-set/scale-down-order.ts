@@ -1,15 +1,16 @@
 /** Which slots a set gives up first when it has too many. */
+
 import { minute } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { parseTime } from '../../kube/kinds/time.ts';
 import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { compareByPreservation } from '../../kube/rules/auto-preservation.ts';
+import { defaultPriority, phaseOf } from '../../kube/rules/machine-state.ts';
 import { annotationOf, createdAt } from '../../kube/rules/metadata.ts';
 import { isPreserved } from '../../kube/rules/preservation.ts';
 import { integerAnnotation, oldestFirst } from '../../kube/rules/replication.ts';
 import type { Vacancy } from '../../kube/rules/vacancies.ts';
 
-export const defaultPriority = 3;
 export const removalPriority = 1;
 
 export type Slot = Machine | Vacancy;
@@ -52,7 +53,7 @@ function byPreservation(a: Slot, b: Slot, now: number): number {
 
 function ranksOf(slot: Slot, named: ReadonlySet<string>, now: number): number[] {
   if (isVacancy(slot)) return [1, slot.priority, never, rank.vacancy];
-  const phase = slot.status?.currentStatus?.phase ?? '';
+  const phase = phaseOf(slot) ?? '';
   const replaced = annotationOf(slot, OwnAnnotation.replaces);
   // A request that crossed with the refill was meant for this slot, whatever has become of the machine in it.
   const standsInForNamed = replaced !== undefined && named.has(replaced);

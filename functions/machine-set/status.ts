@@ -5,6 +5,7 @@ import { MachineSets } from '../../kube/kinds/resources.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
 import { isAutoPreserved, isKeptForInspection } from '../../kube/rules/auto-preservation.ts';
 import { sameMeaning } from '../../kube/rules/equality.ts';
+import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { isDeleting } from '../../kube/rules/metadata.ts';
 import { isPreservedFailed } from '../../kube/rules/preservation.ts';
 import { selects } from '../../kube/rules/selector.ts';
@@ -20,7 +21,7 @@ export function statusOf(scope: SetScope, now: number): MachineSetStatus {
   const { set } = scope;
   const machines = machinesOf(scope);
   // A deleted machine says `Running` until its own pass comes round, and a rollout must not spend it again.
-  const phases = machines.filter((each) => !isDeleting(each)).map(({ status }) => status?.currentStatus?.phase);
+  const phases = machines.filter((each) => !isDeleting(each)).map(phaseOf);
   const ready = phases.filter((phase) => phase === 'Running').length;
   return {
     ...set.status,

@@ -4,7 +4,7 @@ import type { Machine } from '../../kube/kinds/machine.ts';
 import { Nodes } from '../../kube/kinds/resources.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
 import { Annotation, Label, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
-import { isBeingCreated, nodeNameOf, phaseOf } from '../../kube/rules/machine-state.ts';
+import { defaultPriority, isBeingCreated, nodeNameOf, phaseOf } from '../../kube/rules/machine-state.ts';
 import { annotationOf, createdAt, isDeleting, setAnnotation, setLabel } from '../../kube/rules/metadata.ts';
 import type { Vm, VmStatus } from '../../providers/driver.ts';
 import { Deferred, DriverError } from '../../providers/errors.ts';
@@ -21,8 +21,6 @@ import { addAddresses, keepLastKnownState, report } from './status.ts';
 import type { Progress, Subject } from './subject.ts';
 import { creationDeadline, describeCreationTimeout } from './timeouts.ts';
 import { fillUserData, needsToken } from './user-data.ts';
-
-const defaultPriority = '3';
 
 /** A failed machine is on its way out, as far as the autoscaler is concerned, so it gets no VM any more. */
 export function needsCreation(machine: Machine): boolean {
@@ -139,7 +137,7 @@ async function record({ subject, tokenReceipt }: Creation, vm: Vm): Promise<void
   await subject.edit((draft) => {
     draft.spec = { ...draft.spec, providerID: vm.providerID };
     if (nodeName) setLabel(draft, Label.node, nodeName);
-    if (!annotationOf(draft, Annotation.priority)) setAnnotation(draft, Annotation.priority, defaultPriority);
+    if (!annotationOf(draft, Annotation.priority)) setAnnotation(draft, Annotation.priority, `${defaultPriority}`);
     setAnnotation(draft, OwnAnnotation.tokenReceipt, tokenReceipt);
     stampTarget(pass, draft);
   });

@@ -4,6 +4,9 @@ import { parseTime } from '../kinds/time.ts';
 import { Label } from '../kinds/wire-keys.ts';
 import { createdAt, labelOf } from './metadata.ts';
 
+/** In a scale-down, machines of lower priority go first. */
+export const defaultPriority = 3;
+
 /** Undefined until the first attempt at creation has ended. */
 export function phaseOf(machine: Machine): Phase | undefined {
   return machine.status?.currentStatus?.phase || undefined;
