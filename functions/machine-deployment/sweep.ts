@@ -7,7 +7,7 @@ import { hour, minute, second } from '../../kube/kinds/duration.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { setAnnotation } from '../../kube/rules/metadata.ts';
 import { expiryOf } from '../../kube/rules/preservation.ts';
-import { isActive, sum } from '../../kube/rules/replication.ts';
+import { isActive } from '../../kube/rules/replication.ts';
 import { failed } from '../../queue/outcome.ts';
 import { asKubeError, goOn, inBatch } from '../machine-set/batch.ts';
 import { retryDelay } from '../settings.ts';
@@ -25,8 +25,8 @@ interface SweepNote {
   readonly rollout: string;
   readonly cleared: boolean;
   readonly at: number;
-  /** A Node that joins shows in this count. */
-  readonly ready: number;
+  /** Of the sets. A Node that joins changes its set's status. */
+  readonly versions: string;
 }
 
 const noteName = ({ deployment }: DeploymentScope): string => `sweep/${deployment.metadata.uid}`;
@@ -34,12 +34,8 @@ const noteName = ({ deployment }: DeploymentScope): string => `sweep/${deploymen
 function noteFor(scope: DeploymentScope, cleared: boolean): SweepNote {
   const newSet = newSetOf(scope);
   const rollout = `${newSet?.metadata.uid}/${newSet && revisionOf(newSet)}`;
-  return {
-    rollout,
-    cleared,
-    at: scope.pass.clock.now(),
-    ready: sum(scope.sets, ({ status }) => status?.readyReplicas),
-  };
+  const versions = scope.sets.map(({ metadata }) => metadata.resourceVersion).join();
+  return { rollout, cleared, at: scope.pass.clock.now(), versions };
 }
 
 async function lastSweep(scope: DeploymentScope): Promise<SweepNote | undefined> {
@@ -64,26 +60,27 @@ export async function markNodes(scope: DeploymentScope, fleet?: readonly Member[
   const last = fleet ? undefined : await lastSweep(scope);
   const next = noteFor(scope, false);
   if (last && !last.cleared) {
-    const wait = last.at + (last.ready === next.ready ? pause.otherwise : pause.afterChange) - next.at;
+    const wait = last.at + (last.versions === next.versions ? pause.otherwise : pause.afterChange) - next.at;
     if (wait > 0) return recheckIn(scope, wait);
   }
+  // Should this sweep fail half way, the note must not go on saying that there is nothing to clear.
   if (last?.cleared !== false) await scope.pass.notes.remove(noteName(scope));
-  await sweep(scope, next, fleet);
+  await sweep(scope, false, fleet);
   recheckIn(scope, pause.otherwise);
 }
 
 export async function clearNodes(scope: DeploymentScope): Promise<void> {
-  if (!(await isCleared(scope))) await sweep(scope, noteFor(scope, true));
+  if (!(await isCleared(scope))) await sweep(scope, true);
 }
 
 /** Trouble with a Node never stops the rollout; the sweep is repeated instead. */
-async function sweep(scope: DeploymentScope, note: SweepNote, known?: readonly Member[]): Promise<void> {
+async function sweep(scope: DeploymentScope, complete: boolean, known?: readonly Member[]): Promise<void> {
   const { pass, concerns } = scope;
   try {
     const fleet = known ?? (await readFleet(scope));
     // The strategy may have been changed in the middle of an in-place update.
     if (!known) await settleArrivals(scope, fleet);
-    const marksFor = marksIn(scope, note.cleared);
+    const marksFor = marksIn(scope, complete);
     const unmarked = fleet.filter((member) => needs(member, marksFor(member)));
     const mark = (member: Member): Promise<void> =>
       editNode(pass, member, (draft) => applyMarks(draft, marksFor(member)));
@@ -93,8 +90,8 @@ async function sweep(scope: DeploymentScope, note: SweepNote, known?: readonly M
       concerns.push(goOn(pass, 'marking-nodes', "The rollout's taints and annotations are being brought up to date."));
       return;
     }
-    await annotateSets(scope, note.cleared);
-    await pass.notes.set(noteName(scope), JSON.stringify(note), noteLifetime);
+    await annotateSets(scope, complete);
+    await pass.notes.set(noteName(scope), JSON.stringify(noteFor(scope, complete)), noteLifetime);
   } catch (error) {
     const message = `Cannot update the rollout's marks on Nodes, and will try again: ${asKubeError(error).message}`;
     concerns.push(failed('node-marks', message, retryDelay.short));

@@ -14,6 +14,12 @@ const longestMessage = 1024;
 
 type Needs = Pick<Services, 'clock' | 'random' | 'notes' | 'history' | 'log'>;
 
+/** Where upstream emits the same Event, alerts and `kubectl` filters know it by upstream's name for the source. */
+function componentFor(kind: string, reason: string): string {
+  if (kind === 'MachineDeployment' || /rozeMachineSet$/.test(reason)) return 'machine-controller-manager';
+  return kind === 'MachineSet' ? 'machineset-controller' : 'millwright';
+}
+
 /** An object gets five Events a minute for each reason, and the same one only twice an hour. */
 export function createAnnouncer(api: KubeApi, { clock, random, notes, history, log }: Needs): Announcer {
   const exhausted = new Set<string>();
@@ -45,7 +51,7 @@ export function createAnnouncer(api: KubeApi, { clock, random, notes, history, l
           type,
           reason,
           message,
-          source: { component: 'millwright' },
+          source: { component: componentFor(kind, reason) },
           firstTimestamp: formatTime(at),
           lastTimestamp: formatTime(at),
           count: 1,

@@ -169,11 +169,12 @@ t.test('a wave with an error is the last, and the condition stays until a clean 
 
 t.test('a delete that is refused raises the condition and is tried again', async (t) => {
   const world = await withSet({ replicas: 2 });
-  world.fail(deletes, { status: 403 });
+  const refusal = world.fail(deletes, { status: 403, times: Infinity });
   resize(world, 1);
   await world.run({ seconds: 1 });
   t.match(theSet(world).status.machineSetCondition, [{ type: 'ReplicaFailure', reason: 'FailedDelete' }]);
   t.match(messages(world, 'FailedDelete'), [/^Error deleting: /]);
+  refusal.remove();
   await world.run({ seconds: 30 });
   t.has(theSet(world).status, { replicas: 1, machineSetCondition: undefined });
 });

@@ -1,0 +1,213 @@
+import t from 'tap';
+import { Machines, Nodes } from '../../../kube/kinds/resources.ts';
+import { Annotation, Label, TaintKey } from '../../../kube/kinds/wire-keys.ts';
+import { conditionOf } from '../../../kube/rules/node-conditions.ts';
+import {
+  condition,
+  deploymentKey,
+  editWeb,
+  inPlace,
+  liveNames,
+  marksOf,
+  marksOn,
+  nameOf,
+  rolling,
+  setFor,
+  sizes,
+  staysQuiet,
+  useClass,
+  watchBounds,
+  withDeployment,
+} from './scenes.ts';
+
+const selected = (world) =>
+  world
+    .nodes()
+    .filter(({ metadata }) => metadata.labels?.[Label.selectedForUpdate])
+    .map(nameOf);
+const label = (world, name, labels) => world.edit(Nodes, name, { metadata: { labels } });
+const isComplete = (world) => condition(world, 'Progressing').reason === 'NewMachineSetAvailable';
+
+/** Plays the agent that updates a Node once it is drained, and Gardener, which lifts the taint afterwards. */
+function runUpdater(world, resultFor = () => 'successful') {
+  const updater = { updated: [], mostSelected: 0 };
+  world.target.watch(({ before, after }) => {
+    if (after?.kind !== 'Node') return;
+    const name = nameOf(after);
+    updater.mostSelected = Math.max(updater.mostSelected, selected(world).length);
+    const isReady = (node) => conditionOf(node, 'InPlaceUpdate')?.reason === 'ReadyForUpdate';
+    const isTainted = (node) => node?.spec?.taints?.some(({ key }) => key === TaintKey.criticalComponentsNotReady);
+    const later = (ms, edit) => world.clock.after(ms, () => world.get(Nodes, name) && world.edit(Nodes, name, edit));
+    if (isReady(after) && !isReady(before)) {
+      updater.updated.push(name);
+      later(20_000, { metadata: { labels: { [Label.updateResult]: resultFor(name) } } });
+    }
+    if (isTainted(after) && !isTainted(before)) {
+      later(5000, ({ spec }) => {
+        spec.taints = spec.taints.filter(({ key }) => key !== TaintKey.criticalComponentsNotReady);
+      });
+    }
+  });
+  return updater;
+}
+
+t.test('an automatic update keeps every VM, and takes Nodes by name within the budget', async (t) => {
+  const world = await withDeployment({ replicas: 5, strategy: inPlace('Auto', 0, 2) });
+  const machines = liveNames(world);
+  const updater = runUpdater(world);
+  const bounds = watchBounds(world);
+  useClass(world, 'large');
+  await world.run({ seconds: 10 });
+  t.same([sizes(world), selected(world)], [{ small: 5, large: 0 }, machines.slice(0, 2)]);
+  t.same(marksOf(world, machines[4]), [
+    'prefer-no-schedule',
+    'candidate-for-update',
+    'scale-down-disabled',
+    'scale-down-disabled-by-mcm',
+  ]);
+  t.equal(setFor(world, 'small').metadata.labels[Label.scaleUpDisabled], 'true');
+  await world.run({ seconds: 12 });
+  t.same(marksOf(world, machines[0]), [
+    'critical-components-not-ready',
+    'scale-down-disabled',
+    'scale-down-disabled-by-mcm',
+  ]);
+
+  await world.run({ minutes: 3 });
+  t.same([sizes(world), liveNames(world), updater.updated.toSorted()], [{ small: 0, large: 5 }, machines, machines]);
+  t.same([bounds, updater.mostSelected, isComplete(world)], [{ most: 5, fewestAvailable: 3 }, 2, true]);
+  const newSet = setFor(world, 'large');
+  for (const { metadata } of world.machines()) {
+    t.has(metadata, {
+      ownerReferences: [{ uid: newSet.metadata.uid }],
+      labels: { ...newSet.spec.selector.matchLabels, [Label.updateResult]: undefined },
+    });
+  }
+  t.same(
+    world.nodes().flatMap((node) => [...marksOn(node), ...(node.spec.unschedulable ? ['cordon'] : [])]),
+    [],
+  );
+  await staysQuiet(t, world);
+});
+
+t.test('surge machines are new VMs, and what they make redundant goes only once they are available', async (t) => {
+  for (const replicas of [1, 3]) {
+    const world = await withDeployment({ replicas, strategy: inPlace('Auto', 1, 0) });
+    const updater = runUpdater(world);
+    const bounds = watchBounds(world);
+    // The second update returns to a set that exists already, and was barred from growing.
+    for (const [round, className] of ['large', 'small'].entries()) {
+      useClass(world, className);
+      await world.run({ minutes: 4 });
+      t.same(
+        [sizes(world)[className], isComplete(world), world.cloud.vms.length],
+        [replicas, true, replicas + round + 1],
+      );
+    }
+    t.same([bounds, updater.updated.length], [{ most: replicas + 1, fewestAvailable: replicas }, 2 * (replicas - 1)]);
+  }
+});
+
+t.test('a manual update waits for the user, and scaling meanwhile grows the new set', async (t) => {
+  const world = await withDeployment({ replicas: 3, strategy: inPlace('Manual', 1, 1) });
+  const machines = liveNames(world);
+  runUpdater(world);
+  useClass(world, 'large');
+  await world.run({ minutes: 5 });
+  t.same(
+    [sizes(world), selected(world), world.entry(deploymentKey).reason],
+    [{ small: 3, large: 0 }, [], 'awaiting-selection'],
+  );
+  for (const name of machines.slice(1)) label(world, name, { [Label.selectedForUpdate]: 'true' });
+  await world.run({ minutes: 1 });
+  t.same(sizes(world), { small: 1, large: 2 });
+  editWeb(world, { replicas: 5 });
+  await world.run({ minutes: 1 });
+  t.same(sizes(world), { small: 1, large: 4 });
+});
+
+t.test('a failed update holds up the rollout until its machine is deleted', async (t) => {
+  const world = await withDeployment({ replicas: 3, strategy: inPlace('Auto', 0, 1) });
+  const [first] = liveNames(world);
+  runUpdater(world, (name) => (name === first ? 'failed' : 'successful'));
+  useClass(world, 'large');
+  await world.run({ minutes: 5 });
+  t.same([sizes(world), selected(world)], [{ small: 3, large: 0 }, [first]]);
+  t.match(world.entry(deploymentKey).message, `update of Node ${first} failed`);
+  world.delete(Machines, first);
+  await world.run({ minutes: 5 });
+  t.same([sizes(world), isComplete(world), world.cloud.vms.length], [{ small: 0, large: 3 }, true, 4]);
+});
+
+t.test('a machine without a Node does not keep the others from being updated', async (t) => {
+  const world = await withDeployment({ replicas: 2, strategy: inPlace('Auto', 0, 2) });
+  world.kubelets.joins = () => false;
+  editWeb(world, { replicas: 3 });
+  await world.run({ seconds: 5 });
+  runUpdater(world);
+  useClass(world, 'large');
+  await world.run({ minutes: 3 });
+  t.same(sizes(world), { small: 1, large: 2 });
+});
+
+t.test('wherever a move is interrupted, no machine is created or deleted because of it', async (t) => {
+  const broken = [];
+  for (let nth = 1; nth <= 8; nth++) {
+    const world = await withDeployment({ replicas: 2, strategy: inPlace('Auto', 0, 1) });
+    const machines = liveNames(world);
+    runUpdater(world);
+    useClass(world, 'large');
+    await world.run({ seconds: 15 });
+    let writes = 0;
+    const crash = world.crash(({ key, verb }) => key === deploymentKey && verb === 'update' && ++writes === nth);
+    await world.run({ minutes: 3 });
+    const intact = isComplete(world) && world.cloud.vms.length === 2 && String(liveNames(world)) === String(machines);
+    if (!intact || crash.hits !== 1 || world.nodes().flatMap(marksOn).length > 0) broken.push(nth);
+  }
+  t.same(broken, []);
+});
+
+for (const [change, strategy] of Object.entries({
+  template: inPlace('Auto', 0, 1),
+  'template and strategy': rolling(1, 0),
+})) {
+  t.test(`a machine that is in transit when the ${change} changes again is neither stranded nor skipped`, async (t) => {
+    const world = await withDeployment({ replicas: 2, strategy: inPlace('Auto', 0, 1) });
+    const [first] = liveNames(world);
+    const updater = runUpdater(world);
+    useClass(world, 'large');
+    const crash = world.crash({ key: deploymentKey, verb: 'update', kind: 'Machine' });
+    await world.until(() => crash.hits);
+    editWeb(world, { strategy, template: { spec: { class: { name: 'huge' } } } });
+    await world.run({ minutes: 5 });
+    t.same([sizes(world), isComplete(world)], [{ small: 0, large: 0, huge: 2 }, true]);
+    t.equal(updater.updated.filter((name) => name === first).length, strategy.inPlaceUpdate ? 2 : 1);
+  });
+}
+
+t.test('a Node that was reported as failed and then succeeds loses the reason', async (t) => {
+  const world = await withDeployment({ replicas: 1, strategy: inPlace('Auto', 0, 1) });
+  const [name] = liveNames(world);
+  runUpdater(world, () => 'failed');
+  useClass(world, 'large');
+  await world.run({ minutes: 1 });
+  const metadata = {
+    labels: { [Label.updateResult]: 'successful' },
+    annotations: { [Annotation.updateFailedReason]: 'disk' },
+  };
+  world.edit(Nodes, name, { metadata });
+  await world.run({ minutes: 2 });
+  t.same(
+    [isComplete(world), world.get(Nodes, name).metadata.annotations?.[Annotation.updateFailedReason]],
+    [true, undefined],
+  );
+});
+
+t.test('without a target cluster an in-place deployment is refused', async (t) => {
+  const world = await withDeployment({ strategy: inPlace('Auto', 0, 1) }, { target: 'none' });
+  t.has(world.entry(deploymentKey), {
+    state: 'failed',
+    message: 'in-place updates are not supported if running without a target cluster',
+  });
+  t.same(sizes(world), {});
+});
