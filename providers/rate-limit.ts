@@ -33,7 +33,7 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
 local perMs, burst = ARGV[1] / 1000, tonumber(ARGV[2])
 local stored = redis.call('HMGET', KEYS[1], 'tokens', 'at', 'pace', 'slowedAt')
-local elapsed = math.max(0, now - (stored[2] or now))
+local elapsed = math.max(0, now - (stored[2] or 0))
 local pace = math.min(1, (stored[3] or 1) + elapsed / 60000)
 local tokens = math.min(burst, (stored[1] or burst) + elapsed * perMs * (pace + (stored[3] or 1)) / 2)
 local function save()
@@ -43,9 +43,11 @@ end
 `;
 
 /**
- * A wait is the time until the waiter's place in line is served, so waiters return one by one. The line only spaces
- * them: a free token goes to whoever asks. Long waits are folded into 30 to 60 s, and whoever misses its time by 30 s
- * is dropped, so waiters that have gone away delay nobody for long.
+ * A wait is the time until the waiter's place in line is served, so waiters return one by one, and mostly only once.
+ * The line just spaces them: a free token goes to whoever asks. Waits beyond five minutes are folded back into them.
+ *
+ * Waiters go away without a word. One that misses its time by 30 s is dropped, and so is the whole line once the bucket
+ * has stood full for 10 s.
  */
 const take = `${refill}
 local line, expiries, waiter, needed = KEYS[2], KEYS[3], ARGV[3], tonumber(ARGV[4])
@@ -53,6 +55,7 @@ local function leave(who)
   redis.call('ZREM', line, who)
   redis.call('ZREM', expiries, who)
 end
+if elapsed > burst / (perMs * pace) + 10000 then redis.call('DEL', line, expiries) end
 if tokens >= needed then
   tokens = tokens - 1
   save()
@@ -62,10 +65,10 @@ end
 for _, gone in ipairs(redis.call('ZRANGEBYSCORE', expiries, '-inf', now, 'LIMIT', 0, 1000)) do leave(gone) end
 redis.call('ZADD', line, 'NX', now, waiter)
 local wait = math.ceil((redis.call('ZRANK', line, waiter) + needed - tokens) / (perMs * pace))
-if wait > 60000 then wait = 30000 + (wait * 0.618) % 30000 end
+if wait > 300000 then wait = 150000 + (wait * 0.618) % 150000 end
 redis.call('ZADD', expiries, now + wait + 30000, waiter)
-redis.call('PEXPIRE', line, 90000)
-redis.call('PEXPIRE', expiries, 90000)
+redis.call('PEXPIRE', line, 330000)
+redis.call('PEXPIRE', expiries, 330000)
 return wait
 `;
 

@@ -261,28 +261,25 @@ t.test('500 machines in two clusters of one account launch no faster than the bu
     ['crowd-a', 'crowd-b'].map((name) => awsNamespace(name, { keys: awsKeys('999999999999', name.at(-1)) })),
   );
   const launches = () => ec2.sent('RunInstances').filter(({ keyId }) => keyId.endsWith('999999999999'));
+  for (const ns of clusters) await ns.edit(Secrets, secretName, { data: secretData({ userData: 'needs no token' }) });
   await clusters[0].createMachine('early');
   await clusters[0].untilPhase('early', 'Pending');
 
   const startedAt = Date.now();
   const before = launches().length;
   await Promise.all(clusters.map((ns) => ns.createSet(ns.name, { spec: { replicas: 250 } })));
-  const asked = async () =>
-    new Set(
-      (
-        await Promise.all(
-          (await sandbox.redis.keys('*999999999999*:line:*')).map((key) => sandbox.redis.zrange(key, 0, -1)),
-        )
-      ).flat(),
-    ).size;
-  await until('all have launched or are in line', asked, (waiting) => waiting + launches().length >= 500, {
-    timeout: 240_000,
-    every: 500,
-  });
+  const countMachines = async () => {
+    const lists = clusters.map(({ name }) => sandbox.kube.list(Machines, { namespace: name, metadataOnly: true }));
+    return (await Promise.all(lists)).flat().length;
+  };
+  const patience = { timeout: 240_000, every: 1000 };
+  await until('all machines exist', countMachines, (count) => count === 501, patience);
+  const line = `{millwright}:bucket:aws:999999999999:${region}:RunInstances:line:urgent`;
+  await until('many wait for a token', () => sandbox.redis.zcard(line), (waiting) => waiting >= 100, patience);
 
   await clusters[0].delete(Machines, 'early');
   await clusters[0].untilGone(Machines, 'early');
-  t.pass('a deletion does not wait behind them');
+  t.ok(launches().length < 500, 'a deletion does not wait behind them');
   const soFar = launches().length;
   await until('ten more are launched', () => launches().length >= soFar + 10);
 

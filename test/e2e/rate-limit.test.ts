@@ -22,14 +22,14 @@ t.test('a bucket gives its burst and no more, and leaves other buckets alone', a
   t.equal(granted(await askAll('two', glacial(3), 50)), 3);
 });
 
-t.test('500 waiters are told to come back one by one', async (t) => {
+t.test('1,000 waiters are told to come back one by one', async (t) => {
   const limit = { perSecond: 2, burst: 5 };
-  const waits = (await askAll('crowd', limit, 500)).filter(Boolean);
+  const waits = (await askAll('crowd', limit, 1000)).filter(Boolean);
   const perSecond = [];
   for (const wait of waits) perSecond[Math.floor(wait / 1000)] = (perSecond[Math.floor(wait / 1000)] ?? 0) + 1;
-  t.ok(Math.max(...waits) <= 60_000, 'all within a minute');
-  t.ok(Math.max(...perSecond.slice(0, 30).filter(Boolean)) <= 4, 'the first at the rate of the bucket');
-  t.ok(Math.max(...perSecond.filter(Boolean)) <= 25, 'the rest spread out');
+  t.ok(Math.max(...waits) <= 300_000, 'all within five minutes');
+  t.ok(Math.max(...perSecond.slice(0, 150).filter(Boolean)) <= 4, 'the first at the rate of the bucket');
+  t.ok(Math.max(...perSecond.filter(Boolean)) <= 15, 'the rest spread out');
   t.ok((await ask('crowd', limit, 60)) <= 28_000, 'asking again keeps the place in line');
 });
 
@@ -60,7 +60,12 @@ t.test('waiters that never come back leave the line', async (t) => {
   await askAll('ghosts', limit, 20);
   const expiries = '{millwright}:bucket:ghosts:expiries:urgent';
   for (const waiter of await redis.zrange(expiries, 0, -1)) await redis.zadd(expiries, 0, waiter);
-  t.ok((await ask('ghosts', limit, 'newcomer')) <= 10_000);
+  t.ok((await ask('ghosts', limit, 'newcomer')) <= 10_000, 'one by one, as they miss their time');
+
+  await askAll('ghosts', limit, 20);
+  await redis.hincrbyfloat('{millwright}:bucket:ghosts', 'at', -21_000);
+  t.equal(await ask('ghosts', limit, 'first'), 0);
+  t.ok((await ask('ghosts', limit, 'second')) <= 10_000, 'all at once, when the bucket stands full');
 });
 
 t.test('every key shares the hash tag and expires', async (t) => {
