@@ -11,10 +11,10 @@ import type {
   Vm,
   VmStatus,
 } from '../../providers/driver.ts';
-import { Deferred, DriverError } from '../../providers/errors.ts';
+import { Deferred, DriverError, hasCode } from '../../providers/errors.ts';
 import type { Pass } from '../pass.ts';
 import { readSecretData } from './class-secrets.ts';
-import { hasCode, sanitize } from './failures.ts';
+import { sanitize } from './failures.ts';
 import { type Check, checks } from './results.ts';
 
 type Call<T> = (driver: Driver, request: ClassRequest) => Promise<T>;

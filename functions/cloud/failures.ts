@@ -1,6 +1,6 @@
 /** Whatever a driver throws becomes a `DriverError` or a `Deferred` that is fit for a status. */
 import type { SecretData } from '../../providers/driver.ts';
-import { Deferred, DriverError, type ErrorCode, errorCodes } from '../../providers/errors.ts';
+import { Deferred, DriverError, errorCodes } from '../../providers/errors.ts';
 import { redact } from '../../providers/redact.ts';
 import { isLastKnownState } from './results.ts';
 
@@ -9,10 +9,6 @@ export class UncodedError extends DriverError {
   constructor(message: string) {
     super('Unknown', message);
   }
-}
-
-export function hasCode(error: unknown, ...codes: readonly ErrorCode[]): error is DriverError {
-  return error instanceof DriverError && codes.includes(error.code);
 }
 
 /** Upstream's wording, which Gardener searches descriptions for. */

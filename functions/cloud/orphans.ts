@@ -5,12 +5,12 @@ import { Machines } from '../../kube/kinds/resources.ts';
 import { keyFor, parseKey } from '../../kube/rules/key.ts';
 import { isBeingCreated, phaseOf } from '../../kube/rules/machine-state.ts';
 import type { ListedVm } from '../../providers/driver.ts';
-import { DriverError } from '../../providers/errors.ts';
+import { DriverError, hasCode } from '../../providers/errors.ts';
 import { machinesAnywhere } from '../machines-anywhere.ts';
 import type { Pass } from '../pass.ts';
 import { type Cloud, openCloud } from './cloud.ts';
 import { attemptOf, doubtUntil } from './create-attempt.ts';
-import { describeError, hasCode } from './failures.ts';
+import { describeError } from './failures.ts';
 
 /** `createInFlight` says whether a create call for the machine may still be running. */
 export function isOrphan(vm: ListedVm, machine: Machine | undefined, createInFlight: boolean): boolean {

@@ -7,11 +7,11 @@ import { Annotation, Label, OwnAnnotation } from '../../kube/kinds/wire-keys.ts'
 import { defaultPriority, isBeingCreated, nodeNameOf, phaseOf } from '../../kube/rules/machine-state.ts';
 import { annotationOf, createdAt, isDeleting, setAnnotation, setLabel } from '../../kube/rules/metadata.ts';
 import type { Vm, VmStatus } from '../../providers/driver.ts';
-import { Deferred, DriverError } from '../../providers/errors.ts';
+import { Deferred, DriverError, hasCode } from '../../providers/errors.ts';
 import { failed, settled } from '../../queue/outcome.ts';
 import { Cloud } from '../cloud/cloud.ts';
 import { attemptOf, hasOpenAttempt, setAttempt } from '../cloud/create-attempt.ts';
-import { describeError, hasCode } from '../cloud/failures.ts';
+import { describeError } from '../cloud/failures.ts';
 import { acquireToken } from './bootstrap-token.ts';
 import { type Creation, createVm, stampTarget } from './create-vm.ts';
 import { measureDuration } from './metrics.ts';

@@ -1,14 +1,15 @@
 /** Before a machine that is being deleted can be drained, it must know its Node, and that no VM is still to come. */
+
 import { Nodes } from '../../kube/kinds/resources.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { createdAt, setLabel } from '../../kube/rules/metadata.ts';
 import { isLabelValue } from '../../kube/rules/selector.ts';
 import type { Vm } from '../../providers/driver.ts';
+import { hasCode } from '../../providers/errors.ts';
 import type { Waiting } from '../../queue/ports.ts';
 import type { Cloud } from '../cloud/cloud.ts';
 import { attemptOf, doubtUntil, hasOpenAttempt } from '../cloud/create-attempt.ts';
-import { hasCode } from '../cloud/failures.ts';
 import { awaitLateVm } from './create-vm.ts';
 import { hasUsableNodeName, isStale } from './own-node.ts';
 import type { Subject } from './subject.ts';

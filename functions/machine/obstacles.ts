@@ -18,6 +18,7 @@ const obstacles = {
   ValidationFailed: { timer: 'invalid', retryMs: retryDelay.long },
   MachineClassMissing: { timer: 'missing-class', retryMs: retryDelay.long },
   MachineClassUnusable: { timer: 'unusable-class', retryMs: retryDelay.short },
+  ProviderUnknown: { timer: 'unknown-provider', retryMs: retryDelay.medium },
   UserDataMissing: { timer: 'missing-user-data', retryMs: retryDelay.short },
   TargetMissing: { timer: 'no-target', retryMs: retryDelay.short },
 } as const;
@@ -87,6 +88,15 @@ function lackingInNodeTemplate({ nodeTemplate }: MachineClass): string[] {
   const resources = ['cpu', 'gpu', 'memory'].filter((name) => nodeTemplate.capacity?.[name] === undefined);
   const fields = (['instanceType', 'region', 'zone'] as const).filter((name) => !nodeTemplate[name]);
   return [...resources.map((name) => `capacity.${name}`), ...fields];
+}
+
+/** Were it to fail instead, the machine would be replaced in vain, and could not be deleted without the driver. */
+export async function requireDriver({ pass }: Subject, { metadata, provider = '' }: MachineClass): Promise<void> {
+  if (await pass.drivers(provider)) return;
+  throw new Obstacle(
+    'ProviderUnknown',
+    `MachineClass ${metadata.name} names the provider "${provider}". The VM is created once --provider gives it a driver.`,
+  );
 }
 
 export function requireUserData({ machineClass, secret }: Cloud): Buffer {

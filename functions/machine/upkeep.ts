@@ -15,7 +15,7 @@ import type { VolumeIds } from './drain/request.ts';
 import { checkHealth } from './health.ts';
 import { advanceUpdate } from './in-place.ts';
 import { followNodeDeletion, type NodeProgress, syncNode } from './node-sync.ts';
-import { requireUsableClass, requireUserData, requireValid } from './obstacles.ts';
+import { requireDriver, requireUsableClass, requireUserData, requireValid } from './obstacles.ts';
 import { readOwnNode } from './own-node.ts';
 import { applyPreservation } from './preservation/preservation.ts';
 import type { Progress, Subject } from './subject.ts';
@@ -67,6 +67,7 @@ async function claim(subject: Subject): Promise<void> {
 }
 
 async function create(subject: Subject, machineClass: MachineClass): Promise<Progress> {
+  await requireDriver(subject, machineClass);
   const cloud = await openCloud(subject.pass, machineClass);
   const userData = requireUserData(cloud);
   if (!hasFinalizer(subject.machine, Finalizer.manager)) await claim(subject);

@@ -275,7 +275,12 @@ t.test('500 machines in two clusters of one account launch no faster than the bu
   const patience = { timeout: 240_000, every: 1000 };
   await until('all machines exist', countMachines, (count) => count === 501, patience);
   const line = `{millwright}:bucket:aws:999999999999:${region}:RunInstances:line:urgent`;
-  await until('many wait for a token', () => sandbox.redis.zcard(line), (waiting) => waiting >= 100, patience);
+  await until(
+    'many wait for a token',
+    () => sandbox.redis.zcard(line),
+    (waiting) => waiting >= 100,
+    patience,
+  );
 
   await clusters[0].delete(Machines, 'early');
   await clusters[0].untilGone(Machines, 'early');

@@ -174,6 +174,12 @@ t.test('an obstacle leaves the machine untouched, is named in one Event, and end
       },
     ],
     [
+      'ProviderUnknown',
+      'the provider "GCP"',
+      { machineClass: { provider: 'GCP' } },
+      (world) => world.edit(MachineClasses, 'small', { provider: 'virtual' }),
+    ],
+    [
       'UserDataMissing',
       'Secret cloud',
       { secret: { data: undefined } },
@@ -423,12 +429,6 @@ t.test(
     }
   },
 );
-
-t.test('an unknown provider is named in the status', async (t) => {
-  const { operation, untilPhase } = await scene({ machineClass: { provider: 'GCP' } });
-  await untilPhase('CrashLoopBackOff');
-  t.match(operation(), { errorCode: 'InvalidArgument', description: 'the provider "GCP", which has no driver' });
-});
 
 t.test('a new VM is given up if its Node is that of another VM, which is never touched', async (t) => {
   const older = { metadata: { creationTimestamp: formatTime(start - hour) } };
