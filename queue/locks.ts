@@ -45,6 +45,11 @@ export interface Ending {
 
 const names = `local lock, lane, locked, heard, seen, rest, parked, parkedLanes, paused, entries = unpack(KEYS)
 local key, token = ARGV[1], ARGV[2]
+-- A job may still be on its way whose hint this one has dealt with. With nothing heard at all, it would have to run.
+local function markHandled()
+  redis.call('ZADD', heard, 0, 'handled')
+  redis.call('PEXPIRE', heard, ${seenMs})
+end
 `;
 
 const begin = `${names}
@@ -57,10 +62,13 @@ if lockMs > 0 then return {'locked', lockMs} end
 local hints = redis.call('ZRANGE', heard, 0, -1, 'WITHSCORES')
 local isEcho = #hints > 0
 for index = 1, #hints, 2 do
-  local version = redis.call('ZSCORE', seen, hints[index])
-  if not version or tonumber(version) < tonumber(hints[index + 1]) then isEcho = false break end
+  if tonumber(redis.call('ZSCORE', seen, hints[index]) or 0) < tonumber(hints[index + 1]) then isEcho = false break end
 end
-if isEcho then redis.call('DEL', heard) return {'echo'} end
+if isEcho then
+  redis.call('DEL', heard)
+  markHandled()
+  return {'echo'}
+end
 
 local restMs = redis.call('PTTL', rest)
 if restMs > 0 then return {'resting', restMs} end
@@ -96,6 +104,7 @@ if restMs > 0 then redis.call('SET', rest, 1, 'PX', restMs) end
 for index = 5, #ARGV, 1000 do redis.call('ZADD', seen, 'GT', unpack(ARGV, index, math.min(index + 999, #ARGV))) end
 redis.call('PEXPIRE', seen, ${seenMs})
 redis.call('ZREM', heard, 'unfinished')
+markHandled()
 redis.call('DEL', lock)
 redis.call('ZREM', lane, key)
 redis.call('ZREM', locked, key)

@@ -1,0 +1,31 @@
+export function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+/** The median of each number in a list of like records. */
+export function medians(records) {
+  const middle = (name) => {
+    const values = records.map((record) => record[name]);
+    return typeof values[0] === 'number' ? median(values) : medians(values.map((value) => value ?? {}));
+  };
+  return Object.fromEntries(
+    Object.keys(records[0]).map((name) => [name, records[0][name] === undefined ? 0 : middle(name)]),
+  );
+}
+
+export async function seconds(work) {
+  const startedAt = performance.now();
+  await work();
+  return (performance.now() - startedAt) / 1000;
+}
+
+export async function repeat(times, work) {
+  const results = [];
+  while (results.length < times) results.push(await work(results.length));
+  return results;
+}
+
+export function progress(text) {
+  console.error(`${new Date().toISOString().slice(11, 19)}  ${text}`);
+}

@@ -1,0 +1,95 @@
+/** The benchmark's results beside their targets. */
+import Table from 'cli-table3';
+
+const isOurs = ([name]) => /^(worker|serve|relay)/.test(name);
+const ours = (byProcess) =>
+  Object.entries(byProcess)
+    .filter(isOurs)
+    .map(([, value]) => value);
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+const rounded = (value) => (value === undefined ? '' : String(Number(value.toPrecision(3))));
+
+/** A figure that must not exceed `most`, or must reach `least`. */
+const row = (name, value, unit, target = {}) => ({ name, value, unit, ...target });
+
+function scaling(size, { up, down }, limit, targets) {
+  return [
+    row(`${size} up`, up.seconds, 's', { most: targets.seconds }),
+    row(`${size} up, against the limit of ${rounded(limit.up)} s`, up.seconds / limit.up, '×', { most: targets.up }),
+    row(`${size} down`, down.seconds, 's', { most: targets.seconds }),
+    row(`${size} down, against the limit of ${rounded(limit.down)} s`, down.seconds / limit.down, '×', {
+      most: targets.down,
+    }),
+  ];
+}
+
+const rowsOf = {
+  one: (result, limits) => scaling('1', result, limits[1], { seconds: 0.5 }),
+  hundred: (result, limits) => scaling('100', result, limits[100], { up: 3 }),
+  thousand: ({ up, down }, limits) => [
+    ...scaling('1,000', { up, down }, limits[1000], { up: 2, down: 3.5 }),
+    row('requests a machine, up', up.requests / 1000, '', { most: 11 }),
+    row('requests a machine, down', down.requests / 1000, '', { most: 12 }),
+    row('our CPU, 1,000 up', sum(ours(up.cpuSeconds)), 's'),
+    row('our CPU, 1,000 down', sum(ours(down.cpuSeconds)), 's'),
+    row("the worker's peak memory at 1,000", Math.max(up.peakMegabytes.worker1, down.peakMegabytes.worker1), 'MB', {
+      most: 200,
+    }),
+  ],
+  roll: ({ seconds }, limits) => [
+    row('roll 100, surge 10', seconds, 's'),
+    row('roll, against the limit for 100 up and down', seconds / (limits[100].up + limits[100].down), '×', {
+      most: 10,
+    }),
+  ],
+  'ten-thousand': ({ up, down }, _, { thousand }) => [
+    row('10,000 up', up.seconds, 's'),
+    row('10,000 down', down.seconds, 's'),
+    thousand &&
+      row(
+        '10,000 up and down, against 1,000',
+        (up.seconds + down.seconds) / (thousand.up.seconds + thousand.down.seconds),
+        '×',
+        { most: 12 },
+      ),
+    row('our largest process at 10,000', Math.max(...ours(up.peakMegabytes), ...ours(down.peakMegabytes)), 'MB', {
+      most: 400,
+    }),
+  ],
+  'idle-machines': ({ requestsPerMinute }) => [
+    row('1,000 idle machines, requests a minute', requestsPerMinute, '', { most: 30 }),
+  ],
+  'idle-clusters': ({ requestsPerMinute, writes, peakMegabytes }) => [
+    row('200 idle clusters, requests a minute for each', requestsPerMinute / 200, '', { most: 10 }),
+    row('200 idle clusters, writes', writes, '', { most: 0 }),
+    row('200 idle clusters, memory with Redis', sum(ours(peakMegabytes)) + peakMegabytes.redis, 'MB', { most: 600 }),
+  ],
+  'scale-out': ({ oneWorker, fourWorkers }) => [
+    row('200 slow creates, 1 worker', oneWorker, 's'),
+    row('200 slow creates, 4 workers', fourWorkers, 's'),
+    row('speed-up from 1 to 4 workers', oneWorker / fourWorkers, '×', { least: 3.5 }),
+  ],
+  'cold-start': ({ seconds }) => [row('function cold start, to first reply', seconds, 's', { most: 0.5 })],
+};
+
+export function summarise(results, limits) {
+  return Object.entries(results)
+    .flatMap(([name, result]) => rowsOf[name](result, limits, results))
+    .filter(Boolean)
+    .map((each) => ({
+      ...each,
+      met: (each.most ?? each.least) === undefined ? undefined : !(each.value > each.most || each.value < each.least),
+    }));
+}
+
+export function formatTable(rows) {
+  const table = new Table({
+    head: ['Workload', 'Median', 'Target', ''],
+    style: { head: [], border: [], compact: true },
+  });
+  for (const { name, value, unit, most, least, met } of rows) {
+    const target = met === undefined ? '' : `${most === undefined ? `≥ ${least}` : `≤ ${most}`} ${unit}`;
+    table.push([name, `${rounded(value)} ${unit}`, target, { true: 'met', false: 'MISSED' }[met] ?? '']);
+  }
+  return table.toString();
+}

@@ -1,0 +1,101 @@
+/** Each workload gets a fresh sandbox with default settings. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import pMap from 'p-map';
+import { MachineDeployments } from '../../kube/kinds/resources.ts';
+import { startSandbox } from '../support/sandbox.ts';
+import { until } from '../support/until.ts';
+import { startCounting } from './costs.ts';
+import { medians, progress, repeat, seconds } from './figures.ts';
+import { createFleet, measured } from './fleet.ts';
+import { inScope } from './scope.ts';
+
+/** Admission looks again after 30 seconds, and the first poll after a change may find more to do. */
+const settleMs = 70_000;
+const idleMinutes = 2;
+
+const onSandbox = (options, work) => inScope(async (t) => work(await startSandbox(t, options)));
+
+function upAndDown(size, runs, fleetOptions) {
+  return onSandbox({}, async (sandbox) => {
+    const fleet = await createFleet(sandbox, fleetOptions);
+    const results = await repeat(runs, async () => {
+      const up = await measured(sandbox, () => fleet.up(size));
+      const down = await measured(sandbox, () => fleet.down());
+      await fleet.checkNothingLeaked();
+      if (up.machinesMade + down.machinesMade !== size)
+        throw new Error(`${up.machinesMade} Machines were made for ${size}`);
+      progress(`${size}: ${up.seconds.toFixed(2)} s up, ${down.seconds.toFixed(2)} s down`);
+      return { up, down };
+    });
+    return medians(results);
+  });
+}
+
+function roll(runs) {
+  return onSandbox({}, async (sandbox) => {
+    const fleet = await createFleet(sandbox);
+    await fleet.up(100);
+    const results = await repeat(runs, async (run) => {
+      await fleet.ns.createClass(`next-${run}`);
+      const result = await measured(sandbox, () => fleet.roll(`next-${run}`));
+      progress(`roll: ${result.seconds.toFixed(2)} s`);
+      return result;
+    });
+    return medians(results);
+  });
+}
+
+async function whileIdle(sandbox) {
+  progress(`letting it settle, then counting for ${idleMinutes} minutes`);
+  await sleep(settleMs);
+  const stop = await startCounting(sandbox);
+  await sleep(idleMinutes * 60_000);
+  const costs = await stop();
+  return { ...costs, requestsPerMinute: costs.requests / idleMinutes };
+}
+
+function idleMachines() {
+  return onSandbox({}, async (sandbox) => {
+    await (await createFleet(sandbox)).up(1000);
+    return whileIdle(sandbox);
+  });
+}
+
+function idleClusters() {
+  return onSandbox({}, async (sandbox) => {
+    const create = async () => {
+      const ns = await sandbox.namespace();
+      await ns.createDeployment(ns.name, { spec: { replicas: 5 } });
+    };
+    await pMap(Array(200).keys(), create, { concurrency: 4 });
+    const allAvailable = (all) => all.every(({ status }) => status?.availableReplicas === 5);
+    await until('all are available', () => sandbox.kube.list(MachineDeployments), allAvailable, {
+      timeout: 600_000,
+      every: 2000,
+    });
+    return whileIdle(sandbox);
+  });
+}
+
+async function scaleOut() {
+  const timeWith = (workers) =>
+    onSandbox({ workers, flags: ['--concurrent-syncs=10'] }, async (sandbox) => {
+      const fleet = await createFleet(sandbox, { providerSpec: { createDelay: '2s' } });
+      const time = await seconds(() => fleet.up(200));
+      progress(`${workers} workers: ${time.toFixed(2)} s`);
+      return time;
+    });
+  return { oneWorker: await timeWith(1), fourWorkers: await timeWith(4) };
+}
+
+/** `limits` are the sizes for which a workload needs the bare client's time. */
+export const workloads = {
+  one: { limits: [1], run: (runs) => upAndDown(1, runs) },
+  hundred: { limits: [100], run: (runs) => upAndDown(100, runs) },
+  thousand: { limits: [1000], run: (runs) => upAndDown(1000, runs) },
+  roll: { limits: [100], run: roll },
+  'ten-thousand': { limits: [], run: () => upAndDown(10_000, 1, { deployments: 10 }) },
+  'idle-machines': { limits: [], run: idleMachines },
+  'idle-clusters': { limits: [], run: idleClusters },
+  'scale-out': { limits: [], run: scaleOut },
+};
