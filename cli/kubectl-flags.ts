@@ -2,6 +2,7 @@
 import { Option } from 'commander';
 import { namespaceName } from '../functions/hosts/flags/setting-flags.ts';
 import type { KubeClient } from '../kube/client/client.ts';
+import type { KubeConfig } from '../kube/client/kubeconfig.ts';
 
 export type Format = 'text' | 'json';
 
@@ -32,15 +33,23 @@ export function outputFlag(): Option {
   return new Option('-o, --output <format>', 'how to print').choices(['text', 'json']).default('text');
 }
 
-export async function openControlCluster({ kubeconfig, namespace }: KubectlValues): Promise<ControlCluster> {
-  const [{ connect }, { inClusterKubeconfig, loadKubeconfig }] = await Promise.all([
+export async function openControlCluster(values: KubectlValues): Promise<ControlCluster> {
+  const [{ connect }, { config, namespace }] = await Promise.all([
     import('../kube/client/client.ts'),
-    import('../kube/client/kubeconfig.ts'),
+    findControlCluster(values),
   ]);
+  return { api: connect(config), namespace };
+}
+
+export async function findControlCluster({
+  kubeconfig,
+  namespace,
+}: KubectlValues): Promise<{ config: KubeConfig; namespace: string }> {
+  const { inClusterKubeconfig, loadKubeconfig } = await import('../kube/client/kubeconfig.ts');
   const { MILLWRIGHT_CONTROL_KUBECONFIG, MILLWRIGHT_TARGET_KUBECONFIG, MILLWRIGHT_NAMESPACE } = process.env;
   const path = kubeconfig || MILLWRIGHT_CONTROL_KUBECONFIG || MILLWRIGHT_TARGET_KUBECONFIG || undefined;
   const config = path === 'inClusterConfig' ? inClusterKubeconfig() : loadKubeconfig(path);
   const served = MILLWRIGHT_NAMESPACE?.includes(',') ? undefined : MILLWRIGHT_NAMESPACE;
   const inContext = config.getContextObject(config.getCurrentContext())?.namespace;
-  return { api: connect(config), namespace: namespace || served || inContext || 'default' };
+  return { config, namespace: namespace || served || inContext || 'default' };
 }

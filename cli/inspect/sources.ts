@@ -111,7 +111,7 @@ const adviceByStatus = new Map([
   [404, 'This cluster has no machine API. Name the control cluster with --kubeconfig.'],
 ]);
 
-function withAdvice(error: unknown): never {
+export function withAdvice(error: unknown): never {
   if (!(error instanceof KubeError)) throw error;
   throw new Error(`${printable(error.message)}\n${adviceByStatus.get(error.status) ?? ''}`.trim(), { cause: error });
 }

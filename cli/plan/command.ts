@@ -1,3 +1,23 @@
 import type { Command } from 'commander';
+import { tokenDirFlag } from '../../functions/hosts/flags/host-flags.ts';
+import { settingFlags } from '../../functions/hosts/flags/setting-flags.ts';
+import { flag } from '../../functions/hosts/flags/values.ts';
+import { allNamespacesFlag, kubeconfigFlag, namespaceFlag, outputFlag } from '../kubectl-flags.ts';
+import type { PlanValues } from './run.ts';
 
-export function addPlanCommand(_program: Command): void {}
+export function addPlanCommand(program: Command): void {
+  const command = program
+    .command('plan')
+    .description('show what the workers would create, delete or change in a cluster; writes nothing')
+    .addOption(namespaceFlag())
+    .addOption(allNamespacesFlag())
+    .addOption(kubeconfigFlag())
+    .addOption(flag('--target-kubeconfig <file>', 'the cluster that Nodes join, or none (default: as the workers)'))
+    .addOption(tokenDirFlag())
+    .addOption(outputFlag())
+    .action(async (values: PlanValues) => (await import('./run.ts')).runPlan(values));
+
+  for (const option of settingFlags().filter(({ long }) => !command.options.some((own) => own.long === long))) {
+    command.addOption(option.helpGroup('Settings, as the workers will have them:'));
+  }
+}

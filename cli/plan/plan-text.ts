@@ -1,0 +1,38 @@
+import { type Terminal, wrapped } from '../inspect/terminal.ts';
+import type { Plan, Remark, Step, Subject } from './plan.ts';
+
+export function renderPlan({ examined, steps, waits, leases, errors }: Plan, terminal: Terminal): string[] {
+  const { bold, red } = terminal.colors;
+  const count = (action: Step['action']): number => steps.filter((step) => step.action === action).length;
+  const looked = Object.entries(examined).map(([kind, number]) => `${kind} ${number}`);
+  const held = leases.map((lease) => ({
+    ...lease,
+    message: 'Workers wait until machine-controller-manager has stopped renewing this.',
+  }));
+  const sections = [
+    steps.flatMap((step) => stepLines(step, terminal)),
+    remarkLines('Then waiting:', waits, terminal),
+    remarkLines('Not yet:', held, terminal),
+    remarkLines(red('The plan is incomplete:'), errors, terminal),
+    [
+      `Examined: ${looked.join(', ')}. No cloud was asked, so VMs without a Machine are not shown.`,
+      bold(`Plan: ${count('create')} to create, ${count('delete')} to delete, ${count('change')} to change.`),
+    ],
+  ];
+  return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+}
+
+function titleOf({ kind, namespace, name }: Subject): string {
+  return `${kind} ${[namespace, name].filter((part) => part && part !== '-').join('/')}`;
+}
+
+function stepLines(step: Step, terminal: Terminal): string[] {
+  const { green, red, yellow } = terminal.colors;
+  const sign = { create: green('+ create'), delete: red('- delete'), change: yellow('~ change') }[step.action];
+  return [`${sign} ${titleOf(step)}`, ...step.details.flatMap((text) => wrapped(text, '    ', '      ', terminal))];
+}
+
+function remarkLines(heading: string, remarks: readonly Remark[], terminal: Terminal): string[] {
+  const lines = remarks.flatMap((remark) => wrapped(`${titleOf(remark)}: ${remark.message}`, '  ', '    ', terminal));
+  return lines.length > 0 ? [terminal.colors.bold(heading), ...lines] : [];
+}

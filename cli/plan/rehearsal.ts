@@ -1,0 +1,156 @@
+/**
+ * A plan is made by the real reconcilers, run against API servers that only pretend to be written to. They go on until
+ * everything waits for time to pass or for a cloud.
+ */
+import { createReconciler } from '../../functions/reconcile.ts';
+import type { Connections, Services, Target } from '../../functions/services.ts';
+import { Clusters } from '../../functions/spine/clusters.ts';
+import type { KubeApi } from '../../kube/client/api.ts';
+import type { NamespacedObject } from '../../kube/kinds/meta.ts';
+import { machineResources } from '../../kube/kinds/resources.ts';
+import { choreKey, keyOf, parseKey } from '../../kube/rules/key.ts';
+import type { Notes, Outcome, Reconciler } from '../../queue/ports.ts';
+import { DryRun } from './dry-run.ts';
+import { type Plan, type Remark, type Step, stepFor } from './plan.ts';
+import { silentCloud } from './silent-cloud.ts';
+
+type Needs = Pick<Services, 'connections' | 'settings' | 'clock'>;
+
+/** Far more than any object needs before it has to wait. */
+const mostPassesPerKey = 500;
+
+export async function rehearse(needs: Needs): Promise<Plan> {
+  return new Rehearsal(needs).run();
+}
+
+class Rehearsal {
+  readonly #needs: Needs;
+  readonly #dryRuns = new Map<KubeApi, DryRun>();
+  readonly #connections: Connections;
+  readonly #due = new Set<string>();
+  readonly #outcomes = new Map<string, Outcome>();
+  readonly #reasons = new Map<string, string>();
+  readonly #cloudSteps = new Map<string, Step>();
+
+  constructor(needs: Needs) {
+    this.#needs = needs;
+    const { control, defaultTarget, connect } = needs.connections;
+    const pretend = ({ id, api }: Target): Target => ({ id, api: this.#dryRunOf(api) });
+    this.#connections = {
+      control: this.#dryRunOf(control),
+      defaultTarget: typeof defaultTarget === 'object' ? pretend(defaultTarget) : defaultTarget,
+      connect: (kubeconfig, namespace) => pretend(connect(kubeconfig, namespace)),
+    };
+  }
+
+  async run(): Promise<Plan> {
+    const clusters = new Clusters({ ...this.#needs, connections: this.#connections });
+    const examined: Record<string, number> = {};
+    const namespaces = new Set<string>();
+    for (const resource of machineResources) {
+      const objects = (await clusters.listServed(resource)) as NamespacedObject[];
+      examined[resource.kind] = objects.length;
+      for (const { metadata } of objects) namespaces.add(metadata.namespace);
+    }
+
+    const leases = [];
+    for (const namespace of namespaces) {
+      const claim = await clusters.upstreamClaim(namespace);
+      if (claim) leases.push({ kind: 'Lease', namespace, name: claim.lease });
+      this.#due.add(choreKey('Poll', namespace));
+    }
+    await this.#work(createReconciler(this.#services()));
+    return { examined, steps: this.#steps(), waits: this.#remarks('waiting'), leases, errors: this.#remarks('failed') };
+  }
+
+  async #work(reconcile: Reconciler): Promise<void> {
+    const passes = new Map<string, number>();
+    // A key that is added while this iterates is visited too.
+    for (const key of this.#due) {
+      this.#due.delete(key);
+      const count = (passes.get(key) ?? 0) + 1;
+      passes.set(key, count);
+      if (count > mostPassesPerKey || this.#isPlannedMachine(key)) continue;
+      const { outcome } = await reconcile({
+        key,
+        previous: undefined,
+        deadline: Number.POSITIVE_INFINITY,
+        confirm: async () => {},
+      });
+      this.#outcomes.set(key, outcome);
+      const isDue = outcome.kind === 'waiting' && outcome.wakeAt <= this.#needs.clock.now();
+      if (isDue || (outcome.kind === 'failed' && outcome.reason === 'conflict')) this.#due.add(key);
+    }
+  }
+
+  /** That a new machine gets a VM goes without saying. */
+  #isPlannedMachine(key: string): boolean {
+    const written = this.#dryRunOf(this.#needs.connections.control).written.get(key);
+    return written?.after.kind === 'Machine' && !written.before;
+  }
+
+  #steps(): Step[] {
+    const written = [...this.#dryRuns.values()].flatMap((dryRun) => [...dryRun.written.values()]);
+    const steps = written
+      .filter(({ after }) => after.kind !== 'Event')
+      .flatMap((each) => stepFor(each, this.#reasons.get(keyOf(each.after as NamespacedObject))) ?? []);
+    const order = ({ action, kind, namespace, name }: Step): string =>
+      [['delete', 'create', 'change'].indexOf(action), namespace ?? '~', kind, name].join(' ');
+    return [...steps, ...this.#cloudSteps.values()].sort((a, b) => (order(a) < order(b) ? -1 : 1));
+  }
+
+  #remarks(state: 'waiting' | 'failed'): Remark[] {
+    return [...this.#outcomes].flatMap(([text, outcome]) => {
+      const key = parseKey(text);
+      // A chore always waits for its next turn.
+      if (!key || outcome.kind !== state || (key.name === '-' && state === 'waiting')) return [];
+      const namespace = key.kind === 'Node' ? undefined : key.scope;
+      return [{ kind: key.kind, namespace, name: key.name, message: outcome.message }];
+    });
+  }
+
+  #dryRunOf(api: KubeApi): DryRun {
+    const dryRun = this.#dryRuns.get(api) ?? new DryRun(api, this.#needs.clock);
+    this.#dryRuns.set(api, dryRun);
+    return dryRun;
+  }
+
+  #services(): Services {
+    const { settings, clock } = this.#needs;
+    const ignore = (): void => {};
+    const cloud = silentCloud((step) => this.#cloudSteps.set(`${step.action}/${step.namespace}/${step.name}`, step));
+    return {
+      // However fresh upstream's Lease is, it has run out.
+      settings: { ...settings, takeOverDelay: Number.NEGATIVE_INFINITY },
+      clock,
+      random: { fraction: Math.random },
+      connections: this.#connections,
+      drivers: async () => cloud,
+      notes: notesInMemory(),
+      waker: {
+        wake: async (wakeUps) => {
+          for (const { key } of wakeUps) this.#due.add(key);
+        },
+      },
+      history: {
+        add: async (key, { text }) => void (text.startsWith('Deleted ') && this.#reasons.set(key, text)),
+        read: async () => [],
+      },
+      entries: { getMany: async (keys) => keys.map(() => undefined), scan: async function* () {} },
+      log: { debug: ignore, info: ignore, warn: ignore, error: ignore },
+      meter: { count: ignore, observe: ignore, set: ignore },
+    };
+  }
+}
+
+/** A rehearsal is over before any note would expire. */
+function notesInMemory(): Notes {
+  const notes = new Map<string, string>();
+  return {
+    get: async (name) => notes.get(name),
+    getMany: async (names) => names.map((name) => notes.get(name)),
+    set: async (name, value) => void notes.set(name, value),
+    claim: async (name, value) => !notes.has(name) && Boolean(notes.set(name, value)),
+    remove: async (name) => void notes.delete(name),
+  };
+}

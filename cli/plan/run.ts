@@ -1,0 +1,22 @@
+import { openConnections } from '../../functions/hosts/connections.ts';
+import { readSettings, type SettingValues } from '../../functions/hosts/flags/setting-flags.ts';
+import { withAdvice } from '../inspect/sources.ts';
+import { print } from '../inspect/terminal.ts';
+import { type Format, findControlCluster, type KubectlValues } from '../kubectl-flags.ts';
+import { renderPlan } from './plan-text.ts';
+import { rehearse } from './rehearsal.ts';
+
+export interface PlanValues extends KubectlValues, Omit<SettingValues, 'namespace'> {
+  readonly targetKubeconfig?: string;
+  readonly tokenDir?: string;
+  readonly output: Format;
+}
+
+export async function runPlan(values: PlanValues): Promise<void> {
+  const { config, namespace } = await findControlCluster(values);
+  const settings = readSettings({ ...values, namespace: values.allNamespaces ? undefined : [namespace] });
+  const connections = openConnections({ ...values, settings, kubeApiBurst: 0 }, { control: config });
+  const plan = await rehearse({ connections, settings, clock: Date }).catch(withAdvice);
+  print(plan, values.output, renderPlan);
+  if (plan.errors.length > 0) process.exitCode = 1;
+}

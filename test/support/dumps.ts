@@ -1,0 +1,58 @@
+/** Objects that upstream left in a cluster, and other projects' example manifests. This repository carries neither. */
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parse, parseAllDocuments } from 'yaml';
+import { Leases, machineResources, Nodes, Secrets } from '../../kube/kinds/resources.ts';
+import { aSecret } from './builders.ts';
+import { repository } from './processes.ts';
+
+const directory = join(repository, '../shared/data');
+export const withoutDumps = existsSync(directory) ? false : `upstream's objects are not in ${directory}`;
+
+export const resourceOf = ({ kind }) => [...machineResources, Nodes, Secrets].find((each) => each.kind === kind);
+
+/** `settled` or `midflight`, with the Secret that its classes name. Owners come before their children. */
+export function readDump(name) {
+  return [aSecret('virtual-secret'), ...parse(readFileSync(join(directory, `takeover-${name}.yaml`), 'utf8')).items];
+}
+
+export function readManifests() {
+  const files = readdirSync(join(directory, 'manifests')).filter((file) => file.endsWith('.yaml'));
+  const read = (file) => parseAllDocuments(readFileSync(join(directory, 'manifests', file), 'utf8'));
+  return files
+    .flatMap((file) => read(file).map((document) => ({ file, object: document.toJS() })))
+    .filter(({ object }) => object);
+}
+
+/** Recreates a dump on a real API server, which gives out new UIDs and takes status and deletion separately. */
+export async function restoreDump(kube, objects) {
+  const uids = new Map();
+  for (const object of objects) {
+    const resource = resourceOf(object);
+    const {
+      uid,
+      resourceVersion,
+      creationTimestamp,
+      deletionTimestamp,
+      deletionGracePeriodSeconds,
+      generation,
+      ...kept
+    } = object.metadata;
+    const ownerReferences = kept.ownerReferences?.map((owner) => ({ ...owner, uid: uids.get(owner.uid) }));
+    let stored = await kube.create(resource, { ...object, metadata: { ...kept, ownerReferences } });
+    uids.set(uid, stored.metadata.uid);
+    if (object.status && resource !== Nodes) {
+      const observedGeneration = object.status.observedGeneration && stored.metadata.generation;
+      stored = await kube.updateStatus(resource, { ...stored, status: { ...object.status, observedGeneration } });
+    }
+    if (deletionTimestamp) await kube.delete(resource, stored);
+  }
+}
+
+/** As upstream's leader does. A time in the future stands for one that keeps renewing. */
+export async function renewLease(kube, namespace, time) {
+  const metadata = { namespace, name: 'machine-controller-manager' };
+  const spec = { holderIdentity: 'upstream', renewTime: new Date(time).toISOString().replace('Z', '000Z') };
+  const lease = await kube.get(Leases, metadata);
+  await (lease ? kube.update(Leases, { ...lease, spec }) : kube.create(Leases, { metadata, spec }));
+}
