@@ -1,5 +1,7 @@
+import { readFileSync } from 'node:fs';
+import { Command } from 'commander';
 import t from 'tap';
-import { parseHostOptions } from '../../functions/hosts/options.ts';
+import { addHostFlags, parseHostOptions } from '../../functions/hosts/options.ts';
 import { defaultSettings } from '../../functions/settings.ts';
 
 const parse = (...flags) => parseHostOptions(['--redis-url=redis://127.0.0.1', ...flags]);
@@ -60,4 +62,13 @@ t.test('a bad value is refused by the name of its flag', async (t) => {
   ];
   for (const flag of refused) t.throws(() => parse(flag), { message: new RegExp(flag.split('=')[0]) }, flag);
   t.throws(() => parse('--all-namespaces', '--namespace=a'), /not both/);
+});
+
+t.test('the manual names every flag', async (t) => {
+  const manual = readFileSync(new URL('../../docs/settings.md', import.meta.url), 'utf8');
+  const flags = addHostFlags(new Command()).options.map(({ long }) => long);
+  t.same(
+    flags.filter((flag) => !manual.includes(`\`${flag}\``)),
+    [],
+  );
 });
