@@ -5,6 +5,8 @@ import { until } from './until.ts';
 export async function scaleUpAndDown(t, sandbox, given) {
   const ns = given ?? (await sandbox.namespace());
   const name = `pool-of-${ns.name}`;
+  const earlier = (await ns.vms()).length;
+  const made = async () => (await ns.vms()).slice(earlier);
   await ns.createDeployment(name, { spec: { replicas: 0 } });
   const scale = async (replicas) => {
     const result = await sandbox.kubectl(['-n', ns.name, 'scale', 'mcd', name, `--replicas=${replicas}`]);
@@ -15,7 +17,7 @@ export async function scaleUpAndDown(t, sandbox, given) {
   const machines = await ns.untilRunning(5);
   t.same(
     machines.map(({ spec }) => spec.providerID).sort(),
-    (await ns.vms()).map(({ providerID }) => providerID).sort(),
+    (await made()).map(({ providerID }) => providerID).sort(),
     'each machine has one VM, and no other was made',
   );
   const status = () => sandbox.kubectl(['-n', ns.name, 'get', 'mcd', name, '-o=jsonpath={.status.availableReplicas}']);
@@ -23,7 +25,7 @@ export async function scaleUpAndDown(t, sandbox, given) {
 
   await scale(0);
   await ns.untilNothingLeft();
-  t.equal((await ns.vms()).length, 5, 'scaling down made no VM');
+  t.equal((await made()).length, 5, 'scaling down made no VM');
 }
 
 export async function replaceUnhealthy(t, sandbox) {

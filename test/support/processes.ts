@@ -16,7 +16,7 @@ export const bundle = join(repository, 'dist/millwright.js');
  */
 export function workspace(t) {
   // A file that is run by itself would get only 30 seconds, which a busy machine can spend on booting.
-  t.setTimeout(600_000);
+  for (let test = t; test; test = test.parent) test.setTimeout(600_000);
   const dir = mkdtempSync(join(tmpdir(), 'millwright-'));
   const children = new Children(dir);
   t.teardown(async () => {
