@@ -1,4 +1,4 @@
-import type { Driver } from '../../../providers/driver.ts';
+import type { Driver, MachineRequest } from '../../../providers/driver.ts';
 import { DriverError, type ErrorCode } from '../../../providers/errors.ts';
 import { VirtualCloud } from '../../../providers/virtual/cloud.ts';
 import type { VirtualVm } from '../../../providers/virtual/ledger.ts';
@@ -15,6 +15,7 @@ export type Answer<O extends Operation> =
 
 /** The product's own virtual cloud, with its knobs and ledger, whose answers a test can also script. */
 export class Cloud extends VirtualCloud {
+  readonly deleteWatchers: ((vm: VirtualVm, request: MachineRequest) => void)[] = [];
   readonly #next = new Map<Operation, unknown[]>();
   readonly #always = new Map<Operation, unknown>();
 
@@ -25,6 +26,16 @@ export class Cloud extends VirtualCloud {
 
   get liveVms(): VirtualVm[] {
     return this.vms.filter((vm) => vm.deletedAt === undefined);
+  }
+
+  override async delete(request: MachineRequest): Promise<object> {
+    const { namespace, name } = request.machine.metadata;
+    const candidates = this.ledger.ofMachine(namespace, name);
+    const result = await super.delete(request);
+    for (const vm of candidates.filter(({ deletedAt }) => deletedAt !== undefined)) {
+      for (const watcher of this.deleteWatchers) watcher(vm, request);
+    }
+    return result;
   }
 
   /** Answers the next calls of an operation, one answer each. `OK` leaves a call alone. */

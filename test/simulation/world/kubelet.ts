@@ -18,7 +18,7 @@ export class Kubelets implements Guests {
   stopTime: (pod: Pod) => number = () => second;
   /** Keeps single VMs from joining, as `neverJoin` does for a class. */
   joins: (vm: VirtualVm) => boolean = () => true;
-  onBoot: (vm: VirtualVm, request: CreateRequest) => void = () => undefined;
+  readonly bootWatchers: ((vm: VirtualVm, request: CreateRequest) => void)[] = [];
   readonly #timeline: Timeline;
   readonly #targetOf: (namespace: string) => ApiServer | undefined;
   readonly #running = new Map<VirtualVm, Knobs>();
@@ -44,7 +44,7 @@ export class Kubelets implements Guests {
   prepare(request: CreateRequest, knobs: Knobs): (vm: VirtualVm) => void {
     return (vm) => {
       this.#running.set(vm, knobs);
-      this.onBoot(vm, request);
+      for (const watcher of this.bootWatchers) watcher(vm, request);
       if (knobs.neverJoin || knobs.joinOnDelete || !this.joins(vm)) return;
       this.#timeline.after(knobs.joinDelay, () => this.register(vm));
     };

@@ -44,6 +44,8 @@ export class Pool {
   choose = (keys: ReadonlySet<string>): string | undefined => keys.values().next().value;
   /** When a pass that begins now must have ended, as on a host that runs for a bounded time. */
   deadline = (): number => Number.POSITIVE_INFINITY;
+  /** With false, a worker believes in its lock to the end. */
+  checksLocks = true;
   /** A reconciler never throws; if one did, this is what. */
   escaped: unknown;
   readonly #needs: Needs;
@@ -64,12 +66,8 @@ export class Pool {
   /** Whether a pass waits for something outside the world, such as a module that is loading. */
   get isWaitingOutside(): boolean {
     for (const { job, process } of this.#workers)
-      if (job && process.awaitedReplies === 0 && !process.isStopped) return true;
+      if (job && process.awaitedReplies === 0) return true;
     return false;
-  }
-
-  holdsLock(process: Process): boolean {
-    return [...this.#workers].some((each) => each.process === process && each.job && this.#needs.queue.holds(each.job));
   }
 
   /** Taking a job takes a moment, so that passes which wake each other for ever cannot stop the clock. */
@@ -98,13 +96,13 @@ export class Pool {
     const { key, beganAt: startedAt } = record;
     const job = queue.begin(key);
     worker.job = job;
-    worker.process.job = record;
+    worker.process.job = { key, beganAt: startedAt, isHeld: () => queue.holds(job) };
     const previous = redis.data.entries.get(key);
     const confirm = async (): Promise<void> => {
-      if (!queue.holds(job)) throw new LockLost(`the lock on ${key} was lost`);
+      if (this.checksLocks && !queue.holds(job)) throw new LockLost(`the lock on ${key} was lost`);
     };
     const report = await worker.reconcile({ key, previous, deadline: this.deadline(), confirm });
-    if (worker.process.isStopped) await worker.process.pause(0);
+    if (worker.process.isStopped) await worker.process.awaitThaw();
     const now = timeline.now();
     Object.assign(record, { endedAt: now, outcome: report.outcome });
     worker.job = undefined;

@@ -3,7 +3,7 @@ import type { Timeline } from './timeline.ts';
 /** A worker as the operating system sees it: something that runs one job at a time, and can be frozen or killed. */
 export class Process {
   readonly name: string;
-  job = { key: '', beganAt: 0 };
+  job = { key: '', beganAt: 0, isHeld: (): boolean => false };
   awaitedReplies = 0;
   isDead = false;
   readonly #timeline: Timeline;
@@ -32,6 +32,13 @@ export class Process {
     if (this.isStopped) return;
     this.#frozenUntil = this.#timeline.now() + ms;
     this.#onStop(this.#frozenUntil);
+  }
+
+  /** Holds a pass back, when a deadline has ended it while its worker was stopped. */
+  async awaitThaw(): Promise<void> {
+    this.awaitedReplies++;
+    await this.pause(0);
+    this.awaitedReplies--;
   }
 
   /** Ends after `ms`, or at the thaw if that is later, or never. */

@@ -21,8 +21,10 @@ export interface Call {
 /** A call that a pass made. */
 export interface Request extends Call {
   readonly sentAt: number;
-  /** When it arrived. */
+  readonly sentUnderLock: boolean;
+  /** When it arrived, and whether the worker still had the lock then. */
   at: number;
+  underLock: boolean;
   readonly worker: Process;
   /** The key of the pass, and when that began. */
   readonly key: string;
@@ -91,17 +93,18 @@ export class Wire {
   }
 
   async send<T>(worker: Process, call: Call, effect: () => T | Promise<T>): Promise<T> {
-    const { key, beganAt } = worker.job;
-    const sentAt = this.#timeline.now();
+    const { key, beganAt: passBeganAt, isHeld } = worker.job;
+    const sending = { worker, key, passBeganAt, sentAt: this.#timeline.now(), sentUnderLock: isHeld() };
+    const arrival = () => ({ at: this.#timeline.now(), underLock: isHeld() });
     worker.awaitedReplies++;
     await worker.pause(this.latency(call));
-    const request: Request = { ...call, sentAt, at: this.#timeline.now(), worker, key, passBeganAt: beganAt };
+    const request: Request = Object.assign(call, sending, arrival());
     this.requests.push(request);
     let answer: { value: T } | { error: unknown };
     try {
       for (const hook of this.#hooks.before) hook(request);
       if (worker.isStopped) await worker.pause(0);
-      request.at = this.#timeline.now();
+      Object.assign(request, arrival());
       answer = { value: await this.#takeEffect(request, effect) };
       for (const hook of this.#hooks.after) hook(request);
     } catch (error) {

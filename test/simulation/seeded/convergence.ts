@@ -1,0 +1,79 @@
+import type { Machine } from '../../../kube/kinds/machine.ts';
+import type { MachineDeployment } from '../../../kube/kinds/machine-deployment.ts';
+import { Annotation, Finalizer, Label, OwnAnnotation, TaintKey } from '../../../kube/kinds/wire-keys.ts';
+import { keyOf } from '../../../kube/rules/key.ts';
+import { annotationOf, hasFinalizer, isDeleting, labelOf } from '../../../kube/rules/metadata.ts';
+import { childrenIn, expiryOf, type Fleet, isAvailable, machinesOf, nameOf, nodeOf, phaseOf, sizeOf } from './fleet.ts';
+import type { Judge } from './judge.ts';
+
+const passingMarks = [Annotation.triggerDeletion, OwnAnnotation.vacancies, OwnAnnotation.appliedRemovals];
+
+/** Every way in which a cluster still differs from its specs. */
+export function* unmet(judge: Judge): Generator<string> {
+  const fleet = judge.now;
+  for (const owner of [...fleet.deployments, ...fleet.sets]) {
+    const name = `${owner.kind} ${nameOf(owner)}`;
+    const { replicas = 0, availableReplicas = 0, observedGeneration } = owner.status ?? {};
+    if (isDeleting(owner)) yield `${name} is still being deleted`;
+    if (observedGeneration !== owner.metadata.generation) yield `${name} has not been observed`;
+    if (replicas !== sizeOf(owner) || availableReplicas !== replicas) yield `${name} has the wrong status`;
+    if (labelOf(owner, Label.freeze)) yield `${name} is frozen`;
+    for (const mark of passingMarks) if (annotationOf(owner, mark)) yield `${name} still has ${mark}`;
+  }
+  for (const set of fleet.sets) {
+    if (childrenIn(fleet.machines, set).length !== sizeOf(set)) yield `${nameOf(set)} has the wrong number of machines`;
+  }
+  for (const deployment of fleet.deployments) yield* unrolled(fleet, deployment);
+  for (const machine of fleet.machines) yield* unfinished(judge, machine);
+  yield* leftovers(judge);
+}
+
+function* unrolled(fleet: Fleet, deployment: MachineDeployment): Generator<string> {
+  const machines = machinesOf(fleet, deployment);
+  const className = deployment.spec?.template.spec?.class?.name;
+  const isOld = childrenIn(fleet.sets, deployment).some(
+    (set) => sizeOf(set) > 0 && set.spec?.template?.spec?.class?.name !== className,
+  );
+  if (machines.length !== sizeOf(deployment)) yield `${nameOf(deployment)} has ${machines.length} machines`;
+  if (isOld || deployment.spec?.rollbackTo) yield `${nameOf(deployment)} has not finished its rollout`;
+}
+
+function* unfinished(judge: Judge, machine: Machine): Generator<string> {
+  const name = nameOf(machine);
+  // Nobody replaces a machine without an owner, or revives one whose VM the worst case has cost.
+  if (phaseOf(machine) === 'Failed' && !machine.metadata.ownerReferences && !expiryOf(machine)) return;
+  if (!isAvailable(machine))
+    yield `${name} is ${phaseOf(machine) || 'new'}: ${machine.status?.lastOperation?.description}`;
+  if (expiryOf(machine)) yield `${name} is still preserved`;
+  if (judge.excused.has(name)) return;
+  if (!judge.world.cloud.ledger.has(machine.spec?.providerID ?? '')) yield `${name} has no VM`;
+  const node = nodeOf(judge.now, machine);
+  if (!node) return;
+  if (!hasFinalizer(node, Finalizer.node) || labelOf(node, Label.machineName) !== name)
+    yield `${name} has not claimed its Node`;
+  if (node.spec?.unschedulable) yield `the Node of ${name} is cordoned`;
+  if (annotationOf(node, Annotation.scaleDownDisabled)) yield `the Node of ${name} is kept from the autoscaler`;
+  for (const { key } of node.spec?.taints ?? []) {
+    if (key !== TaintKey.criticalComponentsNotReady) yield `the Node of ${name} has the taint ${key}`;
+  }
+}
+
+function* leftovers({ now: fleet, world, namespace, excused }: Judge): Generator<string> {
+  const ids = new Set(fleet.machines.map(({ spec }) => spec?.providerID));
+  for (const { providerID } of world.cloud.ledger.ofNamespace(namespace)) {
+    if (!ids.has(providerID)) yield `${providerID} has no Machine`;
+  }
+  for (const node of fleet.nodes) {
+    const isExcused = [...excused].some((name) => nameOf(node).endsWith(name));
+    if (!ids.has(node.spec?.providerID) && !isExcused) yield `Node ${nameOf(node)} has no Machine`;
+  }
+}
+
+/** Once a cluster has settled, nothing in it is unknown to the schedule or still waited for. */
+export function* unscheduled({ now: fleet, world }: Judge): Generator<string> {
+  for (const key of [...fleet.deployments, ...fleet.sets, ...fleet.machines].map(keyOf)) {
+    const entry = world.entry(key);
+    if (!entry) yield `${key} has no entry`;
+    else if (entry.state === 'failed') yield `${key} keeps failing: ${entry.message}`;
+  }
+}

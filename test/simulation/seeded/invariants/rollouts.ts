@@ -1,0 +1,74 @@
+import type { Machine } from '../../../../kube/kinds/machine.ts';
+import type { MachineDeployment } from '../../../../kube/kinds/machine-deployment.ts';
+import { MachineDeployments, Machines } from '../../../../kube/kinds/resources.ts';
+import { controllerOf } from '../../../../kube/rules/metadata.ts';
+import { isStray } from '../chronicle.ts';
+import { budgetOf, isAvailable, isLive, machinesOf, nameOf, ownerIn, phaseOf, sizeOf, versionIn } from '../fleet.ts';
+import { beginsDeletion, type Judge } from '../judge.ts';
+import { hasOwnReason } from './sets.ts';
+
+/** Rollouts keep to their budgets, counted in machines and not in what statuses say of them. */
+export function judgeRollouts(judge: Judge): void {
+  /** When machines became unavailable for reasons of their own. */
+  const losses: number[] = [];
+  let isUndisturbed = true;
+
+  judge.onChange(Machines, (change, request) => {
+    const { before, object: machine } = change;
+    const deployment = ownerIn(judge.now.deployments, ownerIn(judge.now.sets, machine));
+    if (!deployment) return;
+    if (!before) return judgeSurge(judge, deployment, machine, isUndisturbed);
+    const isChosen =
+      request &&
+      (beginsDeletion(change) ? !hasOwnReason(judge, before, request) : phaseOf(machine) === 'InPlaceUpdating');
+    if (beginsDeletion(change) && !isChosen) isUndisturbed = false;
+    if (!isAvailable(before) || isAvailable(machine)) return;
+    if (isChosen) judgeAvailability(judge, deployment, losses.filter((at) => at >= judge.calmAt).length);
+    else losses.push(judge.world.now());
+  });
+
+  judge.onChange(MachineDeployments, ({ before, after }, request) => {
+    if (!before || !after || sizeOf(after) === sizeOf(before)) return;
+    isUndisturbed = false;
+    if (request && sizeOf(after) < sizeOf(before)) judge.object('only users scale down', `${nameOf(after)} was shrunk`);
+  });
+}
+
+function versionsSinceCalm(judge: Judge, deployment: MachineDeployment): MachineDeployment[] {
+  return judge.since(judge.calmAt).flatMap((fleet) => versionIn(fleet.deployments, deployment) ?? []);
+}
+
+function hadStrayWrite(judge: Judge): boolean {
+  return judge.world.requests.some(
+    (each) => isStray(each) && each.at >= judge.calmAt && /^Machine(Set|Dep)/.test(each.key),
+  );
+}
+
+/** A replacement does not wait for the machine that it replaces, so those that are going count only in a calm rollout. */
+function judgeSurge(judge: Judge, deployment: MachineDeployment, created: Machine, countsAll: boolean): void {
+  const machines = machinesOf(judge.now, deployment);
+  const count = machines.filter((machine) => countsAll || isLive(machine)).length;
+  const most = Math.max(...versionsSinceCalm(judge, deployment).map((each) => budgetOf(each).most));
+  if (count > most && !hadStrayWrite(judge)) {
+    judge.object('a rollout keeps to its surge', `${nameOf(deployment)} has ${count} machines, and may have ${most}`);
+  }
+  const other = machines.find((machine) => controllerOf(machine)?.uid !== controllerOf(created)?.uid);
+  if (other && deployment.spec?.strategy?.type === 'Recreate' && !hadStrayWrite(judge)) {
+    judge.object('Recreate never mixes templates', `${nameOf(created)} was made while ${nameOf(other)} exists`);
+  }
+}
+
+function judgeAvailability(judge: Judge, deployment: MachineDeployment, recentLosses: number): void {
+  const versions = versionsSinceCalm(judge, deployment);
+  const wasScaledDown = versions.some((each, index) => sizeOf(each) < sizeOf(versions[index - 1]));
+  if (wasScaledDown) return;
+  const availableIn = (fleet = judge.now): number => machinesOf(fleet, deployment).filter(isAvailable).length;
+  const fewest = Math.min(
+    ...versions.map((each) => budgetOf(each).fewest),
+    ...judge.since(judge.calmAt).map(availableIn),
+  );
+  if (availableIn() + recentLosses < fewest && !hadStrayWrite(judge)) {
+    const detail = `${nameOf(deployment)} is left with ${availableIn()} available machines, and needs ${fewest}`;
+    judge.object('a rollout keeps machines available', detail);
+  }
+}

@@ -1,0 +1,63 @@
+import type { Machine } from '../../../../kube/kinds/machine.ts';
+import type { MachineSet } from '../../../../kube/kinds/machine-set.ts';
+import { Machines } from '../../../../kube/kinds/resources.ts';
+import { Annotation, OwnAnnotation } from '../../../../kube/kinds/wire-keys.ts';
+import { annotationOf, isDeleting } from '../../../../kube/rules/metadata.ts';
+import { leaseMs } from '../../world/pool.ts';
+import type { Request } from '../../world/wire.ts';
+import * as read from '../fleet.ts';
+import { childrenIn, type Fleet, isLive, nameOf, nodeOf, ownerIn, sizeOf, versionIn } from '../fleet.ts';
+import { beginsDeletion, type Judge } from '../judge.ts';
+
+/** A set makes a machine only for a free slot, and nobody deletes one without a reason. */
+export function judgeSets(judge: Judge): void {
+  const spent = new Map<string, number>();
+
+  judge.onWrite(Machines, (change, request) => {
+    const machine = change.object;
+    const set = ownerIn(judge.now.sets, machine);
+    if (!change.before && set) judgeCreation(judge, set, request);
+    if (!beginsDeletion(change) || hasOwnReason(judge, change.before as Machine, request)) return;
+
+    const pass = `${request.key}@${request.passBeganAt}`;
+    spent.set(pass, (spent.get(pass) ?? 0) + 1);
+    const surplus = set ? Math.max(...judge.during(request).map((fleet) => surplusIn(fleet, set))) : 0;
+    if (surplus < (spent.get(pass) ?? 0)) {
+      judge.object('no machine is deleted without a reason', `${nameOf(machine)} was neither failed nor surplus`);
+    }
+  });
+}
+
+function judgeCreation(judge: Judge, set: MachineSet, request: Request): void {
+  // The name may have been used and given up while this request was on its way.
+  const isLate = ({ key, verb, at, sentAt }: Request): boolean =>
+    key === request.key && verb === 'create' && at >= request.passBeganAt && at - sentAt >= leaseMs;
+  if (judge.world.requests.some(isLate)) return;
+  const states = judge.during(request);
+  const wanted = Math.max(...states.map((fleet) => sizeOf(versionIn(fleet.sets, set))));
+  const hasMovedIn = (machine: Machine): boolean =>
+    states.some((fleet) => childrenIn([versionIn(fleet.machines, machine) ?? machine], set).length === 0);
+  const live = childrenIn(judge.now.machines, set).filter((machine) => isLive(machine) && !hasMovedIn(machine));
+  if (live.length > wanted) {
+    judge.object('no machine is made without a free slot', `${nameOf(set)} wants ${wanted} and has ${live.length}`);
+  }
+}
+
+function surplusIn(fleet: Fleet, set: MachineSet): number {
+  const then = versionIn(fleet.sets, set);
+  if (!then) return 0;
+  return childrenIn(fleet.machines, set).filter(isLive).length + read.openVacancies(fleet, then) - sizeOf(then);
+}
+
+/** Whether this very machine had to go, and not just one of its set. */
+export function hasOwnReason(judge: Judge, machine: Machine, request: Request): boolean {
+  if (annotationOf(machine, Annotation.priority) === '1') return true;
+  const isPreserved =
+    read.expiryOf(machine) > judge.world.now() || (read.isAutoPreserved(machine) && !read.expiryOf(machine));
+  if (read.phaseOf(machine) === 'Failed' && !isPreserved) return true;
+  return judge.during(request).some((fleet) => {
+    const [set, node] = [ownerIn(fleet.sets, machine), nodeOf(fleet, machine)];
+    const isNamed = read.namesIn(set, OwnAnnotation.appliedRemovals).includes(nameOf(machine));
+    return isNamed || (set && isDeleting(set)) || (node && isDeleting(node));
+  });
+}

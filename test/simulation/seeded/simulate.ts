@@ -1,0 +1,161 @@
+/** One seed: a storm of edits and faults, then calm, then the verdict. */
+import { minute } from '../../../kube/kinds/duration.ts';
+import { Events, machineResources } from '../../../kube/kinds/resources.ts';
+import { Dice } from '../world/dice.ts';
+import { createWorld, type World } from '../world.ts';
+import { actors, runUpdaters, type Stage } from './actors.ts';
+import { unmet, unscheduled } from './convergence.ts';
+import { faults } from './faults.ts';
+import type { Removal } from './guards.ts';
+import { judgeAutoscaler } from './invariants/autoscaler.ts';
+import { judgeHealth } from './invariants/health.ts';
+import { credentialOf, judgeIsolation } from './invariants/isolation.ts';
+import { judgePreservation } from './invariants/preservation.ts';
+import { judgeRollouts } from './invariants/rollouts.ts';
+import { judgeSets } from './invariants/sets.ts';
+import { judgeVms } from './invariants/vms.ts';
+import { Judge, type Violation } from './judge.ts';
+import { objectsOf, pickScenario, type Scenario } from './scenario.ts';
+
+export interface Result {
+  readonly seed: number;
+  readonly scenario: Scenario;
+  readonly world: World;
+  /** How often each fault struck. */
+  readonly fired: Map<string, number>;
+  /** The first, since the rest may only follow from it. */
+  violation?: Violation;
+}
+
+const invariants = [
+  judgeVms,
+  judgeSets,
+  judgeRollouts,
+  judgeHealth,
+  judgePreservation,
+  judgeAutoscaler,
+  judgeIsolation,
+];
+const stormMinutes = 8;
+/** Lets the last frozen worker thaw, and the last delayed edit land. */
+const aftermathMinutes = 2;
+const longestRecoveryMinutes = 120;
+
+export async function simulate(seed: number, removal?: Removal): Promise<Result> {
+  const dice = new Dice(seed);
+  const scenario = pickScenario(dice);
+  const world: World = createWorld({
+    ...scenario.world,
+    seed,
+    tamper: removal && ((...given) => removal(world, ...given)),
+  });
+  const result: Result = { seed, scenario, world, fired: new Map() };
+  const report = (violation: Violation): void => {
+    result.violation ??= violation;
+  };
+
+  const endsAt = world.now() + stormMinutes * minute;
+  shuffle(world, scenario, dice.fork(), endsAt);
+  const judges = clustersOf(world, scenario).map((namespace) => new Judge(world, namespace, report));
+  for (const judge of judges) {
+    for (const invariant of invariants) invariant(judge);
+    play(judge, scenario, dice.fork(), endsAt);
+  }
+  for (const name of scenario.faults) {
+    const fired: Parameters<(typeof faults)[typeof name]>[0]['fired'] = (text, request) => {
+      result.fired.set(name, (result.fired.get(name) ?? 0) + 1);
+      if (text) world.note(`FAULT ${text}`, request);
+    };
+    faults[name]({ world, dice: dice.fork(), endsAt, fired });
+  }
+
+  const served = scenario.neighbour === 'broken' ? judges.slice(0, 1) : judges;
+  const isUnsettled = (): boolean => served.some((judge) => !unmet(judge).next().done);
+  for (let minutes = 0; minutes < stormMinutes + aftermathMinutes || isUnsettled(); minutes++) {
+    if (result.violation) return result;
+    if (minutes === stormMinutes + longestRecoveryMinutes) break;
+    await world.run({ minutes: 1 });
+  }
+  for (const judge of served) {
+    const differences = [...unmet(judge)];
+    if (differences.length > 0) judge.object('the cluster comes to match its specs', differences.join('; '));
+  }
+  if (!result.violation) await judgeQuiet(world, served);
+  if (!result.violation) judgeRecords(world, judges[0] as Judge);
+  return result;
+}
+
+function shuffle(world: World, { longestLatencyMs, story }: Scenario, dice: Dice, endsAt: number): void {
+  world.wire.latency = ({ system }) => dice.between(0, system === 'redis' ? 1 : longestLatencyMs);
+  world.pool.choose = (keys) => dice.pick([...keys]);
+  world.kubelets.joins = () => world.now() >= endsAt || !dice.chance(story.duds ?? 0);
+}
+
+function clustersOf(world: World, { neighbour }: Scenario): string[] {
+  if (!neighbour) return ['default'];
+  const { id } = world.addTarget('neighbour');
+  if (neighbour === 'broken')
+    world.clock.after(minute, () => world.fail({ system: id }, { status: 0, times: Infinity }));
+  return ['default', 'neighbour'];
+}
+
+/** An edit comes at any time, right after another, or just before some write of a pass. */
+function play(judge: Judge, scenario: Scenario, dice: Dice, endsAt: number): void {
+  const { world } = judge;
+  const { secret, classes, deployment } = objectsOf(scenario, judge.namespace);
+  const stage: Stage = { judge, dice, deployment };
+  runUpdaters(stage);
+  world.add(secret, ...classes, deployment);
+
+  let at = world.now();
+  for (let count = dice.between(2, 10); count > 0; count--) {
+    const act = (): void => actors[dice.pick(scenario.story.actors)](stage);
+    const race = () => world.before(({ isWrite }) => isWrite && world.now() < endsAt && dice.chance(0.15), act);
+    at = dice.chance(0.3) ? at + dice.pick([10, 500, 5000]) : dice.between(world.now(), endsAt - minute);
+    world.clock.at(at, dice.chance(0.25) ? race : act);
+  }
+}
+
+/** Settled means that neither time, nor losing Redis and so passing over every object again, causes a write. */
+async function judgeQuiet(world: World, judges: readonly Judge[]): Promise<void> {
+  // A Node that a late VM left behind is marked by the first sweep after the creation timeout.
+  await world.run({ minutes: judges.some(({ excused }) => excused.size > 0) ? 10 : 1 });
+  const { writes: whileIdle } = await world.run({ minutes: 2 });
+  world.flushRedis();
+  const { writes: onRebuild } = await world.run({ seconds: 20 });
+  for (const judge of judges) {
+    const isOurs = ({ key }: { key: string }): boolean =>
+      [judge.namespace, judge.target?.id].includes(key.split('/')[1]);
+    const write = [...whileIdle, ...onRebuild].find(isOurs);
+    if (write) judge.object('writes stop', `${write.key} sent ${write.verb} ${write.kind} ${write.name}`);
+    for (const difference of unmet(judge)) judge.object('the cluster stays as specified', difference);
+    for (const problem of unscheduled(judge)) judge.object('nothing is forgotten', problem);
+  }
+}
+
+function judgeRecords(world: World, judge: Judge): void {
+  const bug = world.logs.find(({ level, fields }) => level === 'error' && !JSON.stringify(fields).includes('injected'));
+  if (bug) judge.object('no error is unexpected', `${bug.message}: ${JSON.stringify(bug.fields)}`);
+  const objects = [Events, ...machineResources].map((resource) => world.control.view(resource));
+  const sentToRedis = world.sent({ system: 'redis', isWrite: true }).map(({ body }) => body);
+  if (JSON.stringify([world.logs, objects, sentToRedis]).includes(credentialOf(''))) {
+    judge.object('credentials stay secret', 'one is in a log, an object or Redis');
+  }
+}
+
+export function explain({ seed, scenario, world, violation }: Result, traceLines?: number): string {
+  const {
+    name,
+    story: _,
+    world: { settings: __, ...options },
+    ...rest
+  } = scenario;
+  const trace = world.trace().split('\n');
+  const end = trace.findIndex((line) => line.includes('VIOLATION')) + 1 || trace.length;
+  return [
+    ...trace.slice(Math.max(0, end - (traceLines ?? end)), end),
+    `Scenario "${name}": ${JSON.stringify({ ...options, ...rest })}`,
+    violation ? `Seed ${seed} breaks "${violation.promise}". ${violation.detail}` : `Seed ${seed} breaks nothing.`,
+    `For the whole trace: npm run simulate -- --seed ${seed}`,
+  ].join('\n');
+}
