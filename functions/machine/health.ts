@@ -32,12 +32,7 @@ export interface Checkup {
 
 export async function checkHealth(checkup: Checkup): Promise<Progress> {
   const { subject, node } = checkup;
-  const conditions = node?.status?.conditions;
-  if (node && conditionsDiffer(conditions, subject.machine.status?.conditions)) {
-    subject.stage((draft) => {
-      draft.status = { ...draft.status, conditions };
-    });
-  }
+  copyConditions(subject, node);
   const move = nextMove(subject.machine, node, subject.pass.settings);
   if (move) await makeMove(checkup, move);
   if (isDeleting(subject.machine)) return settled;
@@ -49,6 +44,14 @@ export async function checkHealth(checkup: Checkup): Promise<Progress> {
   if (trouble && phase === 'Pending') return awaitJoining(checkup, trouble);
   if (trouble && (phase === 'Unknown' || phase === 'InPlaceUpdateFailed')) return awaitRecovery(checkup, trouble);
   return settled;
+}
+
+export function copyConditions(subject: Subject, node: Node | undefined): void {
+  const conditions = node?.status?.conditions;
+  if (!node || !conditionsDiffer(conditions, subject.machine.status?.conditions)) return;
+  subject.stage((draft) => {
+    draft.status = { ...draft.status, conditions };
+  });
 }
 
 async function makeMove({ subject, target, machineClass }: Checkup, { phase, operation }: Move): Promise<void> {

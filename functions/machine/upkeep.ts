@@ -12,7 +12,7 @@ import { openCloud } from '../cloud/cloud.ts';
 import { stampTarget } from './create-vm.ts';
 import { createMachine, needsCreation } from './creation.ts';
 import type { VolumeIds } from './drain/request.ts';
-import { checkHealth } from './health.ts';
+import { checkHealth, copyConditions } from './health.ts';
 import { advanceUpdate } from './in-place.ts';
 import { followNodeDeletion, type NodeProgress, syncNode } from './node-sync.ts';
 import { requireDriver, requireUsableClass, requireUserData, requireValid } from './obstacles.ts';
@@ -49,6 +49,9 @@ export async function keepUp(subject: Subject, reachableSince: number): Promise<
 
   const preserved = await applyPreservation(pass, { machine: subject.machine, node }, volumeIds);
   subject.adopt(preserved?.machine);
+  // Preservation sets a condition of its own, and no pass follows from a pass's own write.
+  if (preserved?.node !== node) copyConditions(subject, preserved?.node);
+  await subject.save();
   return soonest(pass.clock.now(), [created, outcome, preserved?.outcome ?? settled]);
 }
 

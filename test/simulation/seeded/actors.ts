@@ -2,8 +2,15 @@
 import { second } from '../../../kube/kinds/duration.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import type { MachineDeployment } from '../../../kube/kinds/machine-deployment.ts';
-import { MachineDeployments, Machines, Nodes, PodDisruptionBudgets, Pods, type Resource } from '../../../kube/kinds/resources.ts';
 import type { KubeObject } from '../../../kube/kinds/meta.ts';
+import {
+  MachineDeployments,
+  Machines,
+  Nodes,
+  PodDisruptionBudgets,
+  Pods,
+  type Resource,
+} from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { Annotation, Label } from '../../../kube/kinds/wire-keys.ts';
 import { isDeleting, labelOf, setAnnotation, setLabel } from '../../../kube/rules/metadata.ts';

@@ -65,8 +65,7 @@ export class Pool {
 
   /** Whether a pass waits for something outside the world, such as a module that is loading. */
   get isWaitingOutside(): boolean {
-    for (const { job, process } of this.#workers)
-      if (job && process.awaitedReplies === 0) return true;
+    for (const { job, process } of this.#workers) if (job && process.awaitedReplies === 0) return true;
     return false;
   }
 

@@ -47,12 +47,13 @@ function hadStrayWrite(judge: Judge): boolean {
 /** A replacement does not wait for the machine that it replaces, so those that are going count only in a calm rollout. */
 function judgeSurge(judge: Judge, deployment: MachineDeployment, created: Machine, countsAll: boolean): void {
   const machines = machinesOf(judge.now, deployment);
-  const count = machines.filter((machine) => countsAll || isLive(machine)).length;
+  const isOfOtherSet = (machine: Machine): boolean => controllerOf(machine)?.uid !== controllerOf(created)?.uid;
+  const count = machines.filter((machine) => isLive(machine) || (countsAll && isOfOtherSet(machine))).length;
   const most = Math.max(...versionsSinceCalm(judge, deployment).map((each) => budgetOf(each).most));
   if (count > most && !hadStrayWrite(judge)) {
     judge.object('a rollout keeps to its surge', `${nameOf(deployment)} has ${count} machines, and may have ${most}`);
   }
-  const other = machines.find((machine) => controllerOf(machine)?.uid !== controllerOf(created)?.uid);
+  const other = machines.find(isOfOtherSet);
   if (other && deployment.spec?.strategy?.type === 'Recreate' && !hadStrayWrite(judge)) {
     judge.object('Recreate never mixes templates', `${nameOf(created)} was made while ${nameOf(other)} exists`);
   }
