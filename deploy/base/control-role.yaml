@@ -28,6 +28,3 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list]
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [get]

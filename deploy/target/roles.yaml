@@ -22,13 +22,10 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [persistentvolumes, persistentvolumeclaims]
-    verbs: [get, list]
+    verbs: [get]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
-    verbs: [get, list, delete]
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [get]
+    verbs: [list, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
