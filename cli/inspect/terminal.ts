@@ -34,7 +34,7 @@ const timeField = /^(at|since|deadline)$|(At|Until)$/;
 /** Times are written as Kubernetes would, and what JSON allows raw but a terminal would obey is escaped as well. */
 export function toJson(data: unknown, indent?: number): string {
   const withTimes = (name: string, value: unknown): unknown =>
-    typeof value === 'number' && timeField.test(name) ? new Date(value) : value;
+    typeof value === 'number' && timeField.test(name) ? new Date(value).toJSON() : value;
   const escapeUnlessLayout = (character: string): string =>
     character === '\n' ? character : escapeCharacter(character);
   return JSON.stringify(data, withTimes, indent).replace(unprintable, escapeUnlessLayout);
