@@ -5,7 +5,7 @@
  * holders, and goes with the last of them.
  */
 import type { KubeApi } from '../../kube/client/api.ts';
-import { isAlreadyExists, isConflict, KubeError } from '../../kube/client/errors.ts';
+import { isAlreadyExists, isConflict, isNotFound, KubeError } from '../../kube/client/errors.ts';
 import type { Secret } from '../../kube/kinds/core.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
@@ -26,7 +26,7 @@ export interface BootstrapToken {
 const type = 'bootstrap.kubernetes.io/token';
 const alphabet = 'abcdefghijklmnopqrstuvwxyz0123456789';
 const secretLength = 16;
-const releaseAttempts = 3;
+const attempts = 8;
 
 export function tokenIdOf(machineName: string): string {
   return Buffer.from(machineName.padStart(5, '0').slice(-5, -2)).toString('hex');
@@ -62,73 +62,98 @@ function freshData({ settings, random, clock }: Pass, machine: Machine): Record<
   };
 }
 
+/** Whether another holder got in between, so that a fresh look will do. */
+function isRace(error: unknown): boolean {
+  return isConflict(error) || isNotFound(error) || isAlreadyExists(error);
+}
+
+/** Machines that are numbered in a row all share one token, and all come for it at once. */
+async function despiteRaces<T>(act: (isFirst: boolean) => Promise<T>): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await act(attempt === 1);
+    } catch (error) {
+      if (!isRace(error) || attempt === attempts) throw error;
+    }
+  }
+}
+
 export async function acquireToken(pass: Pass, target: KubeApi, machine: Machine): Promise<BootstrapToken> {
-  const likelyThere = annotationOf(machine, OwnAnnotation.createAttempt) !== undefined;
-  const found = likelyThere ? await target.get(Secrets, refOf(machine)) : undefined;
-  const stored = found ? await share(pass, target, machine, found) : await issue(pass, target, machine);
+  const stored = await despiteRaces(async (isFirst) => {
+    const likelyNew = isFirst && annotationOf(machine, OwnAnnotation.createAttempt) === undefined;
+    const found = likelyNew ? undefined : await target.get(Secrets, refOf(machine));
+    if (found && isUsable(found, pass.clock.now())) return share(pass, target, machine, found);
+    if (found) await target.delete(Secrets, found, { ifUnchanged: true });
+    const metadata = { ...refOf(machine), annotations: { [OwnAnnotation.tokenHolders]: holderName(machine) } };
+    return target.create(Secrets, { metadata, type, data: freshData(pass, machine) });
+  });
   const { uid, resourceVersion } = stored.metadata;
   return {
     id: tokenIdOf(machine.metadata.name),
     secret: read(stored, 'token-secret'),
-    receipt: otherHolders(stored, machine).length === 0 ? `${uid}/${resourceVersion}` : undefined,
+    receipt:
+      annotationOf(stored, OwnAnnotation.tokenHolders) === holderName(machine)
+        ? `${uid}/${resourceVersion}`
+        : undefined,
   };
 }
 
-async function issue(pass: Pass, target: KubeApi, machine: Machine): Promise<Secret> {
-  const metadata = { ...refOf(machine), annotations: { [OwnAnnotation.tokenHolders]: holderName(machine) } };
-  try {
-    return await target.create(Secrets, { metadata, type, data: freshData(pass, machine) });
-  } catch (error) {
-    const existing = isAlreadyExists(error) ? await target.get(Secrets, metadata) : undefined;
-    if (!existing) throw error;
-    return share(pass, target, machine, existing);
-  }
+function expiryOf(secret: Secret): number {
+  return parseTime(read(secret, 'expiration')) ?? Number.POSITIVE_INFINITY;
+}
+
+/** An expired secret is not brought back to life: it sits in the user data of a VM that should not join any more. */
+function isUsable(secret: Secret, now: number): boolean {
+  return expiryOf(secret) > now && read(secret, 'token-secret') !== '';
 }
 
 /** Adds the machine to the holders, and makes the token last until its deadline. */
 async function share(pass: Pass, target: KubeApi, machine: Machine, stored: Secret): Promise<Secret> {
-  const expiry = parseTime(read(stored, 'expiration')) ?? Number.POSITIVE_INFINITY;
-  const usable = expiry > pass.clock.now() && read(stored, 'token-secret') !== '';
-  const lasts = expiry >= creationDeadline(machine, pass.settings) - second;
-  if (usable && lasts && isListed(stored, machine)) return stored;
+  const deadline = creationDeadline(machine, pass.settings);
+  const lasts = expiryOf(stored) >= deadline - second;
+  if (lasts && isListed(stored, machine)) return stored;
 
-  // An expired secret is not brought back to life: it sits in the user data of a VM that should not join any more.
-  const draft = structuredClone(stored);
-  const fresh = freshData(pass, machine);
-  if (!usable) draft.data = fresh;
-  else if (!lasts) draft.data = { ...draft.data, expiration: fresh.expiration ?? '' };
-  return rewrite(target, draft, [...(usable ? otherHolders(stored, machine) : []), holderName(machine)]);
-}
-
-async function rewrite(target: KubeApi, secret: Secret, holders: readonly string[]): Promise<Secret> {
-  setAnnotation(secret, OwnAnnotation.tokenHolders, holders.join(','));
+  const draft = withHolders(stored, [...otherHolders(stored, machine), holderName(machine)]);
+  if (!lasts) draft.data = { ...draft.data, expiration: encode(formatTime(deadline)) };
   try {
-    return await target.update(Secrets, secret);
+    return await target.update(Secrets, draft);
   } catch (error) {
-    // The role that upstream runs with may create and delete tokens, but not update them.
     if (!(error instanceof KubeError && error.status === 403)) throw error;
-    const { name, namespace, labels, annotations } = secret.metadata;
-    await target.delete(Secrets, secret, { ifUnchanged: true });
-    return target.create(Secrets, { metadata: { name, namespace, labels, annotations }, type, data: secret.data });
+    // Upstream's role may not update tokens. Deleting this one to make it anew could cost its holders their secret.
+    pass.log.warn(
+      { token: stored.metadata.name },
+      'a shared bootstrap token may not be updated, and is left to expire',
+    );
+    await pass.notes.set(unlistedNote(pass, machine), '1', creationTimeout(machine, pass.settings));
+    return stored;
   }
 }
 
-/** A token that cannot be deleted expires by itself, so that never holds a machine up. */
+/** Says that the token has holders whom it does not list. */
+function unlistedNote({ targetId }: Pass, { metadata }: Machine): string {
+  return `unlisted-holders/${targetId}/${tokenIdOf(metadata.name)}`;
+}
+
+function withHolders(secret: Secret, holders: readonly string[]): Secret {
+  const draft = structuredClone(secret);
+  setAnnotation(draft, OwnAnnotation.tokenHolders, holders.join(','));
+  return draft;
+}
+
+/** A token that the API server will not let go of expires by itself, so that never holds a machine up. */
 export async function releaseToken(pass: Pass, target: KubeApi, machine: Machine): Promise<void> {
-  for (let attempt = 1; attempt <= releaseAttempts; attempt++) {
-    try {
-      const secret = (attempt === 1 && fromReceipt(machine)) || (await target.get(Secrets, refOf(machine)));
+  if (await pass.notes.get(unlistedNote(pass, machine))) return;
+  try {
+    await despiteRaces(async (isFirst) => {
+      const secret = (isFirst && fromReceipt(machine)) || (await target.get(Secrets, refOf(machine)));
       if (!secret) return;
       const others = otherHolders(secret, machine);
       if (others.length === 0) await target.delete(Secrets, secret, { ifUnchanged: true });
-      else if (isListed(secret, machine)) await rewrite(target, secret, others);
-      return;
-    } catch (error) {
-      if (!(error instanceof KubeError)) throw error;
-      if (isConflict(error) && attempt < releaseAttempts) continue;
-      pass.log.warn({ cause: error.message }, 'bootstrap token is left to expire');
-      return;
-    }
+      else if (isListed(secret, machine)) await target.update(Secrets, withHolders(secret, others));
+    });
+  } catch (error) {
+    if (!(error instanceof KubeError) || isRace(error)) throw error;
+    pass.log.warn({ cause: error.message }, 'bootstrap token is left to expire');
   }
 }
 

@@ -28,7 +28,7 @@ export function applyTemplate(node: Node, template: NodeTemplate = {}): void {
     ['annotations', setAnnotation],
   ] as const) {
     for (const key of Object.keys(record.metadata?.[map] ?? {})) set(node, key, undefined);
-    for (const [key, value] of Object.entries(template.metadata?.[map] ?? {})) set(node, key, value);
+    for (const [key, value] of Object.entries(template.metadata?.[map] ?? {})) set(node, key, value ?? '');
   }
   applyTaints(node, template.spec?.taints ?? [], Array.isArray(record.spec?.taints) ? record.spec.taints : []);
   const recorded = sameMeaning(record, template) ? recordText : JSON.stringify(template);

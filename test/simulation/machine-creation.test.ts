@@ -92,26 +92,44 @@ t.test('user data without the placeholder gets no token', async (t) => {
   t.same(world.sent({ verb: 'create', kind: 'Secret' }), []);
 });
 
-for (const mayUpdate of [true, false]) {
-  t.test(`a shared token goes with its last holder (update ${mayUpdate ? 'allowed' : 'forbidden'})`, async (t) => {
-    const { world, tokens, untilPhase } = await scene({ knobs: { neverJoin: true } });
-    if (!mayUpdate) world.fail({ verb: 'update', namespace: 'kube-system' }, { status: 403, times: Infinity });
-    await untilPhase('Pending');
-    const secret = tokens()[0].data['token-secret'];
-    await world.run({ minutes: 10 });
-    world.add(aMachine('bar-machine'));
-    await world.run({ seconds: 1 });
-    t.equal(tokens()[0].data['token-secret'], secret);
-    t.equal(decode(tokens()[0].data.expiration), formatTime(start + 30 * minute), 'it lasts for the later machine');
+t.test('a shared token goes with its last holder', async (t) => {
+  const { world, tokens, untilPhase } = await scene({ knobs: { neverJoin: true } });
+  await untilPhase('Pending');
+  const secret = tokens()[0].data['token-secret'];
+  await world.run({ minutes: 10 });
+  world.add(aMachine('bar-machine'));
+  await world.run({ seconds: 1 });
+  t.equal(tokens()[0].data['token-secret'], secret);
+  t.equal(decode(tokens()[0].data.expiration), formatTime(start + 30 * minute), 'it lasts for the later machine');
 
-    world.kubelets.register(world.cloud.vms[0]);
-    await untilPhase('Running');
-    t.equal(tokens()[0].data['token-secret'], secret);
-    world.delete(Machines, 'bar-machine');
-    await world.run({ seconds: 1 });
-    t.same(tokens(), []);
-  });
-}
+  world.kubelets.register(world.cloud.vms[0]);
+  await untilPhase('Running');
+  t.equal(tokens()[0].data['token-secret'], secret);
+  world.delete(Machines, 'bar-machine');
+  await world.run({ seconds: 1 });
+  t.same(tokens(), []);
+});
+
+t.test('a shared token that may not be updated is used as it is, and outlives the first to join', async (t) => {
+  const { world, tokens, untilPhase } = await scene({ knobs: { neverJoin: true } });
+  world.fail({ verb: 'update', namespace: 'kube-system' }, { status: 403, times: Infinity });
+  await untilPhase('Pending');
+  const issued = tokens();
+  world.add(aMachine('bar-machine'));
+  await world.until(() => world.cloud.vms.length === 2, { seconds: 1 });
+  world.kubelets.register(world.cloud.vms[0]);
+  await untilPhase('Running');
+  t.same(tokens(), issued);
+});
+
+t.test('forty machines that come for one token at once all get the same, and it goes with the last', async (t) => {
+  const { world, tokens, calls } = await scene({ machine: false, workers: 20, knobs: { joinDelay: '30s' } });
+  world.wire.latency = () => Math.floor(world.random.fraction() * 20);
+  world.add(Array.from({ length: 40 }, (_, index) => aMachine(`worker-${index + 10}`)));
+  await world.until(() => world.machines().every((machine) => phaseOf(machine) === 'Running'), { seconds: 45 });
+  t.equal(new Set(calls('create').map(({ body }) => String(body.secret.userData).split(' ')[2])).size, 1);
+  t.same(tokens(), []);
+});
 
 t.test('an expired token is replaced, and one that cannot be deleted does not hold up joining', async (t) => {
   const { world, tokens, untilPhase } = await scene();
