@@ -31,7 +31,7 @@ export function linesOf<T>(data: T, render: Renderer<T>, terminal: Terminal): st
 
 const timeField = /^(at|since|deadline)$|(At|Until)$/;
 
-/** Times are written as Kubernetes would, and what JSON allows raw but a terminal would obey is escaped as well. */
+/** Times are written in RFC 3339, and what JSON allows raw but a terminal would obey is escaped as well. */
 export function toJson(data: unknown, indent?: number): string {
   const withTimes = (name: string, value: unknown): unknown =>
     typeof value === 'number' && timeField.test(name) ? new Date(value).toJSON() : value;

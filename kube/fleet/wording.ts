@@ -54,7 +54,10 @@ export function printable(text: string): string {
   return text.replace(/\r?\n|\t/g, ' ').replace(unprintable, escapeCharacter);
 }
 
-/** A copy of plain data in which every string is printable, so that no renderer can forget one. */
+/** A copy of plain data in which every string and key is printable, so that no renderer can forget one. */
 export function printableCopy<T>(data: T): T {
-  return JSON.parse(JSON.stringify(data, (_name, value) => (typeof value === 'string' ? printable(value) : value)));
+  if (typeof data === 'string') return printable(data) as T;
+  if (Array.isArray(data)) return data.map(printableCopy) as T;
+  if (typeof data !== 'object' || data === null) return data;
+  return Object.fromEntries(Object.entries(data).map(printableCopy)) as T;
 }
