@@ -29,6 +29,13 @@ export function measureDuration(
   if (place) pass.meter.set(`mcm_machine_${activity}_duration_seconds`, place, seconds);
 }
 
+export function measureDrain({ pass, machine }: Pick<Subject, 'pass' | 'machine'>, since: number): void {
+  const deployment = labelOf(machine, Label.deploymentName);
+  if (!deployment) return;
+  const labels = { namespace: machine.metadata.namespace, machine_deployment: deployment };
+  pass.meter.set('mcm_machine_drain_duration_seconds', labels, Math.max(0, pass.clock.now() - since) / second);
+}
+
 export function countFailedJoin({ pass, machine }: Subject, machineClass: MachineClass): void {
   const place = placeOf(machine, machineClass);
   if (place) pass.meter.count('mcm_machine_num_failed_join', place);

@@ -207,6 +207,7 @@ t.test('metrics cover both workers, and a scrape does not list the cluster', asy
     (text) => Number(creates(text)) === vms,
   );
   t.match(text, 'millwright_workers 2');
+  t.match(text, 'mcm_machine_drain_duration_seconds{machine_deployment="gated"');
   t.match(text, 'mcm_machine_current_status_phase{name="refused",namespace="full"} -2');
   t.match(text, /driver_requests_failed_total\{error_code="ResourceExhausted",.*provider="rude"} [1-9]/);
 

@@ -8,6 +8,7 @@ import { waiting } from '../../../queue/outcome.ts';
 import type { Waiting } from '../../../queue/ports.ts';
 import type { Pass } from '../../pass.ts';
 import { retryDelay } from '../../settings.ts';
+import { measureDrain } from '../metrics.ts';
 import { deletePods } from './forced.ts';
 import { describeHolds, describeWait, type Hold, kubeFailure } from './hold.ts';
 import { evictPods } from './normal.ts';
@@ -53,7 +54,10 @@ export async function drainNode(pass: Pass, target: KubeApi, request: DrainReque
   if (forced && (holds.length === 0 || request.occasion === 'deletion')) {
     return { state: 'forced', node, message: `The drain was forced: ${terms.cause}. ${describeHolds(holds)}`.trim() };
   }
-  if (holds.length === 0) return { state: 'drained', node };
+  if (holds.length === 0) {
+    measureDrain({ pass, machine: request.machine }, terms.startedAt);
+    return { state: 'drained', node };
+  }
   const state = holds.some(({ kind }) => kind === 'error') ? 'failed' : 'waiting';
   return { state, node, outcome: nextLook(holds, forced ? undefined : terms) };
 }
