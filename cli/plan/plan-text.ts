@@ -12,7 +12,7 @@ export function renderPlan({ examined, steps, waits, leases, errors }: Plan, ter
   const sections = [
     steps.flatMap((step) => stepLines(step, terminal)),
     remarkLines('Then waiting:', waits, terminal),
-    remarkLines('Not yet:', held, terminal),
+    remarkLines('Upstream is still at work:', held, terminal),
     remarkLines(red('The plan is incomplete:'), errors, terminal),
     [
       `Examined: ${looked.join(', ')}. No cloud was asked, so VMs without a Machine are not shown.`,

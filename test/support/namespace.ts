@@ -20,7 +20,7 @@ const summaryOf = (machine) =>
 
 /** Makes a namespace with the class and Secret that the builders refer to, and gives a handle on what is in it. */
 export async function createNamespace({ kube, cloud }, namespace, { providerSpec = {}, secret } = {}) {
-  const here = (overrides) => merged({ metadata: { namespace } }, overrides);
+  const here = (overrides) => ({ ...overrides, metadata: { namespace, ...overrides?.metadata } });
   const list = (resource) => kube.list(resource, { namespace });
   const get = (resource, name) => kube.get(resource, { namespace, name });
   const existing = async (resource, name) => {
