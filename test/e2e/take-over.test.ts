@@ -2,8 +2,8 @@
 import t from 'tap';
 import { Events, MachineDeployments, MachineSets, Machines, Namespaces, Nodes } from '../../kube/kinds/resources.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
-import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { keyOf } from '../../kube/rules/key.ts';
+import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { openBackend } from '../../queue/backend.ts';
 import { parseRedisUrl } from '../../queue/redis-url.ts';
 import { merged } from '../support/builders.ts';
@@ -37,7 +37,11 @@ async function restore(namespace) {
   for (const { kind, metadata, spec } of objects) {
     if (kind === 'Machine') await cloud.addVm({ providerID: spec.providerID, namespace, machine: metadata.name });
   }
-  await until('the workers have met the Lease', () => lastReasons(namespace), (reasons) => reasons === 'upstream-lease');
+  await until(
+    'the workers have met the Lease',
+    () => lastReasons(namespace),
+    (reasons) => reasons === 'upstream-lease',
+  );
 }
 
 /** Why the last passes over the namespace's deployment and sets ended as they did. */
@@ -75,8 +79,12 @@ t.test(
     await renewLease(kube, namespace, Date.now());
     const replan = async () => JSON.parse(await plan(namespace, '-o', 'json'));
     await until('all that was planned is done', replan, ({ steps, leases }) => steps.length + leases.length === 0);
-    await until('each has had its pass', () => lastReasons(namespace), (reasons) => reasons === 'settled');
-  t.same(await objects(), before);
+    await until(
+      'each has had its pass',
+      () => lastReasons(namespace),
+      (reasons) => reasons === 'settled',
+    );
+    t.same(await objects(), before);
     t.same(
       (await cloud.vms(namespace)).map(({ deletedAt }) => deletedAt),
       [undefined, undefined, undefined],
