@@ -4,6 +4,7 @@ import pMap from 'p-map';
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/until.ts';
+import { coldStart } from './cold-start.ts';
 import { startCounting } from './costs.ts';
 import { medians, progress, repeat, seconds } from './figures.ts';
 import { createFleet, measured } from './fleet.ts';
@@ -98,4 +99,5 @@ export const workloads = {
   'idle-machines': { limits: [], run: idleMachines },
   'idle-clusters': { limits: [], run: idleClusters },
   'scale-out': { limits: [], run: scaleOut },
+  'cold-start': { limits: [], run: coldStart },
 };
