@@ -186,7 +186,9 @@ t.test("serve needs only Knative's events and /reconcile", async (t) => {
     const shortRun = async () => {
       const init = { method: 'POST', headers: { authorization: `Bearer ${sandbox.token}` } };
       await fetch(`${working.url}/cron`, init);
-      ends.push((await (await fetch(`${working.url}/reconcile?seconds=3`, init)).json()).ended);
+      // A create needs two seconds left, so on a busy machine only the longer runs get as far as that.
+      const seconds = 1 + ends.length;
+      ends.push((await (await fetch(`${working.url}/reconcile?seconds=${seconds}`, init)).json()).ended);
     };
     const before = (await ns.vms()).length;
     // The Nodes join only after the run that made their VMs has ended.
