@@ -107,6 +107,8 @@ export async function startSandbox(t, { workers = 1, events, crds, flags = [], e
 
     /** Names are etcd, apiserver, redis, cloud, serve, relay and worker-N. SIGSTOP and SIGCONT make one hang and go on. */
     signal: (name, signal) => process.kill(pids[name], signal),
+    /** Unlike `pids`, this follows restarts. */
+    pidOf: (name) => pids[name],
     async kill(name, signal = 'SIGKILL') {
       if (isAlive(pids[name])) sandbox.signal(name, signal);
       await until(`${name} has ended`, () => !isAlive(pids[name]));

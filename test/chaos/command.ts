@@ -1,0 +1,53 @@
+/** `npm run chaos`. */
+import { randomInt } from 'node:crypto';
+import { Command, InvalidArgumentError } from 'commander';
+import { median, progress, seconds } from '../bench/figures.ts';
+import { inScope } from '../bench/scope.ts';
+import { faults } from './faults.ts';
+import { runChaos } from './run.ts';
+
+const targetSeconds = 10;
+
+const atLeast = (least) => (text) => {
+  if (/^\d{1,9}$/.test(text) && Number(text) >= least) return Number(text);
+  throw new InvalidArgumentError(`Expected a whole number, at least ${least}.`);
+};
+
+const command = new Command('npm run chaos --')
+  .description("Kills, freezes and restarts real processes while a pool changes, and judges by the cloud's ledger.")
+  .argument('[flags...]', 'controller flags, after a second --')
+  .option('--seed <seed>', 'picks the faults and their timing (default: at random)', atLeast(0))
+  .option('--machines <count>', 'the size of the pool', atLeast(2), 100)
+  .option('--workers <count>', 'worker processes', atLeast(2), 3)
+  .option('--faults <count>', 'faults in each of the four stages', atLeast(1), Object.keys(faults).length)
+  .parse();
+const { seed = randomInt(1e6), machines, workers, faults: steps } = command.opts();
+
+async function runAndReport(scope) {
+  progress(`seed ${seed}: ${machines} machines, ${workers} workers`);
+  const options = { seed, machines, workers, steps, flags: command.args, report: progress };
+  let result;
+  const took = await seconds(async () => {
+    result = await runChaos(scope, options);
+  });
+  const { violations, struck, resumptions, vms } = result;
+  console.log(`Seed ${seed}: ${struck.length} faults and ${vms} VMs in ${Math.round(took)} s.`);
+  if (resumptions.length > 0) console.log(describeResumptions(resumptions));
+  // Throwing keeps the logs.
+  if (violations.length > 0) throw new Error(violations.join('\n'));
+  console.log('No violation.');
+}
+
+function describeResumptions(all) {
+  const [middle, worst] = [median(all), Math.max(...all)];
+  const verdict = `the target of ${targetSeconds} s is ${worst <= targetSeconds ? 'met' : 'missed'}`;
+  return `Work resumed ${middle.toFixed(1)} s after a worker's death (median of ${all.length}), and ${worst.toFixed(1)} s at worst: ${verdict}.`;
+}
+
+try {
+  await inScope(runAndReport);
+  process.exit(0);
+} catch (error) {
+  console.error(`Seed ${seed} failed:\n${error.message}`);
+  process.exit(1);
+}
