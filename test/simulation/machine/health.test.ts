@@ -1,11 +1,11 @@
 import t from 'tap';
-import { minute, second } from '../../kube/kinds/duration.ts';
-import { MachineSets, Machines, Nodes } from '../../kube/kinds/resources.ts';
-import { formatTime } from '../../kube/kinds/time.ts';
-import { TaintKey } from '../../kube/kinds/wire-keys.ts';
-import { apiHealthNote, parseApiHealth } from '../../kube/rules/api-health.ts';
-import { aMachine, aMachineDeployment, aNode } from '../support/builders.ts';
-import { key, name, phaseOf, running, scene, start } from './machines.ts';
+import { minute, second } from '../../../kube/kinds/duration.ts';
+import { MachineSets, Machines, Nodes } from '../../../kube/kinds/resources.ts';
+import { formatTime } from '../../../kube/kinds/time.ts';
+import { TaintKey } from '../../../kube/kinds/wire-keys.ts';
+import { apiHealthNote, parseApiHealth } from '../../../kube/rules/api-health.ts';
+import { aMachine, aMachineDeployment, aNode } from '../../support/builders.ts';
+import { key, name, phaseOf, running, scene, start } from './scenes.ts';
 
 const near = (a, b) => Math.abs(a - b) <= second;
 const criticalTaint = { key: TaintKey.criticalComponentsNotReady, effect: 'NoSchedule' };

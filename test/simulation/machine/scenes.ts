@@ -1,8 +1,8 @@
 /** Scenes for the tests of a single machine's life. */
-import { Machines, Nodes, Secrets } from '../../kube/kinds/resources.ts';
-import { Finalizer } from '../../kube/kinds/wire-keys.ts';
-import { aMachine, aMachineClass, aSecret, merged } from '../support/builders.ts';
-import { createWorld, epoch } from './world.ts';
+import { Machines, Nodes, Secrets } from '../../../kube/kinds/resources.ts';
+import { Finalizer } from '../../../kube/kinds/wire-keys.ts';
+import { aMachine, aMachineClass, aSecret, merged } from '../../support/builders.ts';
+import { createWorld, epoch } from '../world.ts';
 
 /** When the machine is added: the first polls are over by then, and cause it no extra pass. */
 export const start = epoch + 5000;
@@ -10,6 +10,7 @@ export const name = 'foo-machine';
 export const key = `Machine/default/${name}`;
 
 export const phaseOf = (machine) => machine?.status?.currentStatus?.phase;
+export const isEffect = (request) => request.key === key && request.isWrite && request.system !== 'redis';
 export const decode = (text) => Buffer.from(text, 'base64').toString();
 
 /** A world with a class, its Secret and, unless `machine` is false, one machine that has not had a pass yet. */

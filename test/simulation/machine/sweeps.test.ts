@@ -1,8 +1,8 @@
 import t from 'tap';
-import { MachineClasses, Machines, Secrets } from '../../kube/kinds/resources.ts';
-import { Finalizer, targetSecret } from '../../kube/kinds/wire-keys.ts';
-import { aMachine, aMachineClass, aSecret } from '../support/builders.ts';
-import { name, running, scene } from './machines.ts';
+import { MachineClasses, Machines, Secrets } from '../../../kube/kinds/resources.ts';
+import { Finalizer, targetSecret } from '../../../kube/kinds/wire-keys.ts';
+import { aMachine, aMachineClass, aSecret } from '../../support/builders.ts';
+import { name, running, scene } from './scenes.ts';
 
 const sweep = 'OrphanVms/default/-';
 const plant = (world, machine, namespace = 'default') =>

@@ -1,11 +1,11 @@
 import t from 'tap';
-import { hour, minute } from '../../kube/kinds/duration.ts';
-import { MachineClasses, Machines, Nodes, Pods } from '../../kube/kinds/resources.ts';
-import { formatTime } from '../../kube/kinds/time.ts';
-import { Annotation, Finalizer, Label } from '../../kube/kinds/wire-keys.ts';
-import { conditionOf } from '../../kube/rules/node-conditions.ts';
-import { aMachine, aNode, aPod } from '../support/builders.ts';
-import { key, name, running, start } from './machines.ts';
+import { hour, minute } from '../../../kube/kinds/duration.ts';
+import { MachineClasses, Machines, Nodes, Pods } from '../../../kube/kinds/resources.ts';
+import { formatTime } from '../../../kube/kinds/time.ts';
+import { Annotation, Finalizer, Label } from '../../../kube/kinds/wire-keys.ts';
+import { conditionOf } from '../../../kube/rules/node-conditions.ts';
+import { aMachine, aNode, aPod } from '../../support/builders.ts';
+import { key, name, running, start } from './scenes.ts';
 
 const taint = { key: 'dedicated', value: 'db', effect: 'NoSchedule' };
 const nodeTemplate = { metadata: { labels: { pool: 'db' }, annotations: { note: 'x' } }, spec: { taints: [taint] } };

@@ -1,14 +1,13 @@
 import t from 'tap';
-import { minute, second } from '../../kube/kinds/duration.ts';
-import { MachineClasses, Machines, Nodes, Pods } from '../../kube/kinds/resources.ts';
-import { formatTime } from '../../kube/kinds/time.ts';
-import { Finalizer, Label, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
-import { conditionOf } from '../../kube/rules/node-conditions.ts';
-import { DriverError } from '../../providers/errors.ts';
-import { aPod } from '../support/builders.ts';
-import { key, name, running, scene } from './machines.ts';
+import { minute, second } from '../../../kube/kinds/duration.ts';
+import { MachineClasses, Machines, Nodes, Pods } from '../../../kube/kinds/resources.ts';
+import { formatTime } from '../../../kube/kinds/time.ts';
+import { Finalizer, Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { conditionOf } from '../../../kube/rules/node-conditions.ts';
+import { DriverError } from '../../../providers/errors.ts';
+import { aPod } from '../../support/builders.ts';
+import { isEffect, key, name, running, scene } from './scenes.ts';
 
-const isEffect = (request) => request.key === key && request.isWrite && request.system !== 'redis';
 const isRequest = (request) => request.key === key && request.system !== 'redis';
 const effectsOf = ({ writes }) => writes.filter(isEffect).map(({ verb, kind }) => `${verb} ${kind}`);
 const aWorkload = () => aPod('app', { spec: { nodeName: name, terminationGracePeriodSeconds: 30 } });
