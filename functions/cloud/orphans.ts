@@ -1,9 +1,11 @@
 /** Finds the VMs of a class that no Machine accounts for, and deletes them. */
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
-import { Machines } from '../../kube/kinds/resources.ts';
+import { Machines, Nodes } from '../../kube/kinds/resources.ts';
+import { formatTime } from '../../kube/kinds/time.ts';
 import { keyFor, parseKey } from '../../kube/rules/key.ts';
-import { isBeingCreated, phaseOf } from '../../kube/rules/machine-state.ts';
+import { instanceOf, isBeingCreated, phaseOf } from '../../kube/rules/machine-state.ts';
+import { createdAt } from '../../kube/rules/metadata.ts';
 import type { ListedVm } from '../../providers/driver.ts';
 import { DriverError, hasCode } from '../../providers/errors.ts';
 import { machinesAnywhere } from '../machines-anywhere.ts';
@@ -45,7 +47,8 @@ export async function collectOrphans(
   const { namespace } = machineClass.metadata;
   const fresh = listed.filter((vm) => (vm.namespace || namespace) === namespace && !judged.has(vm.providerID));
   for (const vm of fresh) judged.add(vm.providerID);
-  for (const vm of await suspectsAmong(pass, namespace, fresh)) await deleteIfOrphan(pass, cloud, vm).catch(note);
+  const suspects = await withoutRestored(pass, machineClass, await suspectsAmong(pass, namespace, fresh));
+  for (const vm of suspects) await deleteIfOrphan(pass, cloud, vm).catch(note);
   return failures;
 }
 
@@ -64,6 +67,25 @@ async function suspectsAmong(pass: Pass, namespace: string, vms: readonly Listed
   const others = (await machinesAnywhere(pass)).filter(({ metadata }) => metadata.namespace !== namespace);
   const taken = new Set(others.flatMap(({ metadata, spec }) => [metadata.name, spec?.providerID]));
   return suspects.filter((vm) => vm.namespace || !(taken.has(vm.machineName) || taken.has(vm.providerID)));
+}
+
+/**
+ * When a namespace is restored or moved, its classes may arrive before its Machines, and the whole fleet looks stray.
+ * So while a class is new, a VM is spared if its Node is older than the class.
+ */
+async function withoutRestored(pass: Pass, machineClass: MachineClass, vms: ListedVm[]): Promise<ListedVm[]> {
+  const newUntil = createdAt(machineClass) + pass.settings.machineCreationTimeout;
+  if (vms.length === 0 || !pass.target || pass.clock.now() >= newUntil) return vms;
+  const elders = new Set<string | undefined>();
+  for await (const node of pass.target.scan(Nodes)) {
+    if (createdAt(node) < createdAt(machineClass)) elders.add(instanceOf(node.spec?.providerID));
+  }
+  const rest = vms.filter((vm) => !elders.has(instanceOf(vm.providerID)));
+  if (rest.length < vms.length) {
+    const message = `VMs with a Node that is older than this class have no Machine (${vms.length - rest.length} in all). Restore their Machines by ${formatTime(newUntil)}, or a sweep deletes them.`;
+    await pass.events.warn(machineClass, 'OrphanVmsSpared', message);
+  }
+  return rest;
 }
 
 async function deleteIfOrphan(pass: Pass, cloud: Cloud, vm: ListedVm): Promise<void> {

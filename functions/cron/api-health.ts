@@ -74,13 +74,17 @@ export async function recordOutage(pass: Pass, cause: string, startedAt = pass.c
 }
 
 /** Gives all the namespace's machines. */
-async function resetUnknownMachines({ control, key, clock }: Pass): Promise<Machine[]> {
+async function resetUnknownMachines({ control, key, clock, log }: Pass): Promise<Machine[]> {
   const machines = await control.list(Machines, { namespace: key.scope });
   const description = 'The API servers are reachable again, so the health of the Node is judged anew';
   const reset = report('Running', { type: 'HealthCheck', state: 'Successful', description }, clock.now());
   const resetIfUnknown = (machine: Machine): Promise<unknown> =>
     modifyStatus(control, Machines, machine, (draft) => {
       if (phaseOf(draft) === 'Unknown') reset(draft);
+    }).catch((error: unknown) => {
+      // One machine that refuses a write must not keep its cluster frozen. Its health timeout starts anew all the same.
+      if (!(error instanceof KubeError) || error.status < 400 || error.status >= 500) throw error;
+      log.warn({ machine: machine.metadata.name, cause: error.message }, 'machine could not be reset after the freeze');
     });
   await pMap(machines, resetIfUnknown, { concurrency: writesAtOnce });
   return machines;

@@ -15,6 +15,7 @@ import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { expiryOf, isExpired, isFailed } from '../../kube/rules/preservation.ts';
 import { vacanciesOf } from '../../kube/rules/vacancies.ts';
 import { failed, waiting } from '../../queue/outcome.ts';
+import { belongsToAnotherVm } from '../machine/own-node.ts';
 import type { Pass } from '../pass.ts';
 import { retryDelay } from '../settings.ts';
 import { asKubeError, readNamed } from './batch.ts';
@@ -57,7 +58,14 @@ export async function sightNodes(pass: Pass, machines: readonly Machine[]): Prom
   const found = await readNamed(pass.target, Nodes, undecided.map(nodeName)).catch((error: unknown) => {
     pass.log.warn({ cause: asKubeError(error).message }, 'cannot read the Nodes of failed machines');
   });
-  return new Map(undecided.map((each) => [each.metadata.name, found ? found.get(nodeName(each)) : 'unreadable']));
+  const sightings = new Map<string, NodeSighting>();
+  for (const machine of undecided) {
+    const node = found?.get(nodeName(machine));
+    // The machine's own pass ignores another VM's Node, so a preservation that it asks for would never start.
+    const own = node && (await belongsToAnotherVm(pass, node, machine)) ? undefined : node;
+    sightings.set(machine.metadata.name, found ? own : 'unreadable');
+  }
+  return sightings;
 }
 
 /** Says why each failed machine is still there, and when the set will look at it again. */

@@ -63,7 +63,7 @@ function freshData({ settings, random, clock }: Pass, machine: Machine): Record<
 }
 
 /** Whether another holder got in between, so that a fresh look will do. */
-function isRace(error: unknown): boolean {
+export function isRace(error: unknown): boolean {
   return isConflict(error) || isNotFound(error) || isAlreadyExists(error);
 }
 

@@ -1,5 +1,5 @@
 /** Brings a machine to exactly one initialized VM. Any pass can resume where another died. */
-
+import { KubeError } from '../../kube/client/errors.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Nodes } from '../../kube/kinds/resources.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
@@ -9,10 +9,12 @@ import { annotationOf, createdAt, isDeleting, setAnnotation, setLabel } from '..
 import type { Vm, VmStatus } from '../../providers/driver.ts';
 import { Deferred, DriverError, hasCode } from '../../providers/errors.ts';
 import { failed, settled } from '../../queue/outcome.ts';
+import type { Failed } from '../../queue/ports.ts';
 import { Cloud } from '../cloud/cloud.ts';
 import { attemptOf, hasOpenAttempt, setAttempt } from '../cloud/create-attempt.ts';
 import { describeError } from '../cloud/failures.ts';
-import { acquireToken } from './bootstrap-token.ts';
+import { retryDelay } from '../settings.ts';
+import { acquireToken, isRace } from './bootstrap-token.ts';
 import { type Creation, createVm, stampTarget } from './create-vm.ts';
 import { measureDuration } from './metrics.ts';
 import { hasUsableNodeName, isStale } from './own-node.ts';
@@ -30,7 +32,8 @@ export function needsCreation(machine: Machine): boolean {
 
 /** Ends early, with whatever was made recorded, if the machine turns out to be deleted. */
 export async function createMachine(subject: Subject, cloud: Cloud, userData: Buffer): Promise<Progress> {
-  const creation = await prepare(subject, cloud, userData);
+  const creation = await prepare(subject, cloud, userData).catch((error) => awaitToken(subject, error));
+  if ('kind' in creation) return creation;
   let activity: 'create' | 'initialize' = 'create';
   try {
     const obtained = await obtainVm(creation);
@@ -63,6 +66,15 @@ async function prepare(subject: Subject, cloud: Cloud, userData: Buffer): Promis
     tokenReceipt: token?.receipt,
     cloud: new Cloud(pass, cloud.machineClass, { ...cloud.secret, userData: filled }, confidential),
   };
+}
+
+/** Without the Event, a role that may not make tokens would show only as machines that time out. */
+async function awaitToken({ pass, machine }: Subject, error: unknown): Promise<Failed> {
+  if (!(error instanceof KubeError) || isRace(error)) throw error;
+  const message = `The VM is created once its bootstrap token can be made: ${error.message}`;
+  await pass.events.warn(machine, 'BootstrapTokenFailed', message);
+  const deadline = isBeingCreated(machine) ? creationDeadline(machine, pass.settings) : undefined;
+  return failed('retry', message, error.retryAfterMs ?? retryDelay.short, deadline);
 }
 
 /** Finds or makes the VM, and records it. */

@@ -20,8 +20,9 @@ import { type DeletionStep, describeStep, storedStep } from './deletion-steps.ts
 import { drainNode } from './drain/drain.ts';
 import { removeVolumeAttachments } from './drain/volume-attachments.ts';
 import { findVm } from './find-vm.ts';
+import { nudgeGate } from './meltdown-gate.ts';
 import { measureDuration } from './metrics.ts';
-import { Obstacle, requireClass } from './obstacles.ts';
+import { Obstacle, requireClass, requireDriver, requireUserData } from './obstacles.ts';
 import { belongsToAnotherVm, readNode, readOwnNode } from './own-node.ts';
 import { retryAfter } from './retry-policy.ts';
 import { keepLastKnownState, report } from './status.ts';
@@ -153,6 +154,7 @@ class Deletion {
     const { pass, stored } = subject;
     const left = await modify(pass.control, Machines, stored, (draft) => removeFinalizer(draft, Finalizer.manager));
     await pass.remember(stored, 'Its VM and its Node are deleted.');
+    await nudgeGate(subject);
     return left?.metadata.finalizers?.length ? settled : gone;
   }
 
@@ -164,8 +166,14 @@ class Deletion {
   }
 
   async #openCloud(): Promise<Cloud> {
-    this.#cloud ??= await openCloud(this.#subject.pass, await requireClass(this.#subject));
-    return this.#cloud;
+    if (this.#cloud) return this.#cloud;
+    const machineClass = await requireClass(this.#subject);
+    await requireDriver(this.#subject, machineClass);
+    const cloud = await openCloud(this.#subject.pass, machineClass);
+    // What kept the VM from being created, such as a mistyped Secret name, would make every call fail too.
+    if (isUntouched(this.#subject.stored)) requireUserData(cloud);
+    this.#cloud = cloud;
+    return cloud;
   }
 
   #enter(step: DeletionStep, text: string): undefined {

@@ -40,15 +40,17 @@ export async function passGate(
     if (pass.previous?.reason !== reason) await pass.events.warn(machine, 'ReplacementDelayed', message);
     return waiting(reason, message, pass.clock.now() + forMs);
   };
-  const queueUp = (): Promise<Waiting> => hold('another is ahead of this one', pass.settings.pollPeriod);
+  const queueUp = (first = 'another'): Promise<Waiting> =>
+    hold(`${first} is ahead of this one`, pass.settings.pollPeriod);
 
   const note = turnNote(pass, group);
-  if (!(await pass.notes.claim(note, name, turnLasts)) && (await pass.notes.get(note)) !== name) return queueUp();
+  const holder = (await pass.notes.claim(note, name, turnLasts)) ? name : await pass.notes.get(note);
+  if (holder !== name) return queueUp(holder);
   const members = await membersOf(pass, group);
   const line = lineOf(members, pass.settings, reachableSince, name);
   if (line[0]?.name !== name) {
     await giveTurn(pass, group, line[0]);
-    return queueUp();
+    return queueUp(line[0]?.name);
   }
 
   const others = members.filter((member) => member.metadata.name !== name);
@@ -62,7 +64,7 @@ export async function passGate(
   return settled;
 }
 
-/** For a machine that has just become `Running`, which may open the gate, or free the turn that it held. */
+/** For a machine that has just become `Running` or gone, which may open the gate, or free the turn that it held. */
 export async function nudgeGate({ pass, machine }: Subject): Promise<void> {
   const group = labelOf(machine, Label.deploymentName);
   if (group === undefined) return;

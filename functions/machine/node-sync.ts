@@ -3,10 +3,11 @@ import type { KubeApi } from '../../kube/client/api.ts';
 import { isConflict, KubeError } from '../../kube/client/errors.ts';
 import { modify, modifyStatus } from '../../kube/client/modify.ts';
 import type { Node } from '../../kube/kinds/core.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { Finalizer, Label } from '../../kube/kinds/wire-keys.ts';
-import { addFinalizer, isDeleting, labelOf, setLabel } from '../../kube/rules/metadata.ts';
+import { addFinalizer, createdAt, hasFinalizer, isDeleting, labelOf, setLabel } from '../../kube/rules/metadata.ts';
 import { isLabelValue } from '../../kube/rules/selector.ts';
 import { failed, settled } from '../../queue/outcome.ts';
 import { isMarkedUnmanaged } from '../node/unclaimed.ts';
@@ -25,10 +26,16 @@ async function isContested(pass: Pass, node: Node): Promise<boolean> {
   return (await pass.claimantsOf(node.metadata.name)).length > 1;
 }
 
+/** The Node of an earlier machine of the same name, which somebody else's finalizer still holds. */
+function isLeftOver(node: Node, machine: Machine): boolean {
+  return !hasFinalizer(node, Finalizer.node) && createdAt(node) < createdAt(machine);
+}
+
 /** Deletes the machine if its Node is being deleted, so that the Node is drained and the VM goes. Says whether it did. */
 export async function followNodeDeletion(subject: Subject, node: Node): Promise<boolean> {
   const { pass, stored } = subject;
-  if (!isDeleting(node) || isMarkedUnmanaged(node) || (await isContested(pass, node))) return false;
+  if (!isDeleting(node) || isMarkedUnmanaged(node) || isLeftOver(node, stored)) return false;
+  if (await isContested(pass, node)) return false;
   const machine = await pass.control.delete(Machines, stored);
   await pass.events.inform(stored, 'NodeDeleted', `Deleted because its Node ${node.metadata.name} was deleted.`);
   subject.adopt(machine);

@@ -91,11 +91,13 @@ function lackingInNodeTemplate({ nodeTemplate }: MachineClass): string[] {
 }
 
 /** Were it to fail instead, the machine would be replaced in vain, and could not be deleted without the driver. */
-export async function requireDriver({ pass }: Subject, { metadata, provider = '' }: MachineClass): Promise<void> {
+export async function requireDriver({ pass, machine }: Subject, machineClass: MachineClass): Promise<void> {
+  const { metadata, provider = '' } = machineClass;
   if (await pass.drivers(provider)) return;
+  const next = isDeleting(machine) ? 'The VM can only be deleted' : 'The VM is created';
   throw new Obstacle(
     'ProviderUnknown',
-    `MachineClass ${metadata.name} names the provider "${provider}". The VM is created once --provider gives it a driver.`,
+    `MachineClass ${metadata.name} names the provider "${provider}". ${next} once --provider gives it a driver.`,
   );
 }
 

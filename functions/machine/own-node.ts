@@ -5,16 +5,11 @@ import type { Machine } from '../../kube/kinds/machine.ts';
 import { Nodes } from '../../kube/kinds/resources.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
 import { keyOf } from '../../kube/rules/key.ts';
-import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { instanceOf, nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { createdAt, labelOf } from '../../kube/rules/metadata.ts';
 import { isLabelValue } from '../../kube/rules/selector.ts';
 import type { Vm } from '../../providers/driver.ts';
 import type { Pass } from '../pass.ts';
-
-/** A Node's id is spelled by another program than its Machine's, and only the last segments agree. */
-function instanceOf(providerID: string | undefined): string | undefined {
-  return providerID?.split('/').at(-1)?.toLowerCase() || undefined;
-}
 
 /** The name goes into a label. */
 export function hasUsableNodeName({ nodeName }: Vm): boolean {

@@ -48,11 +48,17 @@ export function nextMove(machine: Machine, node: Node | undefined, settings: Set
       return trouble ? toUnknown(trouble) : toRunning(machine);
     case 'Pending':
     case 'Unknown':
-    case 'Failed':
       return trouble ? undefined : toRunning(machine);
+    case 'Failed':
+      return trouble || wasNeverInitialized(machine) ? undefined : toRunning(machine);
     default:
       return undefined;
   }
+}
+
+/** `Pending` clears the code of a creation error. A Node can look healthy although its VM is only half set up. */
+function wasNeverInitialized(machine: Machine): boolean {
+  return hasYetToJoin(machine) && Boolean(machine.status?.lastOperation?.errorCode);
 }
 
 function toUnknown(trouble: string): Move {

@@ -2,10 +2,11 @@
 import type { KubeApi } from '../../kube/client/api.ts';
 import { modify } from '../../kube/client/modify.ts';
 import type { Node } from '../../kube/kinds/core.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
 import { Nodes } from '../../kube/kinds/resources.ts';
 import { Annotation, Finalizer, Label } from '../../kube/kinds/wire-keys.ts';
 import { keyOf } from '../../kube/rules/key.ts';
-import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { instanceOf, nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { hasFinalizer, labelOf, removeFinalizer, setAnnotation } from '../../kube/rules/metadata.ts';
 import { followerNote } from '../../kube/rules/routing.ts';
 import { isLabelValue } from '../../kube/rules/selector.ts';
@@ -56,12 +57,15 @@ async function isClaimedBeyondOurSight(pass: Pass, { metadata }: Node): Promise<
 }
 
 /**
- * An old Node that we never saw with a machine may be another control cluster's, as during a migration, and a machine
- * that has only lost its label is still there. Neither Node is deleted.
+ * An old Node that we never saw with a machine may be another control cluster's, as during a migration. A machine
+ * that has only lost its label, or been pointed at another Node or cluster, is still there. Neither Node is deleted.
  */
 async function hasLostItsMachine(pass: Pass, node: Node, old: boolean): Promise<boolean> {
   if (old && !(await pass.notes.get(followerNote(pass.targetId, node.metadata.name)))) return false;
   const name = labelOf(node, Label.machineName);
   const namesakes = name ? await machinesAnywhere(pass, { fieldSelector: `metadata.name=${name}` }) : [];
-  return namesakes.every(nodeNameOf);
+  const instance = instanceOf(node.spec?.providerID);
+  const runsOnItsVm = ({ spec }: Machine): boolean =>
+    instance !== undefined && instanceOf(spec?.providerID) === instance;
+  return namesakes.every((machine) => nodeNameOf(machine) && !runsOnItsVm(machine));
 }

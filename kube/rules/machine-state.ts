@@ -20,6 +20,11 @@ export function nodeNameOf(machine: Machine): string | undefined {
   return labelOf(machine, Label.node) || undefined;
 }
 
+/** A Node's id is spelled by another program than its Machine's, and only the last segments agree. */
+export function instanceOf(providerID: string | undefined): string | undefined {
+  return providerID?.split('/').at(-1)?.toLowerCase() || undefined;
+}
+
 /** Whether the VM has still to be made or initialized. */
 export function isBeingCreated(machine: Machine): boolean {
   const phase = phaseOf(machine);

@@ -98,13 +98,13 @@ await t.test('with events', async (t) => {
     await quick.createMachine('namesake');
     await quick.untilPhase('namesake', 'Running');
     await quick.delete(Machines, 'namesake');
-    await quick.untilNothingLeft();
+    await quick.untilGone(Machines, 'namesake');
     t.match(await slow.machine('namesake'), { metadata: { finalizers: [Finalizer.manager] } }, 'the deletion waits');
     t.equal((await callsOf(slow)).delete, 0);
 
     heldCreates[0]();
     await slow.untilGone(Machines, 'namesake');
-    t.same(await slow.leftovers(), []);
+    t.same([await slow.leftovers(), await quick.leftovers()], [[], []]);
     t.same(
       (await slow.vms()).map(({ deletedAt }) => Boolean(deletedAt)),
       [true],

@@ -251,3 +251,11 @@ t.test('a Node that registers before create returns is not taken for stale', asy
   await untilPhase('Running', { seconds: 6 });
   t.equal(world.cloud.liveVms.length, 1);
 });
+
+t.test('a machine that times out before it is initialized stays failed, although its Node is ready', async (t) => {
+  const { world, phase, node, operation } = await scene({ knobs: { needsInitialize: true } });
+  world.cloud.always('initialize', 'PermissionDenied');
+  await world.run({ minutes: 25 });
+  t.match(node().status.conditions, [{ type: 'Ready', status: 'True' }]);
+  t.same([phase(), operation().errorCode], ['Failed', 'PermissionDenied']);
+});

@@ -5,7 +5,7 @@ import { formatTime } from '../../../kube/kinds/time.ts';
 import { Finalizer, Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { conditionOf } from '../../../kube/rules/node-conditions.ts';
 import { DriverError } from '../../../providers/errors.ts';
-import { aPod } from '../../support/builders.ts';
+import { aMachine, aPod } from '../../support/builders.ts';
 import { isEffect, key, name, running, scene } from './scenes.ts';
 
 const isRequest = (request) => request.key === key && request.system !== 'redis';
@@ -237,12 +237,41 @@ t.test('deletion needs the class to exist, but not to be usable', async (t) => {
   t.same(leftovers(), []);
 });
 
-t.test('a machine whose class never existed can be deleted', async (t) => {
-  const { world, untilGone } = await scene({ machine: { spec: { class: { name: 'typo' } } } });
-  await world.run({ minutes: 1 });
+t.test('a machine that a mistyped class, provider or Secret kept from being created can be deleted', async (t) => {
+  for (const options of [
+    { machine: { spec: { class: { name: 'typo' } } } },
+    { machineClass: { provider: 'typo' } },
+    { machineClass: { secretRef: { name: 'typo' } }, knobs: { deleteError: 'Unauthenticated' } },
+  ]) {
+    const { world, untilGone } = await scene(options);
+    await world.run({ minutes: 1 });
+    world.delete(Machines, name);
+    await untilGone({ seconds: 1 });
+    t.same(world.machines(), []);
+  }
+});
+
+t.test('a machine with a VM waits for its driver, and says so', async (t) => {
+  const { world, operation, untilGone, leftovers } = await running();
+  world.edit(MachineClasses, 'small', { provider: 'GCP' });
   world.delete(Machines, name);
-  await untilGone({ seconds: 1 });
-  t.same(world.machines(), []);
+  await world.run({ minutes: 30 });
+  t.match(operation(), { state: 'Failed', description: /"GCP".*can only be deleted.*Initiate VM deletion$/ });
+  world.edit(MachineClasses, 'small', { provider: 'virtual' });
+  await untilGone({ seconds: 5 });
+  t.same(leftovers(), []);
+});
+
+t.test('a deletion waits for an unreachable target, until the label node is taken off the machine', async (t) => {
+  const { world, operation, untilGone } = await running({ target: 'separate' });
+  world.fail({ system: 'target' }, { status: 0, times: Infinity });
+  world.delete(Machines, name);
+  await world.run({ hours: 3 });
+  t.match(operation(), { state: 'Failed', description: /Initiate node drain$/ });
+  t.equal(world.cloud.liveVms.length, 1);
+  world.edit(Machines, name, { metadata: { labels: { node: undefined } } });
+  await untilGone({ minutes: 2 });
+  t.same(world.cloud.liveVms, []);
 });
 
 t.test('deletion during a creation call waits for it, says so, and then needs no event', async (t) => {
@@ -314,4 +343,14 @@ t.test('deleting a Node drains it and deletes its machine', async (t) => {
   await untilGone({ seconds: 5 });
   t.same([leftovers(), world.list(Pods)], [[], []]);
   t.match(world.history(key).join(), 'because its Node foo-machine was deleted');
+});
+
+t.test("a new machine does not go with the Node that an earlier namesake's deletion left", async (t) => {
+  const { world, machine, untilGone } = await running();
+  world.edit(Nodes, name, (draft) => draft.metadata.finalizers.push('example.com/keep'));
+  world.delete(Machines, name);
+  await untilGone();
+  world.add(aMachine(name));
+  await world.run({ minutes: 1 });
+  t.ok(machine() && !machine().metadata.deletionTimestamp);
 });

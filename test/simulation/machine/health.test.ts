@@ -164,9 +164,17 @@ t.test('while the gate is shut, only the next in line lists the group, and each 
     true,
   );
   const messages = inPhase('Unknown').map(({ metadata }) => world.entry(`Machine/default/${metadata.name}`).message);
+  const next = inPhase('Unknown')[0].metadata.name;
   t.match(messages[0], /this one is next, but machine web-.* is Pending/);
-  t.equal(messages.filter((message) => message.includes('another is ahead')).length, 28);
+  t.equal(messages.filter((message) => message.includes(`${next} is ahead`)).length, 28);
   t.equal(world.events('ReplacementDelayed').length, 29);
+});
+
+t.test('the gate opens as soon as the last machine is gone, if its replacement came first', async (t) => {
+  const { world, names } = await fleet(2, { knobs: { deleteDelay: '7s' } });
+  for (const each of names) world.setCondition(each, 'Ready', 'False');
+  await world.until(() => !world.get(Machines, names[0]));
+  t.ok(await world.until(() => phaseOf(world.get(Machines, names[1])) === 'Failed', { ms: 100 }));
 });
 
 t.test('a machine that recovers hands its turn on', async (t) => {
@@ -255,4 +263,27 @@ t.test('short outages do not add up to a freeze', async (t) => {
     world.logs.filter(({ message }) => message.includes('frozen')),
     [],
   );
+});
+
+t.test('a machine that refuses its reset does not keep the cluster frozen, nor fail early', async (t) => {
+  const { world, untilPhase } = await running({ target: 'separate' });
+  world.setCondition(name, 'Ready', 'False');
+  await untilPhase('Unknown');
+  const outage = world.fail({ system: 'target' }, { status: 503, times: Infinity });
+  await world.run({ minutes: 30 });
+  world.fail({ key: 'ApiHealth/default/-', verb: 'updateStatus' }, { status: 422, times: Infinity });
+  outage.remove();
+  const endedAt = world.now();
+  await untilPhase('Failed', { minutes: 11 });
+  t.ok(world.now() - endedAt >= 10 * minute);
+});
+
+t.test('a freeze fails no machine, but does not extend a creation timeout', async (t) => {
+  const { world, phase, untilPhase } = await scene({ target: 'separate', knobs: { neverJoin: true } });
+  await untilPhase('Pending');
+  const outage = world.fail({ system: 'target', key: 'ApiHealth/default/-' }, { status: 503, times: Infinity });
+  await world.run({ minutes: 30 });
+  t.equal(phase(), 'Pending');
+  outage.remove();
+  await untilPhase('Failed', { seconds: 7 });
 });

@@ -82,6 +82,21 @@ t.test('the Node and VM of a machine whose finalizer was stripped are collected'
   t.same(leftovers(), []);
 });
 
+t.test('a Node is not deleted while its machine lives, even if that names another Node', async (t) => {
+  const { world, node } = await running({ machine: { spec: { disableHealthTimeout: true } } });
+  world.edit(Machines, name, { metadata: { labels: { node: 'typo' } } });
+  await world.run({ hours: 1 });
+  t.ok(node() && !node().metadata.deletionTimestamp);
+});
+
+t.test('deleting a Node that is marked as not managed leaves its machine', async (t) => {
+  const { world, machine } = await running();
+  world.edit(Nodes, name, { metadata: { annotations: { [Annotation.notManaged]: '1' } } });
+  world.delete(Nodes, name);
+  await world.run({ minutes: 1 });
+  t.ok(machine() && !machine().metadata.deletionTimestamp);
+});
+
 t.test('an old Node without a machine is marked as not managed, and is never deleted', async (t) => {
   const { world } = await running();
   const held = { metadata: { ...old.metadata, finalizers: [Finalizer.node] } };

@@ -1,7 +1,10 @@
 import t from 'tap';
+import { hour } from '../../../kube/kinds/duration.ts';
 import { MachineClasses, Machines, Secrets } from '../../../kube/kinds/resources.ts';
+import { formatTime } from '../../../kube/kinds/time.ts';
 import { Finalizer, targetSecret } from '../../../kube/kinds/wire-keys.ts';
-import { aMachine, aMachineClass, aSecret } from '../../support/builders.ts';
+import { aMachine, aMachineClass, aNode, aSecret } from '../../support/builders.ts';
+import { createWorld } from '../world.ts';
 import { name, running, scene } from './scenes.ts';
 
 const sweep = 'OrphanVms/default/-';
@@ -51,6 +54,31 @@ t.test(
     );
   },
 );
+
+t.test('a class that is restored before its machines spares their VMs for a while, and says so', async (t) => {
+  const world = createWorld();
+  const metadata = { creationTimestamp: formatTime(world.now() - hour) };
+  for (const each of ['restored', 'forgotten']) {
+    world.add(aNode(each, { metadata, spec: { providerID: plant(world, each).providerID } }));
+  }
+  plant(world, 'nodeless');
+  world.add(aSecret(), aMachineClass());
+  await world.run({ minutes: 16 });
+  t.same(living(world), ['forgotten', 'restored']);
+  t.match(world.events('OrphanVmsSpared'), [{ type: 'Warning', message: '2 in all' }]);
+  world.add(aMachine('restored'));
+  await world.run({ minutes: 20 });
+  t.same(living(world), ['restored']);
+});
+
+t.test('machines that go together are followed by one sweep', async (t) => {
+  const { world } = await running();
+  const others = world.add(aMachine('a'), aMachine('b'), aMachine('c'));
+  await world.run({ minutes: 1 });
+  for (const each of others) world.delete(Machines, each);
+  const { requests } = await world.run({ seconds: 15 });
+  t.equal(requests.filter(({ key, system, verb }) => key === sweep && system === 'cloud' && verb === 'list').length, 1);
+});
 
 t.test('where other namespaces may not be read, the served ones decide', async (t) => {
   const { world } = await running();

@@ -1,5 +1,5 @@
 import t from 'tap';
-import { hour, minute } from '../../../kube/kinds/duration.ts';
+import { hour, minute, second } from '../../../kube/kinds/duration.ts';
 import { Machines, Secrets } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { aMachine, aSecret, secretData } from '../../support/builders.ts';
@@ -88,7 +88,9 @@ t.test('an expired token is replaced, and one that cannot be deleted does not ho
   const { world, tokens, untilPhase } = await scene();
   const data = secretData({ 'token-secret': 'aaaaaaaaaaaaaaaa', expiration: formatTime(start - hour) });
   world.add(aSecret('bootstrap-token-636869', { metadata: { namespace: 'kube-system' }, data }));
-  world.fail({ verb: 'delete', kind: 'Secret' }, { times: Infinity });
+  world.after({ verb: 'create', kind: 'VM' }, () =>
+    world.fail({ verb: 'delete', kind: 'Secret' }, { times: Infinity }),
+  );
   await untilPhase('Running', { seconds: 1 });
   t.not(tokens()[0].data['token-secret'], data['token-secret']);
   t.equal(decode(tokens()[0].data.expiration), formatTime(start + 20 * minute));
@@ -111,4 +113,20 @@ t.test('credentials overlay the Secret, and a Secret of another namespace adds n
     const sent = Object.entries(calls('create')[0].body.secret).map(([field, value]) => [field, String(value)]);
     t.same(Object.fromEntries(sent), expected);
   }
+});
+
+t.test('a token that cannot be made is named in an Event, and the machine still fails on time', async (t) => {
+  const { world, calls, untilPhase } = await scene();
+  world.fail({ verb: 'create', kind: 'Secret' }, { status: 403, times: Infinity });
+  await untilPhase('Failed');
+  t.equal(Math.round((world.now() - start) / second), 20 * 60);
+  t.same([calls('create').length, world.events('BootstrapTokenFailed').length], [0, 1]);
+});
+
+t.test('each driver call gets the current contents of the Secret', async (t) => {
+  const { world, calls, untilGone } = await running();
+  world.edit(Secrets, 'cloud', { data: secretData({ key: 'rotated' }) });
+  world.delete(Machines, name);
+  await untilGone();
+  t.equal(String(calls('delete')[0].body.secret.key), 'rotated');
 });

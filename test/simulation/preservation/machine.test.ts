@@ -265,3 +265,13 @@ t.test('an unknown value gets a warning, starts nothing, and is left in place', 
     t.same([expiry(), wishes()[index]], [undefined, 'yes please']);
   }
 });
+
+t.test('preservation pauses during a freeze, but the expiry does not move', async (t) => {
+  const { world, expiry } = await lone(wishing('now'));
+  const end = expiry();
+  const outage = world.fail({ system: 'target', key: 'ApiHealth/default/-' }, { status: 503, times: Infinity });
+  await world.run({ ms: 2 * term });
+  t.equal(expiry(), end);
+  outage.remove();
+  await world.until(() => expiry() === undefined, { seconds: 7 });
+});

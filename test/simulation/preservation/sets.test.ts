@@ -3,6 +3,7 @@ import { second } from '../../../kube/kinds/duration.ts';
 import { MachineDeployments, MachineSets, Machines, Nodes } from '../../../kube/kinds/resources.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
 import { phaseOf } from '../../../kube/rules/machine-state.ts';
+import { aNode } from '../../support/builders.ts';
 import { none, pool, wishing } from './scenes.ts';
 
 t.test('a typing error neither ends the term of a failed machine nor lengthens it', async (t) => {
@@ -184,4 +185,13 @@ t.test('preservation and a rollout each leave the autoscaler annotations to the 
   t.same([pair(released), pair(kept)], [none, ['true', 'true']]);
   await annotate(Machines, 'false', kept);
   t.same(pair(kept), none);
+});
+
+t.test("another VM's Node has no say in the fate of a failed machine", async (t) => {
+  const { world, names, isAlive } = await pool(1, 0);
+  const [name] = names;
+  world.add(aNode('reused', { ...wishing('when-failed'), spec: { providerID: 'virtual:///default/successor' } }));
+  world.edit(Machines, name, { metadata: { labels: { node: 'reused' } } });
+  await world.run({ minutes: 1 });
+  t.notOk(isAlive(name));
 });
