@@ -82,6 +82,7 @@ export class CensusReader {
         for await (const object of clusters.scanServed(resource)) tally.add(object as NamespacedObject);
       }
       await tally.publish();
+      this.#lastFailure = undefined;
     } catch (error) {
       const cause = (error as Error).message;
       if (cause !== this.#lastFailure) log.warn({ cause }, 'cannot count the fleet');

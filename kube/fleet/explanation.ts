@@ -14,7 +14,7 @@ import {
   worstFirst,
 } from './concern.ts';
 import { type PoolState, pausesOver } from './notices.ts';
-import { type Cluster, type Item, overviewOf } from './overview.ts';
+import { type Cluster, groupBy, type Item, overviewOf } from './overview.ts';
 import { keyOfRow, type Row, type RowKind, rowsOfKind } from './rows.ts';
 import { counted, type Excerpt, excerpt, figure, relative, span } from './wording.ts';
 
@@ -64,7 +64,7 @@ export function explain(subject: Subject, evidence: Evidence): Explanation {
   const rows = evidence.rows.filter((each) => each.namespace === namespace);
   const row = rows.find((each) => keyOfRow(each) === key);
   const [cluster] = overviewOf(rows, passes).clusters;
-  const common = { key, kind, namespace, name, history: withoutEchoes(history) };
+  const common = { key, kind, namespace, name, history: withoutRepeats(withoutEchoes(history)) };
   if (!row || !cluster) {
     const nothing = { concerns: [], facts: [], members: excerpt([], 0) };
     return { ...common, exists: false, health: 'good', state: 'Gone', answers: farewell(history, now), ...nothing };
@@ -107,6 +107,16 @@ function withoutEchoes(history: Evidence['history']): Evidence['history'] {
   return history.filter(({ text }, index) => {
     const announced = /^[A-Z]\w+: (.+)/.exec(text)?.[1];
     return announced === undefined || !history[index + 1]?.text.startsWith(announced);
+  });
+}
+
+/** A rollout takes turns between two waits for each machine. A line is given once, where it last occurred. */
+function withoutRepeats(history: Evidence['history']): Evidence['history'] {
+  const alike = groupBy(history, ({ text }) => text);
+  return history.flatMap((item) => {
+    const repeats = alike.get(item.text) ?? [];
+    if (repeats.at(-1) !== item) return [];
+    return repeats.length > 1 ? { ...item, text: `${item.text} (${repeats.length} times)` } : item;
   });
 }
 

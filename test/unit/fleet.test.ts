@@ -201,6 +201,15 @@ t.test('why tells who deleted a machine that is gone, and repeats no line', asyn
   t.match(answer(why('Machine/default/one', [], { history: history.slice(1) }), 'Why'), 'no record of deleting it');
 });
 
+t.test('a history gives a recurring line once, with its count', async (t) => {
+  const history = ['Scaled up.', 'Surging.', 'Draining.', 'Surging.'].map((text, at) => ({ at, text }));
+  t.same(why('MachineDeployment/default/web', [], { history }).history, [
+    { at: 0, text: 'Scaled up.' },
+    { at: 2, text: 'Draining.' },
+    { at: 3, text: 'Surging. (2 times)' },
+  ]);
+});
+
 t.test('notices tell of pauses that apply, and of work with no worker', async (t) => {
   const titles = (pool, namespace?) => noticesOf({ ...staffed, ...pool }, namespace, now).map(({ title }) => title);
   const pauses = [{ scope: 'one', since: now }];
