@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { createInterface } from 'node:readline';
 import colors from 'picocolors';
+import { printable } from '../../kube/fleet/wording.ts';
 import { checkClass } from '../../providers/class-check.ts';
 import { checkContract, type Finding } from '../../providers/contract/run.ts';
 import { createDrivers, type DriverOptions } from '../../providers/registry.ts';
@@ -45,7 +46,7 @@ export async function checkProvider(
   const counts = { passed: 0, failed: 0, skipped: 0 };
   const report = ({ name, verdict, detail }: Finding): void => {
     counts[verdict]++;
-    console.log(`${paint[verdict](verdict.padEnd(8))}${name}${detail ? `\n        ${detail}` : ''}`);
+    console.log(`${paint[verdict](verdict.padEnd(8))}${name}${detail ? `\n        ${printable(detail)}` : ''}`);
   };
   const runId = randomBytes(3).toString('hex');
   await checkContract({ driver, machineClass, secret, time: realTime, runId }, report, stop.signal);

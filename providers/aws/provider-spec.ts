@@ -62,7 +62,8 @@ const blockDevices = z
 
 const networkInterface = fields({
   subnetID: required,
-  securityGroupIDs: z.array(required, orRequired),
+  // With none, EC2 would put the instance in its network's default group.
+  securityGroupIDs: z.array(required, orRequired).min(1, 'needs at least one group'),
   associatePublicIPAddress: flag,
   description: z.string().optional(),
   deleteOnTermination: z.boolean().default(true),

@@ -29,6 +29,7 @@ t.test('an AWS class is refused by the name of the broken field', async (t) => {
     ['networkInterfaces', { networkInterfaces: [] }],
     ['networkInterfaces[0].subnetID', net({ subnetID: '' })],
     ['networkInterfaces[0].securityGroupIDs', net({ securityGroupIDs: null })],
+    ['networkInterfaces[0].securityGroupIDs', net({ securityGroupIDs: [] })],
     ['networkInterfaces[0].securityGroupIDs[1]', net({ securityGroupIDs: ['g', ' '] })],
     ['networkInterfaces[0].deviceIndex', net({ deviceIndex: -1 })],
     ['networkInterfaces[0].interfaceType', net({ interfaceType: 'trunk' })],
