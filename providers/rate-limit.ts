@@ -1,5 +1,6 @@
 /** Token buckets that every worker shares. A caller that gets no token is told when to come back, and never sleeps. */
 import type { Redis } from 'ioredis';
+import { redisKey } from '../queue/keys.ts';
 
 export interface Limit {
   readonly perSecond: number;
@@ -82,18 +83,16 @@ end
 save()
 `;
 
-const keyOf = (bucket: string): string => `{millwright}:bucket:${bucket}`;
-
 export function redisBuckets(redis: Pick<Redis, 'eval'>): Buckets {
   return {
     async take(bucket, { perSecond, burst }, { waiter, priority }): Promise<number> {
-      const key = keyOf(bucket);
+      const key = redisKey.bucket(bucket);
       const keys = [key, `${key}:line:${priority}`, `${key}:expiries:${priority}`];
       const needed = 1 + Math.floor(burst * reserves[priority]);
       return Number(await redis.eval(take, keys.length, ...keys, perSecond, burst, waiter, needed));
     },
     async slowDown(bucket, { perSecond, burst }): Promise<void> {
-      await redis.eval(slowDown, 1, keyOf(bucket), perSecond, burst);
+      await redis.eval(slowDown, 1, redisKey.bucket(bucket), perSecond, burst);
     },
   };
 }

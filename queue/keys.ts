@@ -29,6 +29,8 @@ export const redisKey = {
   lane: (lane: string): string => `${prefix}:lane:${lane}`,
   /** Sorted set: key waiting for room in its lane → when it may next be called. */
   parked: (lane: string): string => `${prefix}:parked:${lane}`,
+  /** Hash: a cloud's rate limit. The sorted sets of those who wait for it have this as their prefix. */
+  bucket: (name: string): string => `${prefix}:bucket:${name}`,
   history: (key: string): string => `${prefix}:history:${key}`,
   note: (name: string): string => `${prefix}:note:${name}`,
 } as const;
