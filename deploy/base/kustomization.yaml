@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - account.yaml
   - control-role.yaml
+  - priority.yaml
   - redis.yaml
   - ../target
 configMapGenerator:

@@ -15,6 +15,7 @@ spec:
       labels: { app.kubernetes.io/name: millwright-redis }
     spec:
       automountServiceAccountToken: false
+      priorityClassName: millwright
       containers:
         - name: redis
           image: redis:8-alpine

@@ -13,7 +13,7 @@ import { until } from '../support/until.ts';
 const sandbox = await startSandbox(t, { workers: 0, events: 'none' });
 const deploy = join(repository, 'deploy');
 const account = 'system:serviceaccount:millwright:millwright';
-const isCore = ({ apiVersion }) => /^(v1|apps\/v1|.*\.k8s\.io\/v1)$/.test(apiVersion);
+const isCore = ({ apiVersion }) => /^(v1|(apps|policy)\/v1|.*\.k8s\.io\/v1)$/.test(apiVersion);
 
 async function kubectl(args, objects) {
   const { code, stdout, stderr } = await sandbox.kubectl(args, {
@@ -38,6 +38,11 @@ await t.test('every overlay builds, and its core objects pass a server-side dry 
     t.equal(applied.trim().split('\n').length, core.length, path);
 
     const pods = objects.flatMap(({ spec }) => spec?.template?.spec ?? []);
+    const priorities = objects.filter(({ kind }) => kind === 'PriorityClass').map(({ metadata }) => metadata.name);
+    t.ok(
+      pods.every(({ priorityClassName }) => !priorityClassName || priorities.includes(priorityClassName)),
+      'it brings the priority class that its pods name',
+    );
     const settings = objects.find(({ kind }) => kind === 'ConfigMap');
     for (const { args, envFrom } of pods
       .flatMap(({ containers }) => containers)

@@ -13,5 +13,7 @@ metadata:
   namespace: millwright
 spec:
   secretName: millwright-tls
+  # A self-signed certificate with no subject has no issuer either, which is invalid.
+  commonName: millwright
   dnsNames: [millwright.millwright.svc]
   issuerRef: { name: millwright }

@@ -9,8 +9,7 @@ spec:
       serviceAccountName: millwright
       # A Service named millwright would otherwise set MILLWRIGHT_PORT, which is the variable of --port.
       enableServiceLinks: false
-      # The controller that replaces Nodes must not be the first thing that a full cluster evicts.
-      priorityClassName: system-cluster-critical
+      priorityClassName: millwright
       containers:
         - name: millwright
           image: millwright

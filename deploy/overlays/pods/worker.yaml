@@ -22,3 +22,15 @@ spec:
       containers:
         - name: millwright
           args: [worker, --port=10258]
+---
+# Workers may run on the Nodes that they drain, and must not evict each other all at once.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: millwright-worker
+  namespace: millwright
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/name: millwright, app.kubernetes.io/component: worker }
