@@ -8,6 +8,7 @@ import { loopback } from '../../cli/sandbox/loopback.ts';
 import { rolesFor } from '../../cli/sandbox/manifests.ts';
 import { Machines, Nodes, Secrets } from '../../kube/kinds/resources.ts';
 import { targetSecret } from '../../kube/kinds/wire-keys.ts';
+import { redisKey } from '../../queue/keys.ts';
 import { aSecret, merged, secretData } from '../support/builders.ts';
 import { phaseOf } from '../support/namespace.ts';
 import { startSandbox } from '../support/sandbox.ts';
@@ -45,88 +46,95 @@ const untilEvent = (ns, reason, text) =>
     (events) => events.some((event) => event.startsWith(`Warning ${reason}`) && event.includes(text)),
   );
 
-await t.test('machines of the same name in two target clusters stay apart', async (t) => {
-  const [here, there] = [await sandbox.namespace(), await tenant()];
-  for (const ns of [here, there]) await ns.createMachine('twin');
-  const [[near], [far]] = [await here.untilRunning(1), await there.untilRunning(1)];
-  const nodeIn = ({ kube }) => kube.get(Nodes, { name: 'twin' });
-  t.equal((await nodeIn(sandbox)).spec.providerID, near.spec.providerID);
-  t.equal((await nodeIn(second)).spec.providerID, far.spec.providerID);
+await t.test('targets', { jobs: 4 }, async (t) => {
+  t.test('machines of the same name in two target clusters stay apart', async (t) => {
+    const [here, there] = [await sandbox.namespace(), await tenant()];
+    for (const ns of [here, there]) await ns.createMachine('twin');
+    const [[near], [far]] = [await here.untilRunning(1), await there.untilRunning(1)];
+    const nodeIn = ({ kube }) => kube.get(Nodes, { name: 'twin' });
+    t.equal((await nodeIn(sandbox)).spec.providerID, near.spec.providerID);
+    t.equal((await nodeIn(second)).spec.providerID, far.spec.providerID);
 
-  const notReady = { status: { conditions: [{ type: 'Ready', status: 'False' }] } };
-  await second.kube.patch(Nodes, { name: 'twin' }, notReady, 'status');
-  await there.untilPhase('twin', 'Unknown');
-  await there.delete(Machines, 'twin');
-  await there.untilGone(Machines, 'twin');
+    const notReady = { status: { conditions: [{ type: 'Ready', status: 'False' }] } };
+    await second.kube.patch(Nodes, { name: 'twin' }, notReady, 'status');
+    await there.untilPhase('twin', 'Unknown');
+    await there.delete(Machines, 'twin');
+    await there.untilGone(Machines, 'twin');
 
-  t.equal(await nodeIn(second), undefined, 'its own Node went with it');
-  t.same(await there.liveVms(), []);
-  t.notOk((await nodeIn(sandbox)).spec.unschedulable, 'the other Node was not touched');
-  t.same((await here.machine('twin')).status.currentStatus, near.status.currentStatus, 'nor was the other machine');
-});
-
-await t.test("namespaces that share a target leave each other's Nodes alone", async (t) => {
-  const [one, other] = [await tenant(), await tenant()];
-  await one.createMachine('sharer-one');
-  await other.createMachine('sharer-other');
-  await Promise.all([one.untilRunning(1), other.untilRunning(1)]);
-  await one.delete(Machines, 'sharer-one');
-  await one.untilGone(Machines, 'sharer-one');
-  t.match(await second.kube.list(Nodes), [{ metadata: { name: 'sharer-other', deletionTimestamp: undefined } }]);
-  t.equal(phaseOf(await other.machine('sharer-other')), 'Running');
-});
-
-await t.test("a tenant's kubeconfig that names a command or a file is refused, with an Event", async (t) => {
-  const ran = join(sandbox.dir, 'the-command-ran');
-  const exec = { apiVersion: 'client.authentication.k8s.io/v1', command: 'touch', args: [ran] };
-  const cases = Object.entries({
-    'user.exec': { user: { exec } },
-    'user.tokenFile': { user: { token: undefined, tokenFile: second.tls.certFile } },
-    'user.client-key': { user: { 'client-key': second.tls.keyFile } },
-    'cluster.certificate-authority': { cluster: { 'certificate-authority': second.tls.certFile } },
+    t.equal(await nodeIn(second), undefined, 'its own Node went with it');
+    t.same(await there.liveVms(), []);
+    t.notOk((await nodeIn(sandbox)).spec.unschedulable, 'the other Node was not touched');
+    t.same((await here.machine('twin')).status.currentStatus, near.status.currentStatus, 'nor was the other machine');
   });
-  await Promise.all(
-    cases.map(async ([field, overrides]) => {
-      const ns = await tenant(kubeconfigWith(overrides));
-      await ns.createMachine(`refused-${ns.name}`);
-      await untilEvent(ns, 'TargetRefused', field);
-      t.same(await ns.vms(), [], `${field} gets no VM`);
-    }),
-  );
-  t.notOk(existsSync(ran));
-});
 
-await t.test('breaking or deleting a target Secret rolls no machine', async (t) => {
-  const ns = await tenant();
-  await ns.createDeployment('steady', { spec: { replicas: 2, template: { spec: { healthTimeout: '1ms' } } } });
-  const machines = await ns.untilRunning(2);
-  let pokes = 0;
-  const passOverEach = async () => {
-    for (const { metadata } of machines) {
-      await ns.edit(Machines, metadata.name, { metadata: { annotations: { poke: String(++pokes) } } });
-    }
-  };
-  /** A Secret may be reused for two seconds, so a pass is asked for until one has seen the change. */
-  const untilSeen = (what, seen) => until(what, () => passOverEach().then(seen), { every: 700 });
-  const hasEvent = (reason) => async () => (await ns.events()).some((event) => event.reason === reason);
+  t.test("namespaces that share a target leave each other's Nodes alone", async (t) => {
+    const [one, other] = [await tenant(), await tenant()];
+    await one.createMachine('sharer-one');
+    await other.createMachine('sharer-other');
+    await Promise.all([one.untilRunning(1), other.untilRunning(1)]);
+    await one.delete(Machines, 'sharer-one');
+    await one.untilGone(Machines, 'sharer-one');
+    t.equal(await second.kube.get(Nodes, { name: 'sharer-one' }), undefined);
+    t.notOk((await second.kube.get(Nodes, { name: 'sharer-other' })).spec.unschedulable);
+    t.equal(phaseOf(await other.machine('sharer-other')), 'Running');
+  });
 
-  await ns.setTarget('{ not: [yaml');
-  await untilSeen('the broken Secret is noticed', hasEvent('TargetRefused'));
-  await ns.setTarget(kubeconfigWith({ user: { token: 'revoked' } }));
-  await untilSeen('the revoked token is noticed', () =>
-    sandbox.logs().some(({ key, cause }) => key?.startsWith(`Machine/${ns.name}/`) && /Unauthorized/.test(cause)),
-  );
+  t.test("a tenant's kubeconfig that names a command or a file is refused, with an Event", async (t) => {
+    const ran = join(sandbox.dir, 'the-command-ran');
+    const exec = { apiVersion: 'client.authentication.k8s.io/v1', command: 'touch', args: [ran] };
+    const cases = Object.entries({
+      'user.exec': { user: { exec } },
+      'user.tokenFile': { user: { token: undefined, tokenFile: second.tls.certFile } },
+      'user.client-key': { user: { 'client-key': second.tls.keyFile } },
+      'cluster.certificate-authority': { cluster: { 'certificate-authority': second.tls.certFile } },
+    });
+    await Promise.all(
+      cases.map(async ([field, overrides]) => {
+        const ns = await tenant(kubeconfigWith(overrides));
+        await ns.createMachine(`refused-${ns.name}`);
+        await untilEvent(ns, 'TargetRefused', field);
+        t.same(await ns.vms(), [], `${field} gets no VM`);
+      }),
+    );
+    t.notOk(existsSync(ran));
+  });
 
-  await ns.setTarget(secondKubeconfig);
-  t.ok(await ns.delete(Secrets, targetSecret.name), 'a finalizer holds the Secret while machines exist');
-  // Without it the namespace would fall back to the default target, where its Nodes are missing.
-  await sandbox.kube.patch(Secrets, { namespace: ns.name, name: targetSecret.name }, { metadata: { finalizers: [] } });
-  await untilSeen('the missing Secret is noticed', hasEvent('TargetMissing'));
+  t.test('breaking or deleting a target Secret rolls no machine', async (t) => {
+    const ns = await tenant();
+    await ns.createDeployment('steady', { spec: { replicas: 2, template: { spec: { healthTimeout: '1ms' } } } });
+    const machines = await ns.untilRunning(2);
+    let pokes = 0;
+    const passOverEach = async () => {
+      for (const { metadata } of machines) {
+        await ns.edit(Machines, metadata.name, { metadata: { annotations: { poke: String(++pokes) } } });
+      }
+    };
+    /** A Secret may be reused for two seconds, so a pass is asked for until one has seen the change. */
+    const untilSeen = (what, seen) => until(what, () => passOverEach().then(seen), { every: 700 });
+    const hasEvent = (reason) => async () => (await ns.events()).some((event) => event.reason === reason);
 
-  const identity = (machine) => [machine.metadata.uid, machine.metadata.deletionTimestamp, phaseOf(machine)];
-  t.same((await ns.machines()).map(identity), machines.map(identity));
-  t.same(await ns.liveVms(), await ns.vms());
-  t.equal((await ns.vms()).length, 2);
+    await ns.setTarget('{ not: [yaml');
+    await untilSeen('the broken Secret is noticed', hasEvent('TargetRefused'));
+    await ns.setTarget(kubeconfigWith({ user: { token: 'revoked' } }));
+    await untilSeen('the revoked token is noticed', () =>
+      sandbox.logs().some(({ key, cause }) => key?.startsWith(`Machine/${ns.name}/`) && /Unauthorized/.test(cause)),
+    );
+
+    await ns.setTarget(secondKubeconfig);
+    t.ok(await ns.delete(Secrets, targetSecret.name), 'a finalizer holds the Secret while machines exist');
+    // Without it the namespace would fall back to the default target, where its Nodes are missing.
+    await sandbox.kube.patch(
+      Secrets,
+      { namespace: ns.name, name: targetSecret.name },
+      { metadata: { finalizers: [] } },
+    );
+    await untilSeen('the missing Secret is noticed', hasEvent('TargetMissing'));
+
+    const identity = (machine) => [machine.metadata.uid, machine.metadata.deletionTimestamp, phaseOf(machine)];
+    t.same((await ns.machines()).map(identity), machines.map(identity));
+    t.same(await ns.liveVms(), await ns.vms());
+    t.equal((await ns.vms()).length, 2);
+  });
 });
 
 await t.test('a target that hangs on every request holds up no other namespace', async (t) => {
@@ -151,15 +159,15 @@ await t.test('a target that hangs on every request holds up no other namespace',
 });
 
 await t.test("a namespace that asks for 1,000 machines does not hold up another's one", async (t) => {
-  const [greedy, modest] = [await sandbox.namespace(), await sandbox.namespace()];
+  // No create call ends, so nothing of the backlog can get out of the way. Nor is there any use in waiting for them.
+  const greedy = await sandbox.namespace({ providerSpec: { createDelay: '1h' } });
+  t.teardown(() => sandbox.kill('worker-1'));
   await greedy.createDeployment('greedy', { spec: { replicas: 1000 } });
-  const made = async () => (await sandbox.kube.list(Machines, { namespace: greedy.name, metadataOnly: true })).length;
-  await until('the backlog is there', made, (count) => count >= 500, { every: 500, timeout: 200_000 });
+  const parked = () => sandbox.redis.zcard(redisKey.parked(`Machine/${greedy.name}`));
+  await until('more wait than a worker has slots', parked, (count) => count > 200, { timeout: 200_000 });
 
-  const before = (await greedy.vms()).length;
+  const modest = await sandbox.namespace();
   await modest.createDeployment('modest');
   await modest.untilRunning(1);
-  const after = (await greedy.vms()).length;
-  t.comment(`the large namespace went from ${before} to ${after} VMs meanwhile`);
-  t.ok(after - before < (1000 - before) / 2, 'it did not wait for the backlog');
+  t.ok((await parked()) > 200, 'the backlog is still there');
 });

@@ -58,7 +58,7 @@ await full.edit(MachineClasses, 'small', { provider: 'rude' });
 await full.createMachine('refused');
 await untilWaiting('Machine/full/refused', 'retry');
 
-await t.test('commands', { jobs: 3 }, async (t) => {
+await t.test('commands', { jobs: 8 }, async (t) => {
   t.test("why gives the cloud's error as text, and the next attempt", async (t) => {
     const text = await output('why refused -A');
     t.match(text, /Machine full\/refused {2}CrashLoopBackOff/);
@@ -99,7 +99,7 @@ await t.test('commands', { jobs: 3 }, async (t) => {
     const ns = await sandbox.namespace();
     await ns.createDeployment('gated', { spec: { replicas: 2, template: { spec: { healthTimeout: '1s' } } } });
     const names = (await ns.untilRunning(2)).map(({ metadata }) => metadata.name);
-    await ns.edit(MachineClasses, 'small', { providerSpec: { neverJoin: true } });
+    await cloud.call('PUT', `/knobs/${ns.name}`, { neverJoin: true });
     await cloud.setNodeReady(names[0], false);
     await ns.untilGone(Machines, names[0]);
     await cloud.setNodeReady(names[1], false);

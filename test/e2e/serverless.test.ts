@@ -178,6 +178,7 @@ t.test("serve needs only Knative's events and /reconcile", async (t) => {
 
   await t.test('it takes a deployment from 0 to 5 to 0', (t) => scaleUpAndDown(t, sandbox, ns));
   await t.test('it ends a preservation', (t) => endPreservation(t, ns, { stopRuns, tick }));
+  await t.test('a killed run loses nothing', (t) => surviveInterruption(t, ns, { interrupt: stopRuns, tick }));
   await t.test('runs that are cut off at their deadline lose nothing', async (t) => {
     source.abort();
     await Promise.all(sending.values());
@@ -192,8 +193,8 @@ t.test("serve needs only Knative's events and /reconcile", async (t) => {
     };
     const before = (await ns.vms()).length;
     // The Nodes join only after the run that made their VMs has ended.
-    await ns.createClass('slow', { providerSpec: { ...slowCloud, joinDelay: '2s' } });
-    await ns.createDeployment('cut', { spec: { replicas: 5, template: { spec: { class: { name: 'slow' } } } } });
+    await ns.createClass('late', { providerSpec: { ...slowCloud, joinDelay: '2s' } });
+    await ns.createDeployment('cut', { spec: { replicas: 5, template: { spec: { class: { name: 'late' } } } } });
     const done = ns.untilRunning(5).then(() => true);
     await until('short runs have finished the job', () => Promise.race([done, shortRun().then(() => false)]));
     t.ok(ends.includes('deadline'), 'a run was cut off');
