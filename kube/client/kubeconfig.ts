@@ -1,5 +1,8 @@
-import { readFileSync } from 'node:fs';
-import { delimiter, dirname, resolve } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { delimiter, dirname, join, resolve } from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { parseYaml } from './yaml-file.ts';
 
@@ -14,14 +17,29 @@ export interface Access {
   readonly namespace?: unknown;
 }
 
-/** Without a path, looks where kubectl would, and then for the pod's own credentials. */
-export function loadKubeconfig(path: string | undefined = process.env.KUBECONFIG): KubeConfig {
-  if (path && !path.includes(delimiter)) return toKubeConfig(readAccess(readFileSync(path), path), dirname(path));
-  const config = new KubeConfig();
-  config.loadFromDefault();
-  if (config.getCurrentContext() === 'loaded-context')
-    throw new Error('found no kubeconfig; name one or set KUBECONFIG');
-  return config;
+interface Document {
+  readonly content: Section | undefined;
+  /** Where its relative paths start, if it came from a file. */
+  readonly directory?: string;
+}
+
+const pathKeys = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
+
+/**
+ * Without a path, looks where kubectl would, and then for the pod's own credentials. The library's own search is not
+ * used: of several files it takes the last one's context where kubectl takes the first, and so another cluster.
+ */
+export function loadKubeconfig(path?: string): KubeConfig {
+  const { KUBECONFIG, KUBERNETES_SERVICE_HOST } = process.env;
+  const named = path ? [path] : KUBECONFIG?.split(delimiter).filter(Boolean);
+  const candidates = named?.length ? named : [join(homedir(), '.kube/config')];
+  const files = candidates.filter(existsSync);
+  if (files.length === 0) {
+    if (KUBERNETES_SERVICE_HOST && !named?.length) return inClusterKubeconfig();
+    throw new Error(`found no kubeconfig at ${candidates.join(' or ')}; name one or set KUBECONFIG`);
+  }
+  const documents = files.map((file) => ({ ...parseDocument(readFileSync(file), file), directory: dirname(file) }));
+  return toKubeConfig(currentAccess(documents, files.join(delimiter)));
 }
 
 export function inClusterKubeconfig(): KubeConfig {
@@ -32,18 +50,29 @@ export function inClusterKubeconfig(): KubeConfig {
 }
 
 export function parseKubeconfig(bytes: Uint8Array, source: string): KubeConfig {
-  return toKubeConfig(readAccess(bytes, source), '.');
+  return toKubeConfig(readAccess(bytes, source));
 }
 
 export function readAccess(bytes: Uint8Array, source: string): Access {
-  const [document] = parseYaml(bytes, source) as (Section | undefined)[];
+  return currentAccess([parseDocument(bytes, source)], source);
+}
+
+function parseDocument(bytes: Uint8Array, source: string): Document {
+  return { content: parseYaml(bytes, source)[0] as Section | undefined };
+}
+
+/** The first document to give a value wins. */
+function currentAccess(documents: readonly Document[], source: string): Access {
   const named = (section: 'context' | 'cluster' | 'user', name: unknown): Section => {
-    const items = document?.[`${section}s`];
-    const found: unknown = Array.isArray(items) ? items.find((item) => item?.name === name)?.[section] : undefined;
-    if (typeof found !== 'object' || found === null) throw new Error(`${source} lacks its current ${section}`);
-    return found as Section;
+    for (const { content, directory } of documents) {
+      const items = content?.[`${section}s`];
+      const found: unknown = Array.isArray(items) ? items.find((item) => item?.name === name)?.[section] : undefined;
+      if (typeof found === 'object' && found !== null) return withAbsolutePaths(found as Section, directory);
+    }
+    const reference = section === 'context' ? 'current-context' : `the current context's ${section}`;
+    throw new Error(`${source}: ${reference} names no entry of ${section}s`);
   };
-  const context = named('context', document?.['current-context']);
+  const context = named('context', documents.map(({ content }) => content?.['current-context']).find(Boolean));
   const cluster = named('cluster', context.cluster);
   if (typeof cluster.server !== 'string' || !URL.canParse(cluster.server)) {
     throw new Error(`${source}: cluster.server is not a URL`);
@@ -51,21 +80,32 @@ export function readAccess(bytes: Uint8Array, source: string): Access {
   return { cluster, user: context.user ? named('user', context.user) : {}, namespace: context.namespace };
 }
 
-/** Relative paths in `access` are taken from `directory`. */
-export function toKubeConfig({ cluster, user, namespace }: Access, directory: string): KubeConfig {
-  // The library ignores the standard `tokenFile` key, but re-reads a file named this way as its token rotates.
-  const rotating = typeof user.tokenFile === 'string' && {
-    'auth-provider': { name: 'tokenFile', config: { tokenFile: resolve(directory, user.tokenFile) } },
-  };
+function withAbsolutePaths(section: Section, directory: string | undefined): Section {
+  if (!directory) return section;
+  const paths = pathKeys.filter((key) => section[key]).map((key) => [key, resolve(directory, String(section[key]))]);
+  return { ...section, ...Object.fromEntries(paths) };
+}
+
+export function toKubeConfig({ cluster, user, namespace }: Access): KubeConfig {
+  const { tokenFile } = user;
   const config = new KubeConfig();
   config.loadFromString(
     JSON.stringify({
       'current-context': 'current',
       contexts: [{ name: 'current', context: { cluster: 'current', user: 'current', namespace } }],
       clusters: [{ name: 'current', cluster }],
-      users: [{ name: 'current', user: { ...user, ...rotating } }],
+      // As in kubectl, a token file beats a token, which is often a stale copy of it.
+      users: [{ name: 'current', user: { ...user, token: tokenFile ? undefined : user.token } }],
     }),
   );
-  config.makePathsAbsolute(directory);
+  // The library ignores the standard `tokenFile` key. The file is read each time, since its token rotates.
+  config.addAuthenticator({
+    isAuthProvider: () => Boolean(tokenFile),
+    async applyAuthentication(_, options) {
+      const token = legacyHookDecode(await readFile(String(tokenFile)), 'utf-8').trim();
+      if (!token) throw new Error(`the token file ${tokenFile} is empty`);
+      options.headers = { ...options.headers, Authorization: `Bearer ${token}` };
+    },
+  });
   return config;
 }

@@ -28,5 +28,5 @@ export function parseTenantKubeconfig(bytes: Uint8Array, namespace: string, toke
   if (user.tokenFile !== undefined && !isOwnTokenFile(String(user.tokenFile), tokenDir, namespace)) {
     throw new Error(`the kubeconfig's user.tokenFile must be a file under --token-dir/${namespace}`);
   }
-  return toKubeConfig({ cluster, user }, '/');
+  return toKubeConfig({ cluster, user });
 }

@@ -144,6 +144,47 @@ t.test('a kubeconfig gives the same credentials however it was saved', async (t)
   }
 });
 
+t.test('a token file gives the same token however it was saved, and beats a token beside it', async (t) => {
+  const { url, requests } = await fakeServer(t, () => [200, node('a')]);
+  const saved = { bom: '\ufefffresh', padded: '\r\n fresh\r\n', utf16: Buffer.from('\ufefffresh\r\n', 'utf16le') };
+  const dir = t.testdir(saved);
+  for (const name of Object.keys(saved)) {
+    const text = kubeconfig({ server: url, user: { token: 'stale', tokenFile: join(dir, name) } });
+    await connect(parseKubeconfig(Buffer.from(text), 'test')).get(Nodes, { name: 'a' });
+    t.equal(requests.at(-1).headers.authorization, 'Bearer fresh', name);
+  }
+});
+
+t.test('an empty token file is reported, and no request goes out without a token', async (t) => {
+  const { url, requests } = await fakeServer(t, () => [200, node('a')]);
+  const dir = t.testdir({ token: '\n', config: kubeconfig({ server: url, user: { tokenFile: 'token' } }) });
+  await t.rejects(connect(loadKubeconfig(join(dir, 'config'))).get(Nodes, { name: 'a' }), /token file .* is empty/);
+  t.same(requests, []);
+});
+
+t.test('the cluster is the one that kubectl would choose', async (t) => {
+  const dir = t.testdir({
+    first: kubeconfig({ server: 'https://127.0.0.1:1' }),
+    second: kubeconfig({ server: 'https://127.0.0.1:2' }).replaceAll(/\b[cku]\n/g, (name) => `other-${name}`),
+    choice: 'current-context: other-c',
+    '.kube': { config: Buffer.from(`\ufeff${kubeconfig({ server: 'https://127.0.0.1:3' })}`, 'utf16le') },
+  });
+  const { env } = process;
+  const home = env.HOME;
+  env.HOME = dir;
+  t.teardown(() => Object.assign(env, { HOME: home, KUBECONFIG: '' }));
+  const portWith = (names, path) => {
+    env.KUBECONFIG = names.map((name) => join(dir, name)).join(':');
+    return loadKubeconfig(path).getCurrentCluster().server.at(-1);
+  };
+  t.equal(portWith([]), '3');
+  t.equal(portWith(['missing', 'first', 'second', 'first']), '1');
+  t.equal(portWith(['choice', 'first', 'second']), '2');
+  t.equal(portWith(['first'], join(dir, 'second')), '2');
+  t.throws(() => portWith(['missing']), /found no kubeconfig at .*missing/);
+  t.throws(() => portWith(['first'], 'a:b'), /found no kubeconfig at a:b/);
+});
+
 t.test("a tenant's kubeconfig reaches no command, and no file but its own token", async (t) => {
   const dir = t.testdir({ a: { token: 'a', link: t.fixture('symlink', '../b/token') }, b: { token: 'b' } });
   const parse = (parts) => parseTenantKubeconfig(Buffer.from(kubeconfig(parts)), 'a', dir);
