@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { tokenDirFlag } from '../../functions/hosts/flags/host-flags.ts';
 import { settingFlags } from '../../functions/hosts/flags/setting-flags.ts';
-import { flag } from '../../functions/hosts/flags/values.ts';
+import { flag, listFlag } from '../../functions/hosts/flags/values.ts';
 import { allNamespacesFlag, kubeconfigFlag, namespaceFlag, outputFlag } from '../kubectl-flags.ts';
 import type { PlanValues } from './run.ts';
 
@@ -14,6 +14,7 @@ export function addPlanCommand(program: Command): void {
     .addOption(kubeconfigFlag())
     .addOption(flag('--target-kubeconfig <file>', 'the cluster that Nodes join, or none (default: as the workers)'))
     .addOption(tokenDirFlag())
+    .addOption(listFlag('--provider <name>', 'a provider that the workers will have; it is not called', String))
     .addOption(outputFlag())
     .action(async (values: PlanValues) => (await import('./run.ts')).runPlan(values));
 

@@ -1,10 +1,9 @@
 import { type Terminal, wrapped } from '../inspect/terminal.ts';
 import type { Plan, Remark, Step, Subject } from './plan.ts';
 
-export function renderPlan({ examined, steps, waits, leases, errors }: Plan, terminal: Terminal): string[] {
-  const { bold, red } = terminal.colors;
+export function renderPlan({ examined, steps, waits, warnings, leases, errors }: Plan, terminal: Terminal): string[] {
+  const { bold, red, yellow } = terminal.colors;
   const count = (action: Step['action']): number => steps.filter((step) => step.action === action).length;
-  const looked = Object.entries(examined).map(([kind, number]) => `${kind} ${number}`);
   const held = leases.map((lease) => ({
     ...lease,
     message: 'Workers wait until machine-controller-manager has stopped renewing this.',
@@ -13,13 +12,23 @@ export function renderPlan({ examined, steps, waits, leases, errors }: Plan, ter
     steps.flatMap((step) => stepLines(step, terminal)),
     remarkLines('Then waiting:', waits, terminal),
     remarkLines('Upstream is still at work:', held, terminal),
+    remarkLines(yellow('Put right before taking over:'), warnings, terminal),
     remarkLines(red('The plan is incomplete:'), errors, terminal),
     [
-      `Examined: ${looked.join(', ')}. No cloud was asked, so VMs without a Machine are not shown.`,
+      describeScope(examined),
       bold(`Plan: ${count('create')} to create, ${count('delete')} to delete, ${count('change')} to change.`),
     ],
   ];
   return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+}
+
+function describeScope(examined: Plan['examined']): string {
+  const counts = Object.entries(examined);
+  if (counts.every(([, count]) => count === 0)) {
+    return 'Found no machines, sets, deployments or classes. Is this the right namespace and control cluster?';
+  }
+  const looked = counts.map(([kind, count]) => `${kind} ${count}`).join(', ');
+  return `Examined: ${looked}. No cloud was asked, so VMs without a Machine are not shown.`;
 }
 
 function titleOf({ kind, namespace, name }: Subject): string {

@@ -26,6 +26,8 @@ export interface Plan {
   readonly steps: readonly Step[];
   /** What objects would be waiting for after the steps. */
   readonly waits: readonly Remark[];
+  /** What would go wrong later. */
+  readonly warnings: readonly Remark[];
   /** Upstream's fresh Leases, which a plan ignores and the workers do not. */
   readonly leases: readonly Subject[];
   /** What could not be worked out. With any, the steps may be incomplete. */

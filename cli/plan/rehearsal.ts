@@ -9,15 +9,23 @@ import type { KubeApi } from '../../kube/client/api.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources } from '../../kube/kinds/resources.ts';
 import { choreKey, keyOf, parseKey } from '../../kube/rules/key.ts';
-import type { Notes, Outcome, Reconciler } from '../../queue/ports.ts';
+import { failed, gone } from '../../queue/outcome.ts';
+import type { Entry, Notes, Reconciler, Report } from '../../queue/ports.ts';
+import { scheduleAfter } from '../../queue/schedule.ts';
 import { DryRun } from './dry-run.ts';
 import { type Plan, type Remark, type Step, stepFor } from './plan.ts';
 import { silentCloud } from './silent-cloud.ts';
+import { findWarnings } from './warnings.ts';
 
-type Needs = Pick<Services, 'connections' | 'settings' | 'clock'>;
+interface Needs extends Pick<Services, 'connections' | 'settings' | 'clock'> {
+  /** The names that `--provider` gives a driver. */
+  readonly providers: readonly string[];
+}
 
 /** Far more than any object needs before it has to wait. */
 const mostPassesPerKey = 500;
+const endless: Report = { outcome: failed('endless', `It had not come to rest after ${mostPassesPerKey} passes.`, 0) };
+const skipped: Report = { outcome: gone };
 
 export async function rehearse(needs: Needs): Promise<Plan> {
   return new Rehearsal(needs).run();
@@ -28,7 +36,7 @@ class Rehearsal {
   readonly #dryRuns = new Map<KubeApi, DryRun>();
   readonly #connections: Connections;
   readonly #due = new Set<string>();
-  readonly #outcomes = new Map<string, Outcome>();
+  readonly #entries = new Map<string, Entry>();
   readonly #reasons = new Map<string, string>();
   readonly #cloudSteps = new Map<string, Step>();
 
@@ -59,27 +67,32 @@ class Rehearsal {
       if (claim) leases.push({ kind: 'Lease', namespace, name: claim.lease });
       this.#due.add(choreKey('Poll', namespace));
     }
+    const warnings = await findWarnings(clusters, this.#needs.providers);
     await this.#work(createReconciler(this.#services()));
-    return { examined, steps: this.#steps(), waits: this.#remarks('waiting'), leases, errors: this.#remarks('failed') };
+    const [waits, errors] = [this.#remarks('waiting'), this.#remarks('failed')];
+    return { examined, steps: this.#steps(), waits, warnings, leases, errors };
   }
 
   async #work(reconcile: Reconciler): Promise<void> {
+    const { clock, settings } = this.#needs;
     const passes = new Map<string, number>();
     // A key that is added while this iterates is visited too.
     for (const key of this.#due) {
-      this.#due.delete(key);
       const count = (passes.get(key) ?? 0) + 1;
       passes.set(key, count);
-      if (count > mostPassesPerKey || this.#isPlannedMachine(key)) continue;
-      const { outcome } = await reconcile({
-        key,
-        previous: undefined,
-        deadline: Number.POSITIVE_INFINITY,
-        confirm: async () => {},
-      });
-      this.#outcomes.set(key, outcome);
-      const isDue = outcome.kind === 'waiting' && outcome.wakeAt <= this.#needs.clock.now();
-      if (isDue || (outcome.kind === 'failed' && outcome.reason === 'conflict')) this.#due.add(key);
+      const previous = this.#entries.get(key);
+      const run = { key, previous, deadline: Number.POSITIVE_INFINITY, confirm: async () => {} };
+      const startedAt = clock.now();
+      const report = count > mostPassesPerKey ? endless : this.#isPlannedMachine(key) ? skipped : await reconcile(run);
+      // Passes run one at a time, so whatever woke the key meanwhile was the echo of its own writes.
+      this.#due.delete(key);
+
+      const timing = { startedAt, now: clock.now(), resyncMs: settings.minResyncPeriod, jitter: 0 };
+      const { entry } = scheduleAfter(report, previous, timing);
+      if (entry) this.#entries.set(key, entry);
+      else this.#entries.delete(key);
+      const isDue = entry?.state === 'waiting' && entry.dueAt <= clock.now();
+      if (isDue || entry?.reason === 'conflict') this.#due.add(key);
     }
   }
 
@@ -100,12 +113,12 @@ class Rehearsal {
   }
 
   #remarks(state: 'waiting' | 'failed'): Remark[] {
-    return [...this.#outcomes].flatMap(([text, outcome]) => {
+    return [...this.#entries].flatMap(([text, entry]) => {
       const key = parseKey(text);
       // A chore always waits for its next turn.
-      if (!key || outcome.kind !== state || (key.name === '-' && state === 'waiting')) return [];
+      if (!key || entry.state !== state || (key.name === '-' && state === 'waiting')) return [];
       const namespace = key.kind === 'Node' ? undefined : key.scope;
-      return [{ kind: key.kind, namespace, name: key.name, message: outcome.message }];
+      return [{ kind: key.kind, namespace, name: key.name, message: entry.message ?? '' }];
     });
   }
 
@@ -136,7 +149,7 @@ class Rehearsal {
         add: async (key, { text }) => void (text.startsWith('Deleted ') && this.#reasons.set(key, text)),
         read: async () => [],
       },
-      entries: { getMany: async (keys) => keys.map(() => undefined), scan: async function* () {} },
+      entries: { getMany: async (keys) => keys.map((key) => this.#entries.get(key)), scan: async function* () {} },
       log: { debug: ignore, info: ignore, warn: ignore, error: ignore },
       meter: { count: ignore, observe: ignore, set: ignore },
     };

@@ -9,6 +9,7 @@ import { rehearse } from './rehearsal.ts';
 export interface PlanValues extends KubectlValues, Omit<SettingValues, 'namespace'> {
   readonly targetKubeconfig?: string;
   readonly tokenDir?: string;
+  readonly provider?: string[];
   readonly output: Format;
 }
 
@@ -16,7 +17,8 @@ export async function runPlan(values: PlanValues): Promise<void> {
   const { config, namespace } = await findControlCluster(values);
   const settings = readSettings({ ...values, namespace: values.allNamespaces ? undefined : [namespace] });
   const connections = openConnections({ ...values, settings, kubeApiBurst: 0 }, { control: config });
-  const plan = await rehearse({ connections, settings, clock: Date }).catch(withAdvice);
+  const providers = (values.provider ?? []).map((pair) => pair.replace(/=.*/s, '')).filter(Boolean);
+  const plan = await rehearse({ connections, settings, providers, clock: Date }).catch(withAdvice);
   print(plan, values.output, renderPlan);
   if (plan.errors.length > 0) process.exitCode = 1;
 }

@@ -1,3 +1,4 @@
+import { hour } from '../../kube/kinds/duration.ts';
 import type { Driver, MachineRequest } from '../../providers/driver.ts';
 import { Deferred, DriverError } from '../../providers/errors.ts';
 import type { Step } from './plan.ts';
@@ -7,7 +8,7 @@ export function silentCloud(note: (step: Step) => void): Driver {
   const step = (action: Step['action'], { machine }: MachineRequest, details: string[]): void =>
     note({ action, kind: 'VM', namespace: machine.metadata.namespace, name: machine.metadata.name, details });
   const unanswered = (): Deferred =>
-    new Deferred('What follows depends on the provider, which a plan does not ask.', Number.POSITIVE_INFINITY);
+    new Deferred('What follows depends on the provider, which a plan does not ask.', hour);
   return {
     traits: async () => ({ idempotentCreate: true, callDeadlineMs: 1000, readLagMs: 0 }),
     async create(request) {

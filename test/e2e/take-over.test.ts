@@ -71,6 +71,7 @@ t.test(
     const text = await plan(namespace);
     t.match(text, /^Plan: 0 to create, 0 to delete, \d+ to change\.$/m);
     t.match(text, 'Lease settled/machine-controller-manager');
+    t.notMatch(text, 'Put right');
     t.same(writesIn(namespace), [], 'neither the plan nor a worker has written while the Lease was fresh');
 
     const objects = () =>
@@ -164,7 +165,9 @@ t.test('invalid objects are reported by field, affect no other, and can be delet
   await ns.createDeployment('no-strategy', { spec: { strategy: undefined } });
   await ns.createDeployment('bad-surge', { spec: { strategy: { rollingUpdate: { maxSurge: '3' } } } });
   await ns.createDeployment('bad-duration', { spec: { template: { spec: { drainTimeout: '2d' } } } });
+  await ns.createMachine('bad-machine', { spec: { healthTimeout: 'soon' } });
   const fields = {
+    'bad-machine': 'spec.healthTimeout',
     'bad-duration': 'spec.template.spec.drainTimeout',
     'bad-surge': 'spec.strategy.rollingUpdate.maxSurge',
     'broken-later': 'spec.selector',
@@ -172,14 +175,16 @@ t.test('invalid objects are reported by field, affect no other, and can be delet
     'no-strategy': 'spec.strategy.type',
   };
   const warnings = async () => (await ns.events()).filter(({ reason }) => reason === 'ValidationFailed');
-  const reported = await until('each is reported', warnings, (events) => events.length === 5);
+  const reported = await until('each is reported', warnings, (events) => events.length === 6);
   t.same(
-    Object.fromEntries(reported.map(({ involvedObject, message }) => [involvedObject.name, message.split(':')[0]])),
+    Object.fromEntries(
+      reported.map(({ involvedObject, message }) => [involvedObject.name, message.match(/spec[\w.]+/)[0]]),
+    ),
     fields,
   );
 
   for (const name of Object.keys(fields)) {
-    const resource = name === 'greedy' ? MachineSets : MachineDeployments;
+    const resource = { greedy: MachineSets, 'bad-machine': Machines }[name] ?? MachineDeployments;
     await ns.delete(resource, name);
     await ns.untilGone(resource, name);
   }

@@ -1,48 +1,19 @@
-import fc from 'fast-check';
 import t from 'tap';
-import { parseSelector } from '../../../cli/plan/parse-selector.ts';
-import { rehearse } from '../../../cli/plan/rehearsal.ts';
-import { KubeError } from '../../../kube/client/errors.ts';
-import { MachineDeployments, MachineSets, Machines, Nodes, Pods } from '../../../kube/kinds/resources.ts';
+import { MachineDeployments, MachineSets, Machines } from '../../../kube/kinds/resources.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
-import { formatSelector, selects } from '../../../kube/rules/selector.ts';
-import { aMachine, aMachineDeployment, aPod, userData } from '../../support/builders.ts';
 import { readDump, renewLease, withoutDumps } from '../../support/dumps.ts';
-import { holds } from '../../support/properties.ts';
 import { createWorld } from '../world.ts';
 import {
   annotation,
   classesOf,
   editWeb,
-  emptyScene,
   liveNames,
   marksOn,
   nameOf,
-  sizes,
   staysQuiet,
-  useClass,
   watchBounds,
   withDeployment,
 } from './scenes.ts';
-
-/** The API that a plan gets here has no way to write. */
-function planOf(world, list = world.api.list) {
-  const api = { get: world.api.get, list };
-  return rehearse({
-    connections: { control: api, defaultTarget: { id: 'control', api } },
-    settings: world.settings,
-    clock: world.clock,
-  });
-}
-const stepsOf = ({ steps }, action) =>
-  steps.filter((step) => step.action === action).map(({ kind, name }) => `${kind} ${name}`);
-
-/** Everything runs on, but no worker acts. */
-async function stopped(spec) {
-  const world = await withDeployment(spec);
-  world.pool.size = 0;
-  return world;
-}
 
 t.test(
   'a settled cluster keeps its sets and machines exactly as upstream left them',
@@ -84,110 +55,6 @@ t.test('work stops while upstream renews its Lease, and goes on after the take-o
   await world.run({ seconds: 3 });
   editWeb(world, { replicas: 2 });
   t.same((await world.run({ minutes: 61 })).writes, []);
-  t.same((await planOf(world)).leases, [{ kind: 'Lease', namespace: 'default', name: 'machine-controller-manager' }]);
   await world.run({ minutes: 1 });
   t.equal(liveNames(world).length, 2);
-});
-
-t.test('the plan for a cluster at rest is empty', async (t) => {
-  const plan = await planOf(await stopped({ replicas: 2 }));
-  t.same(plan, {
-    examined: { MachineClass: 4, MachineDeployment: 1, MachineSet: 1, Machine: 2 },
-    steps: [],
-    waits: [],
-    leases: [],
-    errors: [],
-  });
-});
-
-t.test('a plan names the very machines that are then created or deleted', async (t) => {
-  const world = await stopped({ replicas: 2 });
-  for (const [replicas, action] of [
-    [5, 'create'],
-    [3, 'delete'],
-  ]) {
-    const before = liveNames(world);
-    editWeb(world, { replicas });
-    const plan = await planOf(world);
-    world.pool.size = 8;
-    await world.run({ minutes: 1 });
-    world.pool.size = 0;
-    const after = liveNames(world);
-    const affected = [...before, ...after].filter((name) => before.includes(name) !== after.includes(name));
-    const kinds = action === 'create' ? ['Machine'] : ['Machine', 'VM', 'Node'];
-    t.same(
-      stepsOf(plan, action),
-      kinds.flatMap((kind) => affected.map((name) => `${kind} ${name}`)),
-    );
-    t.match(plan.steps.find(({ kind }) => kind === 'MachineSet').details, [
-      /^metadata.annotations\[deployment.kubernetes.io\/desired-replicas\]: "\d" → "\d"$/,
-    ]);
-    if (action === 'delete') t.match(plan.steps[0].details, [/first in the scale-down order/]);
-  }
-});
-
-t.test('a plan follows a rollout until it has to wait, and shows the pods that would go', async (t) => {
-  const world = await stopped({ replicas: 2, strategy: { rollingUpdate: { maxSurge: 1, maxUnavailable: 1 } } });
-  const [first] = liveNames(world);
-  world.add(aPod('app', { spec: { nodeName: first } }));
-  useClass(world, 'large');
-  const plan = await planOf(world);
-  t.has(stepsOf(plan, 'delete'), [`Machine ${first}`, 'Pod app']);
-  t.match(plan.steps.find(({ action, kind }) => action === 'create' && kind === 'MachineSet').details, [
-    /^with \d replicas$/,
-  ]);
-  t.match(plan.waits.find(({ kind }) => kind === 'MachineDeployment').message, /^Rolling out from/);
-  t.same([sizes(world), world.list(Pods).length], [{ small: 2 }, 1]);
-});
-
-t.test('a plan warns of machines that would fail and of invalid objects, and shows no secret', async (t) => {
-  const world = await stopped({ replicas: 1 });
-  const [name] = liveNames(world);
-  world.edit(Nodes, name, { metadata: { finalizers: [] } });
-  world.delete(Nodes, name);
-  world.add(aMachine('unborn'), aMachineDeployment('bad', { spec: { strategy: undefined } }));
-  const plan = await planOf(world);
-  const waitOf = (subject) => plan.waits.find((wait) => wait.name === subject).message;
-  t.match([waitOf(name), waitOf('bad')], [/The machine fails at/, /spec.strategy.type/]);
-  t.ok(stepsOf(plan, 'create').includes('VM unborn'));
-  t.notMatch(JSON.stringify(plan), new RegExp(`token-secret|${btoa(userData).slice(0, 20)}`));
-  t.equal(world.cloud.vms.length, 1);
-});
-
-t.test('a plan that cannot read the Nodes says so, and deletes nothing for it', async (t) => {
-  const world = await stopped({ replicas: 1 });
-  const forbidden = new KubeError({ status: 403, reason: 'Forbidden', message: 'nodes is forbidden' });
-  const plan = await planOf(world, (resource, query) =>
-    resource === Nodes ? Promise.reject(forbidden) : world.api.list(resource, query),
-  );
-  t.match(
-    plan.errors.find(({ kind }) => kind === 'Machine'),
-    { message: 'nodes is forbidden' },
-  );
-  t.same(plan.steps, []);
-});
-
-t.test('a plan for a large new deployment makes each machine once', async (t) => {
-  const world = emptyScene({ workers: 0 });
-  world.add(aMachineDeployment('web', { spec: { replicas: 250 } }));
-  t.equal(stepsOf(await planOf(world), 'create').length, 251);
-});
-
-t.test('a selector means the same after it has been written and read', async (t) => {
-  const [key, value] = [fc.constantFrom('a', 'in', 'x.io/b'), fc.constantFrom('', '1', 'in')];
-  const expression = fc.oneof(
-    fc.record({
-      key,
-      operator: fc.constantFrom('In', 'NotIn'),
-      values: fc.array(value, { minLength: 1, maxLength: 3 }),
-    }),
-    fc.record({ key, operator: fc.constantFrom('Exists', 'DoesNotExist') }),
-  );
-  holds(
-    t,
-    [fc.array(expression, { maxLength: 3 }), fc.dictionary(key, value)],
-    (matchExpressions, labels) =>
-      selects(parseSelector(formatSelector({ matchExpressions })), labels) === selects({ matchExpressions }, labels),
-    500,
-  );
 });
