@@ -65,7 +65,8 @@ t.test('a bad value is refused by the name of its flag', async (t) => {
 });
 
 t.test('the manual names every flag', async (t) => {
-  const manual = readFileSync(new URL('../../docs/settings.md', import.meta.url), 'utf8');
+  const read = (page) => readFileSync(new URL(`../../docs/${page}.md`, import.meta.url), 'utf8');
+  const manual = read('settings') + read('differences');
   const flags = addHostFlags(new Command()).options.map(({ long }) => long);
   t.same(
     flags.filter((flag) => !manual.includes(`\`${flag}\``)),
