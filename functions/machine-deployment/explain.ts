@@ -1,6 +1,7 @@
 /** What a deployment is waiting for, in the words that `millwright why` shows. */
 import { second } from '../../kube/kinds/duration.ts';
-import { sum } from '../../kube/rules/replication.ts';
+import { sizeOf, sum } from '../../kube/rules/replication.ts';
+import { describeProblems, problemsOf } from '../../kube/rules/validation.ts';
 import { settled, waiting } from '../../queue/outcome.ts';
 import type { Concern } from '../machine-set/scope.ts';
 import { retryDelay } from '../settings.ts';
@@ -17,11 +18,21 @@ export function explainWait(scope: DeploymentScope): Concern {
   const deadline = progressDeadline(scope);
   const wakeAt = Math.min(scope.recheckAt, now + retryDelay.long, (deadline ?? Number.POSITIVE_INFINITY) + second);
   const overdue = progressingIs(scope, 'ProgressDeadlineExceeded') ? 'The progress deadline has passed. ' : '';
-  const [reason, message] = describe(standing, scope.deployment.spec?.paused ?? false);
+  const [reason, message] = blameInvalidSet(scope) ?? describe(standing, scope.deployment.spec?.paused ?? false);
   return waiting(reason, overdue + message, wakeAt, deadline);
 }
 
-function describe(standing: Standing, paused: boolean): [reason: string, message: string] {
+type Wait = [reason: string, message: string];
+
+/** Such a set acts on no new size, so waiting for its machines would be in vain. */
+function blameInvalidSet({ sets }: DeploymentScope): Wait | undefined {
+  const invalid = sets.find((set) => (set.status?.replicas ?? 0) !== sizeOf(set) && problemsOf(set).length > 0);
+  if (!invalid) return undefined;
+  const fault = describeProblems(problemsOf(invalid));
+  return ['invalid', `MachineSet ${invalid.metadata.name} is left alone until this is corrected: ${fault}`];
+}
+
+function describe(standing: Standing, paused: boolean): Wait {
   const { replicas, strategy, sets } = standing;
   const newSet = newShare(standing);
   const old = oldShares(standing).filter((set) => !isEmpty(set));

@@ -6,7 +6,7 @@ import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { controllerOf } from '../../kube/rules/metadata.ts';
-import { formatSelector, selects } from '../../kube/rules/selector.ts';
+import { formatSelector } from '../../kube/rules/selector.ts';
 import { readNamed } from '../machine-set/batch.ts';
 import { isCounted } from '../machine-set/plan.ts';
 import type { Pass } from '../pass.ts';
@@ -23,13 +23,12 @@ export function setNameOf({ machine }: Member): string | undefined {
 }
 
 export async function listMachines({ pass, deployment, sets }: DeploymentScope): Promise<Machine[]> {
-  const selector = deployment.spec?.selector;
-  // An adopted set matches by its own labels, which its machines need not share.
-  const covers = selector && sets.every(({ spec }) => selects(selector, spec?.template?.metadata?.labels));
-  const query = {
-    namespace: deployment.metadata.namespace,
-    labelSelector: covers ? formatSelector(selector) : undefined,
-  };
+  // A machine need only have the labels that its own set selects, and an adopted set may select fewer than we do.
+  const shared = Object.entries(deployment.spec?.selector?.matchLabels ?? {}).filter(([key, value]) =>
+    sets.every(({ spec }) => spec?.selector?.matchLabels?.[key] === value),
+  );
+  const labelSelector = formatSelector({ matchLabels: Object.fromEntries(shared) }) || undefined;
+  const query = { namespace: deployment.metadata.namespace, labelSelector };
   const owners = new Set<string | undefined>(sets.map(({ metadata }) => metadata.uid));
   return (await pass.control.list(Machines, query)).filter((machine) => owners.has(controllerOf(machine)?.uid));
 }

@@ -8,13 +8,14 @@ import { isFailed } from '../../kube/rules/preservation.ts';
 import { isActive, isManualInPlace, sizeOf } from '../../kube/rules/replication.ts';
 import { waiting } from '../../queue/outcome.ts';
 import { inBatch } from '../machine-set/batch.ts';
-import { isInTransit } from '../machine-set/plan.ts';
+import { dueIn, isInTransit } from '../machine-set/plan.ts';
 import { isUpdated, moveMachine, settleArrivals } from './arrivals.ts';
 import { editNode, type Member, readFleet, setNameOf } from './fleet.ts';
 import { isSelected } from './node-marks.ts';
-import { nodesToSelect, planInPlaceSizes } from './plan-in-place.ts';
+import { checkedAgainst, nodesToSelect, planInPlaceSizes } from './plan-in-place.ts';
 import { resize, resizeAll } from './resize.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, standingIn } from './scope.ts';
+import type { Standing } from './standing.ts';
 import { isCleared, markNodes } from './sweep.ts';
 
 const recheck = { updating: 5 * second, idle: minute };
@@ -30,7 +31,7 @@ export async function updateInPlace(scope: DeploymentScope): Promise<void> {
   await settle(scope, fleet);
   await markNodes(scope, fleet);
 
-  const sizes = planInPlaceSizes(standingIn(scope));
+  const sizes = planInPlaceSizes(standingAmong(scope, fleet));
   if (sizes.size > 0) return resizeAll(scope, sizes);
   if (await moveUpdated(scope, fleet)) return settle(scope, fleet);
   if (!isManualInPlace(scope.deployment)) await selectNodes(scope, fleet);
@@ -45,6 +46,18 @@ async function settle(scope: DeploymentScope, fleet: readonly Member[]): Promise
   }
 }
 
+/**
+ * A selected machine says `Running` until its Node is drained. Those of old sets are counted apart, as busy, but a set
+ * that has become new again may have some too.
+ */
+function standingAmong(scope: DeploymentScope, fleet: readonly Member[]): Standing {
+  const running = fleet.filter(({ machine }) => phaseOf(machine) === 'Running');
+  return checkedAgainst(
+    standingIn(scope),
+    ({ name, isNew }) => running.filter((each) => setNameOf(each) === name && !(isNew && isSelected(each.node))).length,
+  );
+}
+
 /** Oldest set first, then by name. */
 function oldMembers(scope: DeploymentScope, fleet: readonly Member[]): Member[] {
   return oldSetsOf(scope).flatMap(({ metadata }) => fleet.filter((member) => setNameOf(member) === metadata.name));
@@ -57,6 +70,8 @@ async function moveUpdated(scope: DeploymentScope, fleet: readonly Member[]): Pr
   const moves = oldSetsOf(scope).flatMap((from) =>
     fleet
       .filter((member) => setNameOf(member) === from.metadata.name && isUpdated(member) && !isInTransit(member.machine))
+      // Only its present set has been told that the autoscaler wants a machine gone.
+      .filter(({ machine }) => !dueIn(from)(machine))
       .map((member) => ({ member, from })),
   );
   const { errors } = await inBatch(scope.pass, moves, ({ member, from }) => moveMachine(scope, member, from, newSet));
@@ -70,7 +85,7 @@ async function selectNodes(scope: DeploymentScope, fleet: readonly Member[]): Pr
   const candidates = old.filter(
     ({ machine, node }) => node && labelOf(node, Label.candidateForUpdate) && !isSelected(node) && !isFailed(machine),
   );
-  const count = nodesToSelect(standingIn(scope), old.filter(({ node }) => isSelected(node)).length);
+  const count = nodesToSelect(standingAmong(scope, fleet), old.filter(({ node }) => isSelected(node)).length);
   const { errors } = await inBatch(scope.pass, candidates.slice(0, count), async (member) => {
     await editNode(scope.pass, member, (draft) => setLabel(draft, Label.selectedForUpdate, 'true'));
     await scope.pass.remember(member.machine, 'Its Node was selected for an in-place update.');

@@ -1,7 +1,13 @@
 /** The arithmetic of an in-place update, in which machines move between sets instead of being replaced. */
 import { sum } from '../../kube/rules/replication.ts';
 import { allReported, roomToShrink, shrinkOldSets } from './plan-rollout.ts';
-import { dependable, newShare, oldShares, type Sizes, type Standing } from './standing.ts';
+import { dependable, newShare, oldShares, type Share, type Sizes, type Standing } from './standing.ts';
+
+/** Believes no set to have more machines available than a look at the machines themselves has just found. */
+export function checkedAgainst(standing: Standing, found: (set: Share) => number): Standing {
+  const sets = standing.sets.map((set) => ({ ...set, available: Math.min(set.available, found(set)) }));
+  return { ...standing, sets };
+}
 
 /** Resizing that needs no machine to move. While it is empty, machines are moved and selected. */
 export function planInPlaceSizes(standing: Standing): Sizes {

@@ -8,12 +8,12 @@ import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { setAnnotation } from '../../kube/rules/metadata.ts';
 import { expiryOf } from '../../kube/rules/preservation.ts';
 import { isActive } from '../../kube/rules/replication.ts';
-import { failed } from '../../queue/outcome.ts';
+import { failed, waiting } from '../../queue/outcome.ts';
 import { asKubeError, goOn, inBatch } from '../machine-set/batch.ts';
 import { retryDelay } from '../settings.ts';
 import { settleArrivals } from './arrivals.ts';
 import { editNode, type Member, readFleet, setNameOf } from './fleet.ts';
-import { applyMarks, type Marks } from './node-marks.ts';
+import { applyMarks, isSelected, type Marks } from './node-marks.ts';
 import { revisionOf } from './revisions.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, standingIn } from './scope.ts';
 import { isEmpty, oldShares } from './standing.ts';
@@ -91,6 +91,13 @@ async function sweep(scope: DeploymentScope, complete: boolean, known?: readonly
       return;
     }
     await annotateSets(scope, complete);
+    // Only a later sweep can uncordon such a Node, so this one must not be noted as the last.
+    const updating = complete && fleet.find(({ node }) => isSelected(node))?.node;
+    if (updating) {
+      const message = `Node ${updating.metadata.name} is still selected for an in-place update, which is left to finish.`;
+      concerns.push(waiting('in-place-update', message, pass.clock.now() + pause.otherwise));
+      return;
+    }
     await pass.notes.set(noteName(scope), JSON.stringify(noteFor(scope, complete)), noteLifetime);
   } catch (error) {
     const message = `Cannot update the rollout's marks on Nodes, and will try again: ${asKubeError(error).message}`;

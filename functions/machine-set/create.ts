@@ -8,9 +8,7 @@ import { keyOf } from '../../kube/rules/key.ts';
 import { isControlledBy } from '../../kube/rules/metadata.ts';
 import { newlyNamed } from '../../kube/rules/removal-requests.ts';
 import { integerAnnotation, sizeOf } from '../../kube/rules/replication.ts';
-import { isEmptySelector } from '../../kube/rules/selector.ts';
 import { setVacancies, type Vacancy } from '../../kube/rules/vacancies.ts';
-import { problemsOf } from '../../kube/rules/validation.ts';
 import { waiting } from '../../queue/outcome.ts';
 import { retryDelay } from '../settings.ts';
 import { asKubeError, goOn, hasTimeLeft, parallelRequests, writesPerPass } from './batch.ts';
@@ -67,8 +65,7 @@ function reportHold({ concerns }: SetScope, held: readonly Vacancy[]): void {
 /** A scale-down that has reached the deployment, but not yet the set, may be meant for the very slot to be refilled. */
 async function mayRefill({ pass, set, concerns }: SetScope): Promise<boolean> {
   const deployment = await deploymentOf(pass, set);
-  const selector = deployment?.spec?.selector;
-  if (!deployment || !selector || isEmptySelector(selector) || problemsOf(deployment).length > 0) return true;
+  if (!deployment) return true;
 
   let pending = sizeOf(deployment) < (integerAnnotation(set, Annotation.desiredReplicas) ?? 0);
   if (!pending && newlyNamed(deployment, [set]).length > 0) {

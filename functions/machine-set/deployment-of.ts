@@ -2,12 +2,15 @@ import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
 import { controllerOf } from '../../kube/rules/metadata.ts';
+import { isEmptySelector } from '../../kube/rules/selector.ts';
+import { problemsOf } from '../../kube/rules/validation.ts';
 import type { Pass } from '../pass.ts';
 
-/** Reads the deployment that controls a set. A namesake under another UID is not it. */
+/** Reads the deployment that sizes a set. One that is left alone for a fault in its spec does not, nor does a namesake. */
 export async function deploymentOf(pass: Pass, set: MachineSet): Promise<MachineDeployment | undefined> {
   const owner = controllerOf(set);
   if (owner?.kind !== MachineDeployments.kind) return undefined;
   const found = await pass.control.get(MachineDeployments, { namespace: set.metadata.namespace, name: owner.name });
-  return found?.metadata.uid === owner.uid ? found : undefined;
+  if (found?.metadata.uid !== owner.uid) return undefined;
+  return problemsOf(found).length > 0 || isEmptySelector(found.spec?.selector ?? {}) ? undefined : found;
 }

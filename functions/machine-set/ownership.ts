@@ -6,7 +6,8 @@ import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import type { KubeObject, NamespacedObject } from '../../kube/kinds/meta.ts';
 import type { Resource } from '../../kube/kinds/resources.ts';
 import { controllerOf, controllerReference, isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
-import { selectorProblem, selects } from '../../kube/rules/selector.ts';
+import { selects } from '../../kube/rules/selector.ts';
+import { selectorFault } from '../../kube/rules/validation.ts';
 import type { Pass } from '../pass.ts';
 import { parallelRequests } from './batch.ts';
 
@@ -14,10 +15,9 @@ export type Owner = MachineSet | MachineDeployment;
 export type Claim = 'keep' | 'adopt' | 'release' | 'ignore';
 
 export function judgeClaim(owner: Owner, child: KubeObject): Claim {
-  const selector = owner.spec?.selector;
   // An owner with a broken selector gets here only to be deleted, and must take its children with it.
-  if (!selector || selectorProblem(selector)) return isControlledBy(child, owner) ? 'keep' : 'ignore';
-  const matches = selects(selector, child.metadata.labels);
+  if (isDeleting(owner) && selectorFault(owner.spec)) return isControlledBy(child, owner) ? 'keep' : 'ignore';
+  const matches = selects(owner.spec?.selector, child.metadata.labels);
   if (isControlledBy(child, owner)) {
     if (matches) return 'keep';
     return isDeleting(owner) ? 'ignore' : 'release';

@@ -4,7 +4,8 @@ import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineSets, Machines } from '../../kube/kinds/resources.ts';
 import { isDeleting } from '../../kube/rules/metadata.ts';
-import { formatSelector, selectorProblem } from '../../kube/rules/selector.ts';
+import { formatSelector } from '../../kube/rules/selector.ts';
+import { selectorFault } from '../../kube/rules/validation.ts';
 import type { Pass } from '../pass.ts';
 import { claim, judgeClaim } from './ownership.ts';
 
@@ -18,7 +19,7 @@ const noteName = (set: MachineSet): string => `roster/${set.metadata.uid}`;
 export async function claimMachines(pass: Pass, set: MachineSet): Promise<Machine[] | undefined> {
   const { namespace } = set.metadata;
   const selector = set.spec?.selector;
-  const labelSelector = selector && !selectorProblem(selector) ? formatSelector(selector) : undefined;
+  const labelSelector = selector && !selectorFault(set.spec) ? formatSelector(selector) : undefined;
   const [selected, roster] = await Promise.all([
     pass.control.list(Machines, { namespace, labelSelector }),
     pass.notes.get(noteName(set)),

@@ -60,12 +60,19 @@ function* replicationProblems(spec: MachineSetSpec | undefined): Problems {
   if ((spec?.replicas ?? 0) < 0) yield { field: 'spec.replicas', message: 'must not be negative' };
   yield* machineSpecProblems(spec?.template?.spec, 'spec.template.spec');
   yield* metadataProblems(spec?.template?.metadata, 'spec.template.metadata');
-
-  const problem = spec?.selector ? selectorProblem(spec.selector) : 'is required';
-  if (problem) yield { field: 'spec.selector', message: problem };
-  else if (!selects(spec?.selector, spec?.template?.metadata?.labels)) {
-    yield { field: 'spec.selector', message: 'does not match spec.template.metadata.labels' };
+  const finalizers: unknown = spec?.template?.metadata?.finalizers ?? [];
+  if (!Array.isArray(finalizers) || !finalizers.every((each) => typeof each === 'string' && isLabelKey(each))) {
+    yield { field: 'spec.template.metadata.finalizers', message: 'must be a list of names such as example.com/mine' };
   }
+  const fault = selectorFault(spec);
+  if (fault) yield { field: 'spec.selector', message: fault };
+}
+
+/** Why a selector cannot be trusted to tell whose children are whose. */
+export function selectorFault({ selector, template }: MachineSetSpec = {}): string | undefined {
+  if (!selector) return 'is required';
+  const fits = selects(selector, template?.metadata?.labels);
+  return selectorProblem(selector) ?? (fits ? undefined : 'does not match spec.template.metadata.labels');
 }
 
 function* setProblems(spec: MachineSetSpec | undefined): Problems {

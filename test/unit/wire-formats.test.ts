@@ -74,6 +74,8 @@ t.test('validation names the field', async (t) => {
     [deployment({ selector: { matchExpressions: [{ key: 'name', operator: 'DoesNotExist' }] } }), 'spec.selector'],
     [deployment({ selector: { matchExpressions: [{ key: 'name', operator: 'Like' }] } }), 'spec.selector'],
     [deployment({ template: { spec: { class: { name: '' } } } }), 'spec.template.spec.class.name'],
+    [deployment({ template: { metadata: { finalizers: 'keep' } } }), 'spec.template.metadata.finalizers'],
+    [deployment({ template: { metadata: { finalizers: [5] } } }), 'spec.template.metadata.finalizers'],
     [deployment({ strategy: undefined }), 'spec.strategy.type'],
     [rolling(undefined), 'spec.strategy.rollingUpdate'],
     [rolling({ maxSurge: undefined }), 'spec.strategy.rollingUpdate.maxSurge'],

@@ -132,3 +132,14 @@ t.test(
     t.same(signs(world), frozen);
   },
 );
+
+t.test("a deployment's invalid replicas do not freeze its set", async (t) => {
+  const world = await withDeployment({ replicas: 3 });
+  editWeb(world, { replicas: -1 });
+  holdMachines(world);
+  for (const name of liveNames(world)) {
+    failMachine(world, name);
+    await world.run({ minutes: 1 });
+  }
+  t.same([signs(world), liveNames(world).length], [thawed, 3]);
+});

@@ -1,17 +1,20 @@
 import t from 'tap';
-import { Machines, Nodes } from '../../../kube/kinds/resources.ts';
+import { MachineDeployments, MachineSets, Machines, Nodes } from '../../../kube/kinds/resources.ts';
 import { Annotation, Label, TaintKey } from '../../../kube/kinds/wire-keys.ts';
 import { conditionOf } from '../../../kube/rules/node-conditions.ts';
+import { aMachine, aMachineDeployment, aMachineSet, aPod } from '../../support/builders.ts';
 import {
-  condition,
   deploymentKey,
   editWeb,
+  emptyScene,
   inPlace,
   liveNames,
   marksOf,
   marksOn,
   nameOf,
+  progress,
   rolling,
+  rollTo,
   setFor,
   sizes,
   staysQuiet,
@@ -26,7 +29,7 @@ const selected = (world) =>
     .filter(({ metadata }) => metadata.labels?.[Label.selectedForUpdate])
     .map(nameOf);
 const label = (world, name, labels) => world.edit(Nodes, name, { metadata: { labels } });
-const isComplete = (world) => condition(world, 'Progressing').reason === 'NewMachineSetAvailable';
+const isComplete = (world) => progress(world) === 'NewMachineSetAvailable';
 
 /** Plays the agent that updates a Node once it is drained, and Gardener, which lifts the taint afterwards. */
 function runUpdater(world, resultFor = () => 'successful') {
@@ -211,3 +214,54 @@ t.test('without a target cluster an in-place deployment is refused', async (t) =
   });
   t.same(sizes(world), {});
 });
+
+t.test("an adopted set keeps the machines that lack the deployment's labels", async (t) => {
+  const world = emptyScene();
+  const metadata = { labels: { name: 'web', pool: 'a' } };
+  const selector = { matchLabels: { name: undefined, pool: 'a' } };
+  world.add(
+    aMachine('early', { metadata: { labels: { pool: 'a' } } }),
+    aMachineSet('web', { metadata, spec: { replicas: 2, selector, template: { metadata } } }),
+  );
+  await world.run({ minutes: 1 });
+  const machines = liveNames(world);
+  world.add(aMachineDeployment('web', { spec: { replicas: 2, strategy: inPlace('Manual', 0, 1) } }));
+  await world.run({ minutes: 2 });
+  t.same(liveNames(world), machines);
+  t.has(world.get(MachineSets, 'web').status, { replicas: 2 });
+});
+
+t.test('a machine that the autoscaler names as its update ends is deleted, not moved', async (t) => {
+  const world = await withDeployment({ replicas: 2, strategy: inPlace('Auto', 0, 1) });
+  const [leaving, staying] = liveNames(world);
+  runUpdater(world);
+  useClass(world, 'large');
+  await world.run({ seconds: 10 });
+  const slow = world.fail({ verb: 'delete', kind: 'Machine' }, { times: Infinity });
+  const annotations = { [Annotation.triggerDeletion]: leaving };
+  world.edit(MachineDeployments, 'web', { metadata: { annotations }, spec: { replicas: 1 } });
+  await world.run({ seconds: 30 });
+  slow.remove();
+  await world.run({ minutes: 5 });
+  t.same([liveNames(world), isComplete(world), world.cloud.vms.length], [[staying], true, 2]);
+});
+
+for (const surge of [0, 1]) {
+  t.test(
+    `with a surge of ${surge}, an update that is called off during a drain ends cleanly and within budget`,
+    async (t) => {
+      const world = await withDeployment({ replicas: 2, strategy: inPlace('Auto', surge, 1 - surge) });
+      const machines = liveNames(world);
+      world.add(aPod('app', { spec: { nodeName: machines[0] } }));
+      const budget = world.fail({ verb: 'evict' }, { status: 429, times: Infinity });
+      const updater = runUpdater(world);
+      const bounds = watchBounds(world);
+      await rollTo(world, 'large', 'small');
+      t.same([selected(world), updater.updated], [[machines[0]], []]);
+      budget.remove();
+      await world.run({ minutes: 3 });
+      t.same([liveNames(world), isComplete(world), bounds.fewestAvailable], [machines, true, 1 + surge]);
+      t.same([world.nodes().flatMap(marksOn), world.get(Nodes, machines[0]).spec.unschedulable], [[], undefined]);
+    },
+  );
+}

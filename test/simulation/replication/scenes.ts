@@ -16,6 +16,7 @@ export const annotation = (object, key) => object.metadata.annotations?.[key];
 
 export const web = (world) => world.get(MachineDeployments, 'web');
 export const condition = (world, type) => web(world).status?.conditions?.find((each) => each.type === type);
+export const progress = (world) => condition(world, 'Progressing').reason;
 export const setFor = (world, className) =>
   world.list(MachineSets).find(({ spec }) => spec.template.spec.class.name === className);
 /** By class name. */
@@ -58,6 +59,18 @@ export const editWeb = (world, spec) => world.edit(MachineDeployments, 'web', { 
 export const useClass = (world, name) => editWeb(world, { template: { spec: { class: { name } } } });
 export const annotate = (world, resource, name, annotations) =>
   world.edit(resource, name, { metadata: { annotations } });
+
+export async function rollTo(world, ...classNames) {
+  for (const name of classNames) {
+    useClass(world, name);
+    await world.run({ minutes: 3 });
+  }
+}
+
+export const webSet = (world) => world.get(MachineSets, 'web');
+export const resize = (world, replicas) => world.edit(MachineSets, 'web', { spec: { replicas } });
+export const creates = { verb: 'create', kind: 'Machine' };
+export const deletes = { verb: 'delete', kind: 'Machine' };
 
 /** Fails a machine as the health timeout would, with a Node that stays unhealthy. */
 export function failMachine(world, name) {
