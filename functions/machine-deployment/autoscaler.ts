@@ -26,7 +26,7 @@ import { sightNodes } from '../machine-set/preserve.ts';
 import { priorityOf, removalPriority } from '../machine-set/scale-down-order.ts';
 import { retryDelay } from '../settings.ts';
 import { listMachines } from './fleet.ts';
-import { fallFor, planDeliveries, requestRetention, spentAt } from './plan-removals.ts';
+import { fallFor, planDeliveries, requestRetention, spentAt } from './plan-requests.ts';
 import { resize } from './resize.ts';
 import { type DeploymentScope, editSet } from './scope.ts';
 

@@ -12,11 +12,11 @@ import { dueIn, isInTransit } from '../machine-set/plan.ts';
 import { isUpdated, moveMachine, settleArrivals } from './arrivals.ts';
 import { editNode, type Member, readFleet, setNameOf } from './fleet.ts';
 import { isSelected } from './node-marks.ts';
+import { isCleared, markNodes } from './node-sweep.ts';
 import { checkedAgainst, nodesToSelect, planInPlaceSizes } from './plan-in-place.ts';
 import { resize, resizeAll } from './resize.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, standingIn } from './scope.ts';
 import type { Standing } from './standing.ts';
-import { isCleared, markNodes } from './sweep.ts';
 
 const recheck = { updating: 5 * second, idle: minute };
 

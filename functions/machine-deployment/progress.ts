@@ -50,7 +50,7 @@ export function isComplete(scope: DeploymentScope): boolean {
   return !!newSet && othersEmpty && replicas === wanted && availableReplicas + preservedFailedReplicas === wanted;
 }
 
-export function hasProgressed(before: MachineDeploymentStatus, after: MachineDeploymentStatus): boolean {
+function hasProgressed(before: MachineDeploymentStatus, after: MachineDeploymentStatus): boolean {
   const outdated = ({ replicas = 0, updatedReplicas = 0 }: MachineDeploymentStatus): number =>
     replicas - updatedReplicas;
   const rising = ['updatedReplicas', 'readyReplicas', 'availableReplicas'] as const;

@@ -17,6 +17,7 @@ import { explainWait } from './explain.ts';
 import { mirrorFreeze } from './freeze.ts';
 import { addHashLabels } from './hash-label.ts';
 import { updateNewSet } from './new-set.ts';
+import { clearNodes } from './node-sweep.ts';
 import { planScaling } from './plan-scaling.ts';
 import { isComplete, judgeProgress, notePause } from './progress.ts';
 import { resizeAll } from './resize.ts';
@@ -24,7 +25,6 @@ import { rollBack } from './rollback.ts';
 import { rollOut, trimHistory } from './rollout.ts';
 import { type DeploymentScope, recheckIn, standingIn } from './scope.ts';
 import { countsOf, writeStatus } from './status.ts';
-import { clearNodes } from './sweep.ts';
 
 export const reconcileMachineDeployment: Reconcile = async (pass) => {
   const found = await pass.control.get(MachineDeployments, { namespace: pass.key.scope, name: pass.key.name });

@@ -9,10 +9,10 @@ import { retryDelay } from '../settings.ts';
 import { listMachines } from './fleet.ts';
 import { updateInPlace } from './in-place.ts';
 import { createNewSet } from './new-set.ts';
+import { isRollingOut, markNodes } from './node-sweep.ts';
 import { allReported, planRecreateStep, planRollingStep, surgedSize } from './plan-rollout.ts';
 import { resizeAll } from './resize.ts';
 import { type DeploymentScope, newSetOf, oldSetsOf, recheckIn, standingIn } from './scope.ts';
-import { isRollingOut, markNodes } from './sweep.ts';
 
 export async function rollOut(scope: DeploymentScope): Promise<void> {
   const standing = standingIn(scope);

@@ -18,7 +18,7 @@ export function isFrozen(set: MachineSet): boolean {
   return labelOf(set, Label.freeze) === 'True' || conditionOfSet(set, 'Frozen') !== undefined;
 }
 
-export function freezeLimits(
+function freezeLimits(
   set: MachineSet,
   deployment: MachineDeployment | undefined,
   { safetyUp, safetyDown }: Pick<Settings, 'safetyUp' | 'safetyDown'>,

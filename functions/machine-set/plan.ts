@@ -25,7 +25,7 @@ export function isInTransit(machine: Machine): boolean {
   return labelOf(machine, Label.updateResult) === 'successful';
 }
 
-export function isBarredFromGrowing(set: MachineSet): boolean {
+function isBarredFromGrowing(set: MachineSet): boolean {
   return labelOf(set, Label.scaleUpDisabled) !== undefined;
 }
 

@@ -28,4 +28,3 @@ export const machineClassSchema = z
 
 export type MachineClass = NamespacedObject & z.infer<typeof machineClassSchema>;
 export type Capacity = z.infer<typeof capacity>;
-export type SecretReference = z.infer<typeof secretReference>;

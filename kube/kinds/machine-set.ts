@@ -3,7 +3,7 @@ import { int32, int64, labelSelector, text } from './fields.ts';
 import { classReference, condition, lastOperation, machineTemplate } from './machine.ts';
 import type { NamespacedObject } from './meta.ts';
 
-export const failedMachine = z.object({ name: text, providerID: text, ownerRef: text, lastOperation }).partial();
+const failedMachine = z.object({ name: text, providerID: text, ownerRef: text, lastOperation }).partial();
 
 /** The fields that a deployment hands down to its sets. */
 export const replicationSpec = z

@@ -100,7 +100,6 @@ export const machineSchema = z
 
 export type Machine = NamespacedObject & z.infer<typeof machineSchema>;
 export type MachineSpec = z.infer<typeof machineSpec>;
-export type MachineStatus = z.infer<typeof machineStatus>;
 export type MachineTemplate = z.infer<typeof machineTemplate>;
 export type LastOperation = z.infer<typeof lastOperation>;
 export type Condition = z.infer<typeof condition>;

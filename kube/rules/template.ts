@@ -30,14 +30,8 @@ export function updateLiveFields(spec: MachineSpec | undefined, wanted: MachineS
 /** The schema keeps any key in a template's metadata, but Go clients drop all except these when they rewrite it. */
 const standardMetadata = new Set([
   ...['name', 'generateName', 'namespace', 'selfLink', 'uid', 'resourceVersion', 'generation', 'creationTimestamp'],
-  ...[
-    'deletionTimestamp',
-    'deletionGracePeriodSeconds',
-    'annotations',
-    'ownerReferences',
-    'finalizers',
-    'managedFields',
-  ],
+  ...['deletionTimestamp', 'deletionGracePeriodSeconds', 'annotations', 'ownerReferences', 'finalizers'],
+  'managedFields',
 ]);
 
 /** All that makes one revision differ from another. */
