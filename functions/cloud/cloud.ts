@@ -54,10 +54,12 @@ export class Cloud {
     return this.#traits;
   }
 
-  create(machine: MachineIdentity, token: string): Promise<Vm> {
-    return this.#operate('create_machine', checks.vm, (driver, request) =>
-      driver.create({ ...request, machine, token }),
-    );
+  /** The clock is read last of all, since a worker can freeze while its lock is being confirmed. */
+  create(machine: MachineIdentity, token: string, startBy: number): Promise<Vm> {
+    return this.#operate('create_machine', checks.vm, (driver, request) => {
+      if (this.#pass.clock.now() > startBy) throw new Deferred('The create call was held up, and is begun anew', 0);
+      return driver.create({ ...request, machine, token });
+    });
   }
 
   initialize(machine: MachineIdentity): Promise<Vm> {

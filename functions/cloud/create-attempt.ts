@@ -1,4 +1,5 @@
 /** The note on a Machine that a create call was begun. It is what keeps a lost reply from costing or leaking a VM. */
+import { second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { parseTime } from '../../kube/kinds/time.ts';
 import { OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
@@ -11,6 +12,9 @@ export interface Attempt {
   /** It is known to have left no VM. */
   readonly failed: boolean;
 }
+
+/** The note is written first, so its call begins a little after the time that it gives. */
+const leewayMs = 2 * second;
 
 export function attemptOf(machine: Machine): Attempt | undefined {
   try {
@@ -27,9 +31,14 @@ export function setAttempt(machine: Machine, note: Attempt | undefined): void {
   setAnnotation(machine, OwnAnnotation.createAttempt, JSON.stringify(stored));
 }
 
+/** A call that began any later could make its VM when nobody expects one any more. */
+export function latestStart({ startedAt }: Attempt): number {
+  return startedAt + leewayMs;
+}
+
 /** Until when a VM from the last attempt may still appear, so that "not found" proves nothing. */
 export function doubtUntil(attempt: Attempt | undefined, { callDeadlineMs, readLagMs }: Traits): number {
-  return attempt && !attempt.failed ? attempt.startedAt + callDeadlineMs + readLagMs : 0;
+  return attempt && !attempt.failed ? latestStart(attempt) + callDeadlineMs + readLagMs : 0;
 }
 
 /** Whether a create call may have made a VM that the Machine does not name. */

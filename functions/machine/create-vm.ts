@@ -8,7 +8,15 @@ import { Deferred, DriverError } from '../../providers/errors.ts';
 import { waiting } from '../../queue/outcome.ts';
 import type { Waiting } from '../../queue/ports.ts';
 import type { Cloud } from '../cloud/cloud.ts';
-import { attemptOf, doubtUntil, idempotencyToken, nextAttempt, setAttempt } from '../cloud/create-attempt.ts';
+import {
+  type Attempt,
+  attemptOf,
+  doubtUntil,
+  idempotencyToken,
+  latestStart,
+  nextAttempt,
+  setAttempt,
+} from '../cloud/create-attempt.ts';
 import type { Pass } from '../pass.ts';
 import { retryDelay } from '../settings.ts';
 import type { Subject } from './subject.ts';
@@ -32,7 +40,8 @@ export function awaitLateVm(until: number, now: number, then: string): Waiting {
 }
 
 /** `probedAt` is when the probe that found no VM began. */
-export async function createVm({ subject, cloud, tokenReceipt }: Creation, probedAt: number): Promise<Vm | Waiting> {
+export async function createVm(creation: Creation, probedAt: number): Promise<Vm | Waiting> {
+  const { subject, cloud } = creation;
   const { pass } = subject;
   const traits = await cloud.traits();
   const now = pass.clock.now();
@@ -44,15 +53,16 @@ export async function createVm({ subject, cloud, tokenReceipt }: Creation, probe
     return waiting('next-run', 'This run ends too soon for a create call, so the next one makes it.', pass.deadline);
   }
 
-  // Conditional, so that no call begins for a machine that has been deleted since it was read.
-  const attempt = nextAttempt(last, traits, now);
-  await subject.editIfUnchanged((draft) => {
-    setAttempt(draft, attempt);
-    setAnnotation(draft, OwnAnnotation.tokenReceipt, tokenReceipt);
-    stampTarget(pass, draft);
-  });
+  let attempt = nextAttempt(last, traits, now);
+  await announce(creation, attempt);
+  if (pass.clock.now() > latestStart(attempt)) {
+    // Dated ahead, or an API server that is always this slow would never let a call begin.
+    const tookMs = pass.clock.now() - now;
+    attempt = { ...attempt, startedAt: pass.clock.now() + 2 * tookMs };
+    await announce(creation, attempt);
+  }
   try {
-    return await cloud.create(subject.machine, idempotencyToken(subject.machine, attempt));
+    return await cloud.create(subject.machine, idempotencyToken(subject.machine, attempt), latestStart(attempt));
   } catch (error) {
     // A call that had no effect says nothing about an earlier one that may have had.
     if (error instanceof Deferred || (error instanceof DriverError && !error.inDoubt)) {
@@ -61,4 +71,13 @@ export async function createVm({ subject, cloud, tokenReceipt }: Creation, probe
     }
     throw error;
   }
+}
+
+/** Conditional, so that no call begins for a machine that has been deleted since it was read. */
+function announce({ subject, tokenReceipt }: Creation, attempt: Attempt): Promise<void> {
+  return subject.editIfUnchanged((draft) => {
+    setAttempt(draft, attempt);
+    setAnnotation(draft, OwnAnnotation.tokenReceipt, tokenReceipt);
+    stampTarget(subject.pass, draft);
+  });
 }

@@ -20,11 +20,7 @@ export async function findVm(subject: Subject, openCloud: () => Promise<Cloud>):
   const inDoubt = hasOpenAttempt(machine);
   if (!inDoubt && (!pass.target || nodeNameOf(machine))) return undefined;
 
-  const labelled = inDoubt ? undefined : await findLabelledNode(subject);
-  if (labelled) {
-    await subject.edit((draft) => setLabel(draft, Label.node, labelled));
-    return undefined;
-  }
+  if (!inDoubt && (await recordLabelledNode(subject))) return undefined;
 
   const cloud = await openCloud();
   const probedAt = pass.clock.now();
@@ -34,8 +30,18 @@ export async function findVm(subject: Subject, openCloud: () => Promise<Cloud>):
   } catch (error) {
     if (!hasCode(error, 'NotFound', 'Unimplemented', 'Uninitialized')) throw error;
   }
-  const until = inDoubt ? doubtUntil(attemptOf(machine), await cloud.traits()) : 0;
-  return probedAt < until ? awaitLateVm(until, pass.clock.now(), 'the deletion goes on') : undefined;
+  if (!inDoubt) return undefined;
+  const until = doubtUntil(attemptOf(machine), await cloud.traits());
+  if (probedAt < until) return awaitLateVm(until, pass.clock.now(), 'the deletion goes on');
+  // A VM that the cloud cannot show, or that has ended since, may still have registered.
+  if (!nodeNameOf(machine)) await recordLabelledNode(subject);
+  return undefined;
+}
+
+async function recordLabelledNode(subject: Subject): Promise<boolean> {
+  const name = await findLabelledNode(subject);
+  if (name) await subject.edit((draft) => setLabel(draft, Label.node, name));
+  return name !== undefined;
 }
 
 /** The label has no namespace in it, and outlives a machine, so a Node that carries it may be a namesake's. */

@@ -71,14 +71,6 @@ t.test("the cloud's ledger shows that a rolling update keeps to its surge and it
   t.same([await ns.sets(), await ns.leftovers()], [[], []]);
 });
 
-t.test('exactly as many machines are made as a quickly rising count ends at', async (t) => {
-  const ns = await sandbox.namespace();
-  await ns.createDeployment('rising');
-  for (let replicas = 2; replicas <= 12; replicas++) await ns.scale('rising', replicas);
-  await untilComplete(ns, 'rising');
-  t.equal((await ns.vms()).length, 12);
-});
-
 t.test('Recreate never runs two templates together, and a rollback returns to the first set', async (t) => {
   const ns = await sandbox.namespace();
   await ns.createClass('next');

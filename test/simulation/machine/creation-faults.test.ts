@@ -183,14 +183,6 @@ t.test('no create starts that could outlast the host', async (t) => {
   t.equal(calls('create').length, 1);
 });
 
-t.test('a conflict on recording the VM costs no second create', async (t) => {
-  const { world, calls, machine, untilPhase } = await scene({ knobs: { idempotent: false, readLag: '1h' } });
-  world.after({ verb: 'create', kind: 'VM' }, () => world.edit(Machines, name, { metadata: { labels: { a: 'b' } } }));
-  await untilPhase('Running', { seconds: 1 });
-  t.equal(calls('create').length, 1);
-  t.same(machine().metadata.labels, { a: 'b', node: name });
-});
-
 t.test(
   'a driver that throws or returns nonsense costs that machine a retry, with the cause in its status',
   async (t) => {

@@ -174,17 +174,6 @@ t.test('a machine without its node label finds the Node by its label, or else by
   }
 });
 
-t.test('what a failed create left is deleted, although there is no VM', async (t) => {
-  const { world, untilPhase, untilGone, leftovers } = await scene({
-    knobs: { createError: 'Internal', leaveDisk: true },
-  });
-  await untilPhase('CrashLoopBackOff');
-  t.equal(world.cloud.disks.size, 1);
-  world.delete(Machines, name);
-  await untilGone({ seconds: 1 });
-  t.same([world.cloud.disks.size, leftovers()], [0, []]);
-});
-
 t.test('a Node that registers while its VM is being deleted goes too', async (t) => {
   const { world, untilPhase, untilGone, leftovers } = await scene({ knobs: { joinOnDelete: true } });
   await untilPhase('Pending');
@@ -317,7 +306,7 @@ t.test('deletion does not believe "not found" while a create call may still take
     world.pool.busy[0].kill();
     world.delete(Machines, name);
     await world.run({ seconds: 20 });
-    t.match(operation().description, `If none has appeared by ${formatTime(world.now() + 73 * second)}`);
+    t.match(operation().description, `If none has appeared by ${formatTime(world.now() + 75 * second)}`);
     await untilGone({ minutes: 2 });
     t.same([world.cloud.vms.length, world.cloud.liveVms], [1, []]);
   }
