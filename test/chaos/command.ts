@@ -3,7 +3,7 @@ import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError } from 'commander';
 import { median, progress, seconds } from '../bench/figures.ts';
 import { inScope } from '../bench/scope.ts';
-import { faults } from './faults.ts';
+import { faults, hangs } from './faults.ts';
 import { runChaos } from './run.ts';
 
 const targetSeconds = 10;
@@ -20,12 +20,14 @@ const command = new Command('npm run chaos --')
   .option('--machines <count>', 'the size of the pool', atLeast(2), 100)
   .option('--workers <count>', 'worker processes', atLeast(2), 3)
   .option('--faults <count>', 'faults in each of the four stages', atLeast(1), Object.keys(faults).length)
+  .option('--hangs', 'also freeze Redis, the API server, etcd and the webhooks')
   .parse();
-const { seed = randomInt(1e6), machines, workers, faults: steps } = command.opts();
+const { seed = randomInt(1e6), machines, workers, faults: steps, hangs: withHangs } = command.opts();
+const kinds = withHangs ? { ...faults, ...hangs } : faults;
 
 async function runAndReport(scope) {
   progress(`seed ${seed}: ${machines} machines, ${workers} workers`);
-  const options = { seed, machines, workers, steps, flags: command.args, report: progress };
+  const options = { seed, machines, workers, steps, kinds, flags: command.args, report: progress };
   let result;
   const took = await seconds(async () => {
     result = await runChaos(scope, options);

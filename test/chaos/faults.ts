@@ -11,6 +11,16 @@ const outage = (process, needs, longestMs) => ({
   },
 });
 
+/** Without a process, the busiest worker. */
+const hang = (process, needs) => ({
+  needs,
+  async strike({ sandbox, worker }, severity) {
+    const name = process ?? worker;
+    sandbox.signal(name, 'SIGSTOP');
+    return () => sleep(leaseMs + 1000 + severity * 5000).then(() => sandbox.signal(name, 'SIGCONT'));
+  },
+});
+
 /** Faults overlap freely, unless they share one of their `needs`. `worker` is the busiest; `severity` runs from 0 to 1. */
 export const faults = {
   'a worker is killed': {
@@ -26,13 +36,7 @@ export const faults = {
       };
     },
   },
-  'a worker freezes past its lease': {
-    needs: ['workers'],
-    async strike({ sandbox, worker }, severity) {
-      sandbox.signal(worker, 'SIGSTOP');
-      return () => sleep(leaseMs + 1000 + severity * 5000).then(() => sandbox.signal(worker, 'SIGCONT'));
-    },
-  },
+  'a worker freezes past its lease': hang(undefined, ['workers']),
   'Redis is flushed': {
     needs: ['redis'],
     async strike({ sandbox }) {
@@ -46,10 +50,18 @@ export const faults = {
   'the webhooks are killed': outage('serve', ['serve'], 6000),
 };
 
+/** A server that hangs carries out the requests that it had taken long after their senders have given up. */
+export const hangs = {
+  'Redis hangs': hang('redis', ['redis']),
+  'the API server hangs': hang('apiserver', ['apiserver']),
+  'etcd hangs': hang('etcd', ['apiserver']),
+  'the webhooks hang': hang('serve', ['serve']),
+};
+
 /** Deals the faults like cards, so that each comes once before any comes again. */
-export function* deal(dice) {
+export function* deal(kinds, dice) {
   for (;;) {
-    const deck = Object.keys(faults);
+    const deck = Object.entries(kinds);
     while (deck.length > 0) yield deck.splice(dice.between(0, deck.length - 1), 1)[0];
   }
 }

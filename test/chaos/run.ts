@@ -15,6 +15,7 @@ export interface ChaosOptions {
   readonly workers: number;
   /** How many faults strike in each stage. */
   readonly steps: number;
+  readonly kinds?: object;
   /** For the controller. */
   readonly flags?: readonly string[];
   readonly report: (line: string) => void;
@@ -24,9 +25,12 @@ export interface ChaosOptions {
 const eagerSweep = '--machine-safety-orphan-vms-period=3s';
 
 /** Gives the broken promises, the faults that struck, the seconds from each death to resumed work, and the VMs made. */
-export async function runChaos(t, { seed, machines, workers, steps, flags = [], report }: ChaosOptions) {
+export async function runChaos(
+  t,
+  { seed, machines, workers, steps, kinds = faults, flags = [], report }: ChaosOptions,
+) {
   const dice = new Dice(seed);
-  const deck = deal(dice.fork());
+  const deck = deal(kinds, dice.fork());
   const sandbox = await startSandbox(t, { workers, flags: [eagerSweep, ...flags] });
   const ns = await openPool(sandbox, dice, machines);
   const names = Array.from({ length: workers }, (_, index) => `worker-${index + 1}`);
@@ -35,8 +39,7 @@ export async function runChaos(t, { seed, machines, workers, steps, flags = [], 
   const struck = [];
 
   async function stepAndStrike(step) {
-    const fault = deck.next().value;
-    const { needs, strike } = faults[fault];
+    const [fault, { needs, strike }] = deck.next().value;
     await Promise.all(needs.map((need) => mending.get(need)));
     await step();
     await sleep(dice.between(0, 1000));

@@ -10,7 +10,7 @@ import { until } from '../support/until.ts';
 
 const pool = 'pool';
 const nextClass = 'next';
-const termMs = 6000;
+const termMs = 4000;
 const patience = { timeout: 180_000, every: 300 };
 const forEver = Number.POSITIVE_INFINITY;
 
