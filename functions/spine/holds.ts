@@ -2,6 +2,8 @@
 import { minute, second } from '../../kube/kinds/duration.ts';
 import { Leases, Machines } from '../../kube/kinds/resources.ts';
 import { upstreamLeaseNames } from '../../kube/kinds/wire-keys.ts';
+import { parseKey } from '../../kube/rules/key.ts';
+import { followerNote } from '../../kube/rules/routing.ts';
 import { failed, gone, waiting } from '../../queue/outcome.ts';
 import type { Outcome } from '../../queue/ports.ts';
 import type { Pass } from '../pass.ts';
@@ -31,9 +33,12 @@ export async function holdForSharers(
   isPaused: (namespace: string) => Promise<boolean>,
 ): Promise<Outcome | undefined> {
   const now = pass.clock.now();
-  for (const { metadata } of await pass.claimantsOf(pass.key.name)) {
-    if (!(await isPaused(metadata.namespace))) continue;
-    return waiting('paused', `Namespace ${metadata.namespace}, which owns this Node, is paused.`, now + minute);
+  const owners = (await pass.claimantsOf(pass.key.name)).map(({ metadata }) => metadata.namespace);
+  // A namespace is paused so that its Machines can be moved away, and then only the note says whose Node this is.
+  const follower = parseKey((await pass.notes.get(followerNote(pass.targetId, pass.key.name))) ?? '');
+  for (const namespace of follower ? [...owners, follower.scope] : owners) {
+    if (!(await isPaused(namespace))) continue;
+    return waiting('paused', `Namespace ${namespace}, which owns this Node, is paused.`, now + minute);
   }
   for (const name of upstreamLeaseNames) {
     for (const { metadata } of await pass.listServed(Leases, { fieldSelector: `metadata.name=${name}` })) {

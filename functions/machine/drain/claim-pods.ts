@@ -5,18 +5,18 @@ import { Deferred } from '../../../providers/errors.ts';
 import { retryDelay } from '../../settings.ts';
 import type { Evictor } from './eviction.ts';
 import { type Hold, kubeFailure, recheckAt } from './hold.ts';
+import type { Memory } from './memory.ts';
 import { graceOf, inEvictionOrder, nameOf, sharedClaims } from './pods.ts';
-import type { Progress } from './progress.ts';
 import type { Drain } from './request.ts';
 import { awaitDetachment, followMove, trackVolumes } from './volumes.ts';
 
 export async function advanceClaimPods(
   drain: Drain,
-  progress: Progress,
+  memory: Memory,
   evictor: Evictor,
   pods: readonly Pod[],
 ): Promise<Hold[]> {
-  const { state } = progress;
+  const { state } = memory;
   const ordered = inEvictionOrder(pods);
   if (!drain.node) {
     // Nothing detaches from a Node that is gone, so its pods are asked to leave but not waited for.
@@ -26,18 +26,18 @@ export async function advanceClaimPods(
   // Remembered, or the last user of a shared claim would look like its only one.
   state.sharedClaims = [...new Set([...state.sharedClaims, ...sharedClaims(pods)])];
 
-  const holds = await resumeMove(drain, progress, pods);
+  const holds = await resumeMove(drain, memory, pods);
   for (const pod of ordered) {
     if (state.move?.podUid === pod.metadata.uid) continue;
-    if (progress.recordOf(pod).moved) holds.push(evictor.stopping(pod));
+    if (memory.recordOf(pod).moved) holds.push(evictor.stopping(pod));
     else if (state.move) holds.push({ kind: 'waiting', text: `Pod ${nameOf(pod)} awaits its turn`, wakeAt: Infinity });
-    else holds.push(evictor.resting(pod) ?? (await takeTurn(drain, progress, evictor, pod)));
+    else holds.push(evictor.resting(pod) ?? (await takeTurn(drain, memory, evictor, pod)));
   }
   return holds;
 }
 
-async function resumeMove(drain: Drain, progress: Progress, pods: readonly Pod[]): Promise<Hold[]> {
-  const { state } = progress;
+async function resumeMove(drain: Drain, memory: Memory, pods: readonly Pod[]): Promise<Hold[]> {
+  const { state } = memory;
   const { move } = state;
   if (!move) return [];
   const pod = pods.find(({ metadata }) => metadata.uid === move.podUid);
@@ -48,15 +48,15 @@ async function resumeMove(drain: Drain, progress: Progress, pods: readonly Pod[]
   }
   const { ended, hold } = await followMove(drain, move);
   if (ended) state.move = undefined;
-  if (ended && pod) progress.recordOf(pod).moved = true;
+  if (ended && pod) memory.recordOf(pod).moved = true;
   return hold ? [hold] : [];
 }
 
-async function takeTurn(drain: Drain, progress: Progress, evictor: Evictor, pod: Pod): Promise<Hold> {
+async function takeTurn(drain: Drain, memory: Memory, evictor: Evictor, pod: Pod): Promise<Hold> {
   const { clock, settings } = drain.pass;
-  const record = progress.recordOf(pod);
+  const record = memory.recordOf(pod);
   try {
-    record.volumes ??= await trackVolumes(drain, pod, progress.state.sharedClaims);
+    record.volumes ??= await trackVolumes(drain, pod, memory.state.sharedClaims);
   } catch (error) {
     const unknown = `The volumes of pod ${nameOf(pod)} could not be looked up`;
     if (error instanceof Deferred) {
@@ -75,12 +75,12 @@ async function takeTurn(drain: Drain, progress: Progress, evictor: Evictor, pod:
   const detachBy = startedAt + graceOf(pod) + settings.machinePvDetachTimeout;
   const move = { podUid: pod.metadata.uid, podName: nameOf(pod), volumes: record.volumes, startedAt, detachBy };
   // Noted first: if this worker dies, the pod may be gone before another can see which volumes it had.
-  progress.state.move = move;
-  await progress.save();
+  memory.state.move = move;
+  await memory.save();
 
   const setback = await evictor.remove(pod);
   if (!setback) return awaitDetachment(move, clock.now());
   if (setback.inDoubt) return { ...setback, wakeAt: recheckAt(startedAt, clock.now()) };
-  progress.state.move = undefined;
+  memory.state.move = undefined;
   return setback;
 }

@@ -7,8 +7,8 @@ import { formatTime } from '../../../kube/kinds/time.ts';
 import { isDeleting } from '../../../kube/rules/metadata.ts';
 import { deleteOutright } from './forced.ts';
 import { type Hold, kubeFailure, recheckAt } from './hold.ts';
+import type { Memory } from './memory.ts';
 import { budgetOf, claimsOf, graceOf, isUnsatisfiable, nameOf, stoppingSince } from './pods.ts';
-import type { Progress } from './progress.ts';
 import type { Drain } from './request.ts';
 import { evictionSpacing } from './terms.ts';
 
@@ -23,17 +23,17 @@ export interface Setback extends Hold {
 
 export class Evictor {
   readonly #drain: Drain;
-  readonly #progress: Progress;
+  readonly #memory: Memory;
   readonly #budgets = new Map<string, Promise<PodDisruptionBudget[]>>();
 
-  constructor(drain: Drain, progress: Progress) {
+  constructor(drain: Drain, memory: Memory) {
     this.#drain = drain;
-    this.#progress = progress;
+    this.#memory = memory;
   }
 
   /** The last setback, until the pod is due for another try. */
   resting(pod: Pod): Hold | undefined {
-    const { setback } = this.#progress.recordOf(pod);
+    const { setback } = this.#memory.recordOf(pod);
     return setback && !isDeleting(pod) && this.#drain.pass.clock.now() < setback.wakeAt ? setback : undefined;
   }
 
@@ -43,7 +43,7 @@ export class Evictor {
     const resting = this.resting(pod);
     if (resting) return resting;
     const setback = await this.#attempt(pod).catch((error) => this.#failure(pod, kubeFailure(error)));
-    this.#progress.recordOf(pod).setback = setback;
+    this.#memory.recordOf(pod).setback = setback;
     return setback;
   }
 
@@ -62,7 +62,7 @@ export class Evictor {
 
   async #attempt(pod: Pod): Promise<Setback | undefined> {
     const { pass, target, machine, terms } = this.#drain;
-    const { attempts } = this.#progress.recordOf(pod);
+    const { attempts } = this.#memory.recordOf(pod);
     if (attempts >= terms.maxAttempts) {
       await deleteOutright(target, pod);
       const message = `Deleted pod ${nameOf(pod)} regardless of disruption budgets, after ${attempts} refused evictions.`;
@@ -109,7 +109,7 @@ export class Evictor {
 
   /** Gives the time of the first. */
   #useAttempt(pod: Pod): number {
-    const record = this.#progress.recordOf(pod);
+    const record = this.#memory.recordOf(pod);
     record.attempts++;
     record.firstAttemptAt ??= this.#drain.pass.clock.now();
     return record.firstAttemptAt;

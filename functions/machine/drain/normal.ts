@@ -3,23 +3,23 @@ import type { Pod } from '../../../kube/kinds/core.ts';
 import { advanceClaimPods } from './claim-pods.ts';
 import { Evictor } from './eviction.ts';
 import { describeWait, type Hold } from './hold.ts';
+import { loadMemory } from './memory.ts';
 import { claimsOf, parallelPods } from './pods.ts';
-import { loadProgress } from './progress.ts';
 import type { Drain } from './request.ts';
 
 /** One step of a normal drain. Pods without claims all go at once, while those with claims take turns. */
 export async function evictPods(drain: Drain, pods: readonly Pod[]): Promise<Hold[]> {
-  const progress = await loadProgress(drain, pods);
-  const evictor = new Evictor(drain, progress);
+  const memory = await loadMemory(drain, pods);
+  const evictor = new Evictor(drain, memory);
   const plain = pods.filter((pod) => claimsOf(pod).length === 0);
   const withClaims = pods.filter((pod) => claimsOf(pod).length > 0);
 
   const groups = await Promise.all([
-    advanceClaimPods(drain, progress, evictor, withClaims),
+    advanceClaimPods(drain, memory, evictor, withClaims),
     pMap(plain, async (pod) => (await evictor.remove(pod)) ?? evictor.stopping(pod), { concurrency: parallelPods }),
   ]);
   const holds = groups.flat();
-  await progress.save();
+  await memory.save();
   await announceTrouble(drain, holds);
   return holds;
 }

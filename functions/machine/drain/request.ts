@@ -1,12 +1,12 @@
 import type { KubeApi } from '../../../kube/client/api.ts';
 import type { PersistentVolumeSpec } from '../../../kube/kinds/core.ts';
 import type { Pass } from '../../pass.ts';
-import type { Subject, Terms } from './terms.ts';
+import type { Circumstances, Terms } from './terms.ts';
 
 /** Asks the machine's driver. A `DriverError` leaves the volumes untracked; `Deferred` makes their pod wait. */
 export type VolumeIds = (volumes: readonly PersistentVolumeSpec[]) => Promise<readonly string[]>;
 
-export interface DrainRequest extends Subject {
+export interface DrainRequest extends Circumstances {
   readonly nodeName: string;
   readonly volumeIds: VolumeIds;
   /** For a deletion: whether the machine was `Failed` before, which the Node's `Terminating` condition tells. */

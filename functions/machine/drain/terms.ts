@@ -17,7 +17,7 @@ const healthyStatus = { Ready: 'True', ReadonlyFilesystem: 'False' };
 /** What Go's `strconv.ParseBool` takes for true. */
 const truths = ['True', 'true', 'TRUE', 't', 'T', '1'];
 
-export interface Subject {
+export interface Circumstances {
   readonly occasion: 'deletion' | 'in-place-update' | 'preservation';
   readonly machine: Machine;
   /** As read in this pass, or undefined if it does not exist. Pods still bound to its name are drained all the same. */
@@ -36,32 +36,32 @@ export interface Terms {
 
 type Forcing = Pick<Terms, 'forcedAt' | 'cause'>;
 
-export function termsOf(subject: Subject, settings: Settings, now: number): Terms {
-  const { spec } = subject.machine;
-  const startedAt = parseTime(startOf(subject)) ?? now;
+export function termsOf(circumstances: Circumstances, settings: Settings, now: number): Terms {
+  const { spec } = circumstances.machine;
+  const startedAt = parseTime(startOf(circumstances)) ?? now;
   const timeout = parseDuration(spec?.drainTimeout) ?? settings.machineDrainTimeout;
   const retries = spec?.maxEvictRetries ?? settings.machineMaxEvictRetries;
   const byTimeout = { forcedAt: startedAt + timeout, cause: `its timeout of ${formatDuration(timeout)} has passed` };
-  const first = [...byLabel(subject), ...byConditions(subject)].reduce(
+  const first = [...byLabel(circumstances), ...byConditions(circumstances)].reduce(
     (best, each) => (each.forcedAt < best.forcedAt ? each : best),
     byTimeout,
   );
   return { startedAt, timeout, maxAttempts: Math.min(retries, Math.floor(timeout / evictionSpacing)), ...first };
 }
 
-function startOf({ occasion, machine, node }: Subject): string | undefined {
+function startOf({ occasion, machine, node }: Circumstances): string | undefined {
   if (occasion === 'deletion') return machine.metadata.deletionTimestamp;
   if (occasion === 'preservation') return machine.status?.currentStatus?.lastUpdateTime;
   return conditionOf(node ?? machine, 'InPlaceUpdate')?.lastTransitionTime;
 }
 
-function byLabel({ occasion, machine }: Subject): Forcing[] {
+function byLabel({ occasion, machine }: Circumstances): Forcing[] {
   const [label, values] = occasion === 'deletion' ? [Label.forceDeletion, truths] : [Label.forceDrain, ['True']];
   const present = values.includes(labelOf(machine, label) ?? '');
   return present ? [{ forcedAt: 0, cause: `the machine has the label ${label}` }] : [];
 }
 
-function byConditions({ machine, node }: Subject): Forcing[] {
+function byConditions({ machine, node }: Circumstances): Forcing[] {
   return Object.entries(healthyStatus).flatMap(([type, healthy]) => {
     const condition = conditionOf(node ?? machine, type);
     const since = parseTime(condition?.lastTransitionTime);

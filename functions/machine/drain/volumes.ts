@@ -6,8 +6,8 @@ import { formatTime } from '../../../kube/kinds/time.ts';
 import { DriverError } from '../../../providers/errors.ts';
 import { retryDelay } from '../../settings.ts';
 import { type Hold, kubeFailure, recheckAt } from './hold.ts';
+import type { Move, TrackedVolume } from './memory.ts';
 import { claimKey, claimsOf } from './pods.ts';
-import type { Move, TrackedVolume } from './progress.ts';
 import type { Drain } from './request.ts';
 
 /** The volumes that are this pod's alone and that the driver knows. */

@@ -82,6 +82,15 @@ t.test('the Node and VM of a machine whose finalizer was stripped are collected'
   t.same(leftovers(), []);
 });
 
+t.test('a Node is not deleted when its machine is moved out of a paused namespace', async (t) => {
+  const { world, node } = await running({ tamper: (services) => ({ ...services, isPaused: async () => true }) });
+  world.edit(Machines, name, { metadata: { finalizers: [] } });
+  world.delete(Machines, name);
+  await world.run({ minutes: 5 });
+  t.ok(node() && !node().metadata.deletionTimestamp);
+  t.match(world.entry(`Node/control/${name}`), { reason: 'paused' });
+});
+
 t.test('a Node is not deleted while its machine lives, even if that names another Node', async (t) => {
   const { world, node } = await running({ machine: { spec: { disableHealthTimeout: true } } });
   world.edit(Machines, name, { metadata: { labels: { node: 'typo' } } });

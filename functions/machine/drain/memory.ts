@@ -41,13 +41,13 @@ interface State {
   move?: Move | undefined;
 }
 
-export interface Progress {
+export interface Memory {
   readonly state: State;
   recordOf(pod: Pod): PodRecord;
   save(): Promise<void>;
 }
 
-export async function loadProgress({ pass, machine, occasion, terms }: Drain, pods: readonly Pod[]): Promise<Progress> {
+export async function loadMemory({ pass, machine, occasion, terms }: Drain, pods: readonly Pod[]): Promise<Memory> {
   // With the start in its name, a machine's second failure or update begins afresh.
   const name = `drain/${machine.metadata.uid}/${occasion}/${terms.startedAt}`;
   let stored = (await pass.notes.get(name)) ?? JSON.stringify({ pods: {}, sharedClaims: [] } satisfies State);
