@@ -56,6 +56,8 @@ function untilExpiryJob(ns, name, dueAt) {
     `the expiry job of ${name} is due at ${dueAt}`,
     read,
     (jobs) => parseTime(find(jobs)?.dueAt) === dueAt,
+    // Each look starts a process, which would starve the workers.
+    { every: 1000 },
   ).then(find);
 }
 

@@ -15,6 +15,7 @@ import { fillUserData, needsToken } from '../../functions/machine/user-data.ts';
 import { defaultSettings } from '../../functions/settings.ts';
 import { minute } from '../../kube/kinds/duration.ts';
 import { Annotation, Label, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
+import { conditionOf, setCondition } from '../../kube/rules/node-conditions.ts';
 import { ailmentOf } from '../../kube/rules/node-health.ts';
 import { DriverError } from '../../providers/errors.ts';
 import { failed, soonest, waiting } from '../../queue/outcome.ts';
@@ -61,6 +62,20 @@ t.test('a Node is healthy when it is ready and every bad condition is false', as
     const ailment = ailmentOf(conditions, aMachine('m', { spec: { nodeConditions } }), defaultSettings.nodeConditions);
     t.equal(ailment === undefined, healthy, JSON.stringify([statuses, nodeConditions]));
   }
+});
+
+t.test("a Node condition's transition time moves with its status or reason, and not with its message", async (t) => {
+  const node = aNode('n');
+  const times = [
+    { status: 'True', reason: 'A', message: 'first' },
+    { status: 'True', reason: 'A', message: 'second' },
+    { status: 'True', reason: 'B', message: 'second' },
+    { status: 'False', reason: 'B', message: 'second' },
+  ].map((condition, minutes) => {
+    setCondition(node, { type: 'Ours', ...condition }, minutes * minute);
+    return Date.parse(conditionOf(node, 'Ours').lastTransitionTime) / minute;
+  });
+  t.same(times, [0, 0, 2, 3]);
 });
 
 t.test('which members keep the meltdown gate shut', async (t) => {

@@ -201,6 +201,13 @@ t.test("others' finalizers are kept and not waited for, and without ours nothing
   t.same(effectsOf(await world.run({ hours: 13 })), []);
 });
 
+t.test('a machine that is deleted before its first pass gets neither our finalizer nor a driver call', async (t) => {
+  const { world } = await scene({ machine: { metadata: { finalizers: ['example.com/keep'] } } });
+  world.delete(Machines, name);
+  await world.run({ minutes: 2 });
+  t.same([world.sent(isEffect), world.sent({ key, system: 'cloud' })], [[], []]);
+});
+
 t.test('deletion needs the class to exist, but not to be usable', async (t) => {
   const { world, operation, untilGone, leftovers } = await running();
   const machineClass = world.get(MachineClasses, 'small');
