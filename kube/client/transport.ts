@@ -111,6 +111,8 @@ export class Transport {
         },
         body: request.body === undefined ? null : JSON.stringify(request.body),
         signal: abort.signal,
+        // Or undici would close the connection after each DELETE, whose preconditions are a body.
+        reset: false,
       });
       const text = await response.body.text();
       this.#breaker.answered(Date.now());

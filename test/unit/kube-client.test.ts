@@ -66,6 +66,14 @@ t.test('a list is whole or fails', async (t) => {
   t.ok(new Set(requests.map(({ socket }) => socket)).size < requests.length, 'connections are kept');
 });
 
+t.test('every kind of request keeps its connection', async (t) => {
+  const { kube, requests } = await fakeServer(t, () => [200, node('a')]);
+  for (let round = 0; round < 5; round++) {
+    await kube.delete(Nodes, await kube.update(Nodes, await kube.get(Nodes, { name: 'a' })));
+  }
+  t.same(new Set(requests.map(({ headers }) => headers.connection)), new Set(['keep-alive']));
+});
+
 t.test('a name cannot address anything but its object', async (t) => {
   const { kube, requests } = await fakeServer(t, () => [200, node('a')]);
   for (const name of ['', '..', '../secrets/x', 'a%2Fb'])
