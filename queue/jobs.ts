@@ -3,7 +3,7 @@
  * add such a job; being separate, a timer never holds up an event.
  */
 import { type JobsOptions, Queue } from 'bullmq';
-import { hintRecorder } from './hints.ts';
+import { type HintRecorder, hintRecorder } from './hints.ts';
 import { prefix, queueName } from './keys.ts';
 import type { Alarm, Waker, WakeUp } from './ports.ts';
 import type { RedisClient } from './redis.ts';
@@ -21,7 +21,7 @@ const forgotten: JobsOptions = { removeOnComplete: true, removeOnFail: true };
 export class Jobs implements Waker {
   readonly reconcile: Queue<KeyJob>;
   readonly timers: Queue<KeyJob>;
-  readonly #recordHints: (wakeUps: readonly WakeUp[]) => Promise<unknown>;
+  readonly #recordHints: HintRecorder;
   /** Delayed wake-ups that this process has just added, so that a burst adds each only once. */
   readonly #justAdded = new Set<string>();
 
@@ -45,9 +45,7 @@ export class Jobs implements Waker {
       const batch = wakeUps.slice(start, start + batchSize);
       const immediate = batch.filter(({ afterMs }) => !afterMs);
       await Promise.all([
-        // Sent in this order on one connection, so a worker that gets the job also finds the hint.
-        immediate.length > 0 && this.#recordHints(immediate),
-        this.enqueue(immediate.map(({ key }) => key)),
+        immediate.length > 0 && this.#recordHints(immediate).then((keys) => this.enqueue(keys)),
         ...batch.map(({ key, afterMs }) => afterMs && this.#wakeLater(key, afterMs)),
       ]);
     }

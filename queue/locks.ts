@@ -3,7 +3,7 @@
  * the entry under that lock's token and gives both back.
  */
 import { randomUUID } from 'node:crypto';
-import { scored } from './hints.ts';
+import { armed, scored } from './hints.ts';
 import { laneOf, redisKey, scopeOf, unscoped, wholePool } from './keys.ts';
 import type { Entry } from './ports.ts';
 import type { RedisClient } from './redis.ts';
@@ -45,8 +45,16 @@ export interface Ending {
 
 const names = `local lock, lane, locked, heard, seen, rest, parked, parkedLanes, paused, entries = unpack(KEYS)
 local key, token = ARGV[1], ARGV[2]
+local function hasNews()
+  local hints = redis.call('ZRANGE', heard, 0, -1, 'WITHSCORES')
+  for index = 1, #hints, 2 do
+    if tonumber(redis.call('ZSCORE', seen, hints[index]) or 0) < tonumber(hints[index + 1]) then return true end
+  end
+  return #hints == 0
+end
 -- A job may still be on its way whose hint this one has dealt with. With nothing heard at all, it would have to run.
 local function markHandled()
+  redis.call('DEL', heard)
   redis.call('ZADD', heard, 0, 'handled')
   redis.call('PEXPIRE', heard, ${seenMs})
 end
@@ -59,19 +67,16 @@ local wasParked = redis.call('ZREM', parked, key) == 1
 local lockMs = redis.call('PTTL', lock)
 if lockMs > 0 then return {'locked', lockMs} end
 
-local hints = redis.call('ZRANGE', heard, 0, -1, 'WITHSCORES')
-local isEcho = #hints > 0
-for index = 1, #hints, 2 do
-  if tonumber(redis.call('ZSCORE', seen, hints[index]) or 0) < tonumber(hints[index + 1]) then isEcho = false break end
-end
-if isEcho then
-  redis.call('DEL', heard)
+if not hasNews() then
   markHandled()
   return {'echo'}
 end
 
 local restMs = redis.call('PTTL', rest)
-if restMs > 0 then return {'resting', restMs} end
+if restMs > 0 then
+  redis.call('SET', rest, '${armed}', 'PX', restMs)
+  return {'resting', restMs}
+end
 
 redis.call('ZREMRANGEBYSCORE', lane, '-inf', now)
 local isPaused = scope ~= '${unscoped}' and redis.call('HEXISTS', paused, '${wholePool}') + redis.call('HEXISTS', paused, scope) > 0
@@ -97,27 +102,31 @@ redis.call('ZADD', locked, now + ${leaseMs}, key)
 return 1`;
 
 const end = `${names}
-if redis.call('GET', lock) ~= token then return {0} end
+if redis.call('GET', lock) ~= token then return 0 end
 local entry, restMs = ARGV[3], tonumber(ARGV[4])
 if entry == '' then redis.call('HDEL', entries, key) else redis.call('HSET', entries, key, entry) end
 if restMs > 0 then redis.call('SET', rest, 1, 'PX', restMs) end
 for index = 5, #ARGV, 1000 do redis.call('ZADD', seen, 'GT', unpack(ARGV, index, math.min(index + 999, #ARGV))) end
 redis.call('PEXPIRE', seen, ${seenMs})
-redis.call('ZREM', heard, 'unfinished')
-markHandled()
+local due = {}
+redis.call('ZADD', heard, 0, 'unfinished')
+if hasNews() then table.insert(due, key) else markHandled() end
 redis.call('DEL', lock)
 redis.call('ZREM', lane, key)
 redis.call('ZREM', locked, key)
 
 local called = redis.call('ZRANGEBYSCORE', parked, '-inf', now, 'LIMIT', 0, 1)[1]
-if called then redis.call('ZADD', parked, now + ${recallMs}, called) end
-return {1, called}`;
+if called then
+  redis.call('ZADD', parked, now + ${recallMs}, called)
+  table.insert(due, called)
+end
+return due`;
 
 export class Locks {
   readonly #redis: RedisClient;
   readonly #begin: Script<[string, (string | number)?]>;
   readonly #renew: Script<number>;
-  readonly #end: Script<[number, string?]>;
+  readonly #end: Script<string[] | 0>;
 
   constructor(redis: RedisClient) {
     this.#redis = redis;
@@ -142,11 +151,14 @@ export class Locks {
     await this.#renew(keysOf(key), [key, token]);
   }
 
-  /** `called` is a parked key whose turn has come. Nothing is stored if the lock was lost. */
-  async end({ key, token }: Lock, { entry, seen, restMs }: Ending): Promise<{ held: boolean; called?: string }> {
+  /**
+   * Gives the keys that need a job now: this one if news came during its pass, and a parked one whose turn has come.
+   * Gives undefined, and stores nothing, if the lock was lost.
+   */
+  async end({ key, token }: Lock, { entry, seen, restMs }: Ending): Promise<string[] | undefined> {
     const stored = entry ? JSON.stringify(entry) : '';
-    const [held, called] = await this.#end(keysOf(key), [key, token, stored, Math.floor(restMs), ...scored(seen)]);
-    return { held: held === 1, called };
+    const due = await this.#end(keysOf(key), [key, token, stored, Math.floor(restMs), ...scored(seen)]);
+    return due || undefined;
   }
 
   async holders(): Promise<LockHolder[]> {

@@ -13,6 +13,21 @@ export interface RedisAccess {
 /** A command fails after this long, or at once while there is no connection. `never` is what BullMQ's workers need. */
 export type GiveUp = number | 'never';
 
+/**
+ * Sends the commands of one turn of the event loop in one write, since a write costs more than a command. ioredis's own
+ * auto-pipelining loses that gain by copying all of BullMQ's scripts for each pipeline.
+ */
+class BatchingRedis extends Redis {
+  override sendCommand(...command: Parameters<Redis['sendCommand']>): unknown {
+    const { stream } = this;
+    if (this.status === 'ready' && stream.writableCorked === 0) {
+      stream.cork();
+      setImmediate(() => stream.uncork());
+    }
+    return super.sendCommand(...command);
+  }
+}
+
 const reconnectMs = (attempt: number): number => Math.min(attempt * 100, 1000);
 
 export function connectRedis({ address, ca }: RedisAccess, giveUp: GiveUp, log: Log): RedisClient {
@@ -45,7 +60,7 @@ export function connectRedis({ address, ca }: RedisAccess, giveUp: GiveUp, log: 
           enableOfflineQueue: giveUp === 'never',
           clusterRetryStrategy: reconnectMs,
         })
-      : new Redis({ ...options, db, ...(topology === 'sentinel' ? sentinel : hosts[0]) });
+      : new BatchingRedis({ ...options, db, ...(topology === 'sentinel' ? sentinel : hosts[0]) });
   reportOutages(client, log);
   return client;
 }

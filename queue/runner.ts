@@ -82,9 +82,9 @@ export class Runner {
     // The timers of a key belong to whoever holds its lock.
     if (!(await locks.holds(lock))) return false;
     await this.#setTimers(key, schedule, previous, now);
-    const { held, called } = await locks.end(lock, { ...schedule, seen: report.seen ?? [] });
-    if (called) await jobs.enqueue([called]);
-    return held;
+    const due = await locks.end(lock, { ...schedule, seen: report.seen ?? [] });
+    await jobs.enqueue(due ?? []);
+    return due !== undefined;
   }
 
   async #setTimers(key: string, { timer, alarm }: Schedule, previous: Entry | undefined, now: number): Promise<void> {

@@ -125,13 +125,8 @@ export class QueueWorker {
   async #wakeWhenPossible(key: string): Promise<void> {
     do {
       await sleep(beatMs / 2);
-      if (
-        await this.#backend.jobs.wake([{ key }]).then(
-          () => true,
-          () => false,
-        )
-      )
-        return;
+      const [{ status }] = await Promise.allSettled([this.#backend.jobs.wake([{ key }])]);
+      if (status === 'fulfilled') return;
     } while (!this.#stopping);
   }
 

@@ -77,6 +77,43 @@ t.test('the echo of what a pass has seen causes no pass, and anything newer does
   t.same(counts, [1, 1, 1, 2, 3, 4]);
 });
 
+t.test('what is heard during a pass earns another only if the pass has not seen it', async (t) => {
+  const queue = await openQueue(t, async ({ key }) => {
+    if (queue.count(key) === 1) await queue.wake(key, { hint: key.endsWith('echo') ? 'uid:10' : 'uid:11' });
+    return { outcome: settled, seen: ['uid:10'] };
+  });
+  await Promise.all([queue.wake('A/n/echo'), queue.wake('A/n/news')]);
+  await queue.untilPasses('A/n/news', 2);
+  await queue.untilIdle();
+  t.same([queue.count('A/n/echo'), queue.count('A/n/news')], [1, 2]);
+});
+
+t.test('wake-ups during a rest share one pass at its end', async (t) => {
+  const queue = await openQueue(t, () => ({ outcome: settled, restMs: 1500 }));
+  await queue.wake('A/n/x');
+  await queue.untilIdle();
+  await queue.wake('A/n/x', { hint: 'uid:1' });
+  await queue.untilIdle();
+  await queue.backend.jobs.wake([2, 3, 4].map((version) => ({ key: 'A/n/x', hint: `uid:${version}` })));
+  await queue.untilPasses('A/n/x', 2);
+  t.equal(queue.count('A/n/x'), 2);
+});
+
+t.test('a pass that Redis breaks off is repeated, though its lock still stands', async (t) => {
+  const queue = await openQueue(t, ({ key }) => {
+    if (queue.count(key) > 1) return;
+    const { locks } = queue.backend;
+    locks.holds = async (lock) => {
+      if (lock.key !== key) return true;
+      delete locks.holds;
+      throw new Error('Command timed out');
+    };
+  });
+  await queue.wake('A/n/x');
+  await queue.untilPasses('A/n/x', 2);
+  t.equal(queue.count('A/n/x'), 2);
+});
+
 t.test('a key has one next timer and one alarm, which its passes move and remove', async (t) => {
   const at = Date.now() + 3_600_000;
   const outcomes = [
