@@ -1,5 +1,6 @@
 /** The life of a long-running process: start, answer health checks, and stop gracefully on a signal. */
 import { once } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
 import { type Host, openHost } from './host.ts';
 import type { HostOptions } from './options.ts';
 
@@ -14,6 +15,8 @@ export interface Role {
 }
 
 export async function runProcess(options: HostOptions, role: Role): Promise<never> {
+  // On a large machine V8 lets a heap grow to four times what is live before it collects.
+  setFlagsFromString('--heap-growing-percent=40');
   // Each listener fires once, so the same signal again ends the process at once.
   const signalled = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
   const stopping = new AbortController();
