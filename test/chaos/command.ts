@@ -21,8 +21,9 @@ const command = new Command('npm run chaos --')
   .option('--workers <count>', 'worker processes', atLeast(2), 3)
   .option('--faults <count>', 'faults in each of the four stages', atLeast(1), Object.keys(faults).length)
   .option('--hangs', 'also freeze Redis, the API server, etcd and the webhooks')
+  .option('--keep-logs', "keep the processes' logs, as after a failure")
   .parse();
-const { seed = randomInt(1e6), machines, workers, faults: steps, hangs: withHangs } = command.opts();
+const { seed = randomInt(1e6), machines, workers, faults: steps, hangs: withHangs, keepLogs } = command.opts();
 const kinds = withHangs ? { ...faults, ...hangs } : faults;
 
 async function runAndReport(scope) {
@@ -30,7 +31,7 @@ async function runAndReport(scope) {
   const options = { seed, machines, workers, steps, kinds, flags: command.args, report: progress };
   let result;
   const took = await seconds(async () => {
-    result = await runChaos(scope, options);
+    result = await runChaos(keepLogs ? { ...scope, passing: () => false } : scope, options);
   });
   const { violations, struck, resumptions, vms } = result;
   console.log(`Seed ${seed}: ${struck.length} faults and ${vms} VMs in ${Math.round(took)} s.`);
