@@ -1,4 +1,5 @@
 import { type Edit, modify, modifyStatus } from '../../kube/client/modify.ts';
+import { copyOf } from '../../kube/kinds/json.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines } from '../../kube/kinds/resources.ts';
 import type { Gone, Outcome } from '../../queue/ports.ts';
@@ -40,7 +41,7 @@ export class Subject {
 
   stage(edit: Edit<Machine>): void {
     this.#staged.push(edit);
-    this.#machine = structuredClone(this.#machine);
+    this.#machine = copyOf(this.#machine);
     edit(this.#machine);
   }
 
@@ -70,7 +71,7 @@ export class Subject {
 
   /** As `edit`, but fails with a conflict if the Machine has changed. */
   async editIfUnchanged(edit: Edit<Machine>): Promise<void> {
-    const draft = structuredClone(this.#stored);
+    const draft = copyOf(this.#stored);
     edit(draft);
     this.adopt(await this.pass.control.update(Machines, draft));
   }
@@ -79,7 +80,7 @@ export class Subject {
   adopt(stored: Machine | undefined): void {
     if (!stored) throw new Vanished();
     this.#stored = stored;
-    this.#machine = this.#staged.length > 0 ? applyAll(this.#staged, structuredClone(stored)) : stored;
+    this.#machine = this.#staged.length > 0 ? applyAll(this.#staged, copyOf(stored)) : stored;
   }
 }
 

@@ -53,7 +53,16 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
   const target = targetApi(targeting);
 
   const pass: Pass = {
-    ...{ key, control, targetId, settings, clock, random, log, drivers, notes, meter },
+    key,
+    control,
+    targetId,
+    settings,
+    clock,
+    random,
+    log,
+    drivers,
+    notes,
+    meter,
     target: target && new ObservedApi(target, observer),
     hasOwnTarget: targeting.kind === 'target' && targeting.own,
     events: createAnnouncer(control, { ...services, log }),

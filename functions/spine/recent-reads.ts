@@ -1,4 +1,5 @@
 import type { KubeApi } from '../../kube/client/api.ts';
+import { copyOf } from '../../kube/kinds/json.ts';
 import type { KubeObject, Ref } from '../../kube/kinds/meta.ts';
 import type { Resource } from '../../kube/kinds/resources.ts';
 import { reuseMs } from '../../kube/rules/routing.ts';
@@ -25,9 +26,9 @@ export class RecentReads {
   async found<T extends KubeObject>(resource: Resource<T>, ref: Ref): Promise<T | undefined> {
     const wasRecent = this.#recent(idOf(resource, ref)) !== undefined;
     const object = await this.foundOrNot(resource, ref);
-    if (object) return structuredClone(object);
+    if (object) return copyOf(object);
     this.forget(resource, ref);
-    return wasRecent ? structuredClone(await this.foundOrNot(resource, ref)) : undefined;
+    return wasRecent ? copyOf(await this.foundOrNot(resource, ref)) : undefined;
   }
 
   /** The result is shared, and must not be changed. */

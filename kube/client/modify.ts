@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from 'node:util';
+import { copyOf, sameJson } from '../kinds/json.ts';
 import type { KubeObject } from '../kinds/meta.ts';
 import type { Resource } from '../kinds/resources.ts';
 import type { KubeApi } from './api.ts';
@@ -65,7 +65,7 @@ async function rewrite<T extends KubeObject>(
 
 /** Undefined if the edit changes nothing. */
 function edited<T extends KubeObject>(object: T, edit: Edit<T>): T | undefined {
-  const draft = structuredClone(object);
+  const draft = copyOf(object);
   edit(draft);
-  return isDeepStrictEqual(JSON.parse(JSON.stringify(draft)), object) ? undefined : draft;
+  return sameJson(draft, object) ? undefined : draft;
 }

@@ -45,14 +45,21 @@ const unread = '?';
 export function sight(object: KubeObject): Sighting {
   const { kind, metadata } = object;
   const { name, uid, resourceVersion, finalizers } = metadata;
-  const seen = { kind, name, uid, resourceVersion };
-  if (kind === 'Node') return { ...seen, finalizers, essence: nodeEssence(object) };
-  if (kind === 'MachineClass') return { ...seen, finalizers, essence: `${uid}:${metadata.generation}` };
-
+  // Spelt out, since spreading costs several times as much, and the poll does this for every object.
+  if (kind === 'Node' || kind === 'MachineClass') {
+    const essence = kind === 'Node' ? nodeEssence(object) : `${uid}:${metadata.generation}`;
+    return { kind, name, uid, resourceVersion, essence, finalizers };
+  }
+  const essence = resourceVersion;
   const ownerUid = controllerOf(object)?.uid;
-  const owned = { ...seen, essence: resourceVersion, ownerUid, labels: ownerUid ? undefined : metadata.labels };
-  if (kind !== 'Machine') return { ...owned, selector: (object as MachineSet).spec?.selector };
-  return { ...owned, className: (object as Machine).spec?.class?.name, nodeName: labelOf(object, Label.node) };
+  const labels = ownerUid ? undefined : metadata.labels;
+  if (kind !== 'Machine') {
+    const selector = (object as MachineSet).spec?.selector;
+    return { kind, name, uid, resourceVersion, essence, ownerUid, labels, selector };
+  }
+  const className = (object as Machine).spec?.class?.name;
+  const nodeName = labelOf(object, Label.node);
+  return { kind, name, uid, resourceVersion, essence, ownerUid, labels, className, nodeName };
 }
 
 /** Leaves out heartbeats, images and the like, which change all the time. */

@@ -2,7 +2,9 @@
  * Equality as Go clients see it. They drop zero values, add empty structures and respell durations when they rewrite
  * an object, and none of that may look like a change.
  */
+
 import { parseDuration } from '../kinds/duration.ts';
+import { sameJson } from '../kinds/json.ts';
 import { parseTime } from '../kinds/time.ts';
 
 export const durationFields = [
@@ -24,7 +26,7 @@ const meaningfulWhenZero = new Set([
 
 /** For any part of a Machine, MachineSet or MachineDeployment. */
 export function sameMeaning(a: unknown, b: unknown): boolean {
-  return canonicalText(a) === canonicalText(b);
+  return sameJson(a, b) || canonicalText(a) === canonicalText(b);
 }
 
 /** One text for all spellings of a value. Template hashes are made from it, so it must never change. */

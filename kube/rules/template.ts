@@ -35,22 +35,24 @@ const standardMetadata = new Set([
 ]);
 
 /** All that makes one revision differ from another. */
-function identityOf({ metadata, spec }: MachineTemplate = {}): string {
+function identityOf({ metadata, spec }: MachineTemplate = {}): object {
   const labels = Object.entries(metadata?.labels ?? {}).filter(([key, value]) => value && key !== Label.templateHash);
   const others = Object.entries(metadata ?? {}).filter(([key]) => standardMetadata.has(key));
-  return canonicalText({
+  return {
     metadata: { ...Object.fromEntries(others), labels: Object.fromEntries(labels) },
     spec: { class: { name: spec?.class?.name, apiGroup: spec?.class?.apiGroup }, providerID: spec?.providerID },
-  });
+  };
 }
 
 /** Sets are matched by this and never by their hash, which upstream works out in a way of its own. */
 export function sameRevision(a: MachineTemplate | undefined, b: MachineTemplate | undefined): boolean {
-  return identityOf(a) === identityOf(b);
+  // Most revisions differ in their class, and a pass compares them many times.
+  const sameClass = (a?.spec?.class?.name || '') === (b?.spec?.class?.name || '');
+  return sameClass && sameMeaning(identityOf(a), identityOf(b));
 }
 
 export function templateHash(template: MachineTemplate | undefined, collisionCount?: number): string {
-  return String(fnv1a(identityOf(template) + (collisionCount ?? ''), { size: 32 }));
+  return String(fnv1a(canonicalText(identityOf(template)) + (collisionCount ?? ''), { size: 32 }));
 }
 
 export function setNameFor(deploymentName: string, hash: string): string {

@@ -1,12 +1,23 @@
+import { deepStrictEqual } from 'node:assert';
+import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
 import { formatDuration, hour, minute, parseDuration, second } from '../../kube/kinds/duration.ts';
 import { resolveIntOrString } from '../../kube/kinds/int-or-string.ts';
+import { copyOf, sameJson } from '../../kube/kinds/json.ts';
 import { parseQuantity, sameQuantity } from '../../kube/kinds/quantity.ts';
 import { Machines } from '../../kube/kinds/resources.ts';
 import { formatTime, parseTime } from '../../kube/kinds/time.ts';
+import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { choreKey, keyFor, parseKey } from '../../kube/rules/key.ts';
+import {
+  appliedRemovalsOf,
+  removalRequestsOf,
+  setAppliedRemovals,
+  setRemovalRequests,
+} from '../../kube/rules/removal-requests.ts';
 import { formatSelector, selectorProblem, selects } from '../../kube/rules/selector.ts';
+import { setVacancies, vacanciesOf } from '../../kube/rules/vacancies.ts';
 import { filterFor } from '../simulation/world/query.ts';
 import { holds, textOf } from '../support/properties.ts';
 
@@ -108,6 +119,70 @@ t.test('a key is read back as it was made, and no other text is a key', async (t
   });
   holds(t, [textOf(['Machine', 'Pod', '/', '/', 'a', '..', ':', '\n'], 6)], (text) => {
     return (parseKey(text) !== undefined) === /^Machine\/a[a.]*\/a[a.]*$/.test(text);
+  });
+});
+
+const annotated = (key, text) => ({ metadata: { annotations: { [key]: text } } });
+const machineName = fc.stringMatching(/^[a-z0-9][-a-z0-9.]{0,20}$/);
+const wholeSeconds = fc.nat(2 ** 31 - 1).map((seconds) => seconds * second);
+const scrap = textOf(['a', 'A', '~', '~', ',', ' ', '\n', '/', '-1', '2026-01-01T00:00:00Z', 'é'], 8);
+
+t.test("the autoscaler's requests keep their spelling, and a malformed one costs no other", async (t) => {
+  const request = fc.record({ machine: machineName, time: fc.option(wholeSeconds, { nil: undefined }) });
+  const read = (text) => removalRequestsOf(annotated(Annotation.triggerDeletion, text));
+  holds(t, [request, scrap, scrap], ({ machine, time }, before, after) => {
+    const text = time === undefined ? machine : `${machine}~${formatTime(time)}`;
+    const requests = read([before, text, after].join());
+    deepStrictEqual(requests, [...read(before), { text, machine, time }, ...read(after)]);
+    const draft = { metadata: {} };
+    setRemovalRequests(draft, requests);
+    deepStrictEqual(removalRequestsOf(draft), requests);
+    return requests.every((each) => /^[a-z0-9][-a-z0-9.]*$/.test(each.machine));
+  });
+});
+
+t.test('vacancies and applied removals are read back as written, whatever stands before them', async (t) => {
+  const vacancy = fc.record(
+    { machine: machineName, holdUntil: wholeSeconds, priority: fc.integer() },
+    { noNullPrototype: true },
+  );
+  holds(t, [fc.uniqueArray(vacancy, { selector: ({ machine }) => machine }), scrap], (vacancies, before) => {
+    const set = { metadata: {} };
+    const names = vacancies.map(({ machine }) => machine);
+    setVacancies(set, vacancies);
+    setAppliedRemovals(set, [...names, ...names]);
+    deepStrictEqual([vacanciesOf(set), appliedRemovalsOf(set)], [vacancies, names]);
+    const text = `${before},${set.metadata.annotations?.[OwnAnnotation.vacancies] ?? ''}`;
+    const found = vacanciesOf(annotated(OwnAnnotation.vacancies, text));
+    return vacancies.every((each) => found.some((other) => isDeepStrictEqual(other, each)));
+  });
+});
+
+t.test('lists as long as an annotation can be are read whole', async (t) => {
+  const names = Array.from({ length: 32 * 1024 }, (_, index) => `m${100_000 + index}`);
+  t.equal(removalRequestsOf(annotated(Annotation.triggerDeletion, names.join())).length, names.length);
+  for (const filler of [',', '~', 'a']) {
+    t.same(removalRequestsOf(annotated(Annotation.triggerDeletion, filler.repeat(huge))), []);
+    t.same(vacanciesOf(annotated(OwnAnnotation.vacancies, filler.repeat(huge))), []);
+  }
+});
+
+t.test('a copy shares nothing with its original, and is the same JSON exactly when it would arrive so', async (t) => {
+  const { tree } = fc.letrec((tie) => ({
+    tree: fc.oneof(
+      { maxDepth: 2 },
+      fc.constantFrom(0, '', '0', null),
+      fc.array(tie('tree'), { maxLength: 2 }),
+      fc.dictionary(fc.constantFrom('a', 'length', '__proto__'), fc.option(tie('tree'), { nil: undefined })),
+    ),
+  }));
+  const sent = (value) => JSON.parse(JSON.stringify(value));
+  const partsOf = (value) => (value instanceof Object ? [value, ...Object.values(value).flatMap(partsOf)] : []);
+  holds(t, [tree, tree], (a, b) => {
+    const copy = copyOf(a);
+    deepStrictEqual(copy, sent(a));
+    const isShared = partsOf(copy).some((part) => partsOf(a).includes(part));
+    return !isShared && sameJson(a, copy) && sameJson(a, b) === isDeepStrictEqual(sent(a), sent(b));
   });
 });
 

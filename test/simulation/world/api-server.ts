@@ -1,6 +1,6 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { DeleteOptions, Query } from '../../../kube/client/api.ts';
 import type { Pod } from '../../../kube/kinds/core.ts';
+import { copyOf, sameJson } from '../../../kube/kinds/json.ts';
 import type { Draft, KubeObject, Ref } from '../../../kube/kinds/meta.ts';
 import { PodDisruptionBudgets, Pods, type Resource } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
@@ -18,12 +18,6 @@ export interface Change<T extends KubeObject = KubeObject> {
   readonly object: T;
 }
 
-interface Row {
-  readonly object: Stored;
-  readonly json: string;
-}
-
-const copy = <T>(value: T): T => JSON.parse(JSON.stringify(value));
 const defaultGraceSeconds = 30;
 
 /**
@@ -33,7 +27,7 @@ const defaultGraceSeconds = 30;
 export class ApiServer {
   readonly id: string;
   readonly #clock: Clock;
-  readonly #tables = new Map<string, Map<string, Row>>();
+  readonly #tables = new Map<string, Map<string, Stored>>();
   readonly #watchers: ((change: Change) => void)[] = [];
   #revision = 0;
 
@@ -47,34 +41,33 @@ export class ApiServer {
   }
 
   get<T extends KubeObject>(resource: Resource<T>, ref: Ref): T | undefined {
-    const row = this.#row(resource, ref);
-    return row && JSON.parse(row.json);
+    return copyOf(this.peek(resource, ref));
   }
 
   list<T extends KubeObject>(resource: Resource<T>, query: Query = {}): T[] {
     const accepts = filterFor(resource, query);
     return [...this.#table(resource)]
-      .filter(([, row]) => accepts(row.object))
+      .filter(([, object]) => accepts(object))
       .sort(([a], [b]) => (a < b ? -1 : 1))
       .slice(0, query.limit)
-      .map(([, { object, json }]) => {
+      .map(([, object]) => {
         const { apiVersion, kind, metadata } = object;
-        return query.metadataOnly ? { apiVersion, kind, metadata: copy(metadata) } : JSON.parse(json);
+        return copyOf(query.metadataOnly ? { apiVersion, kind, metadata } : object) as T;
       });
   }
 
   /** The stored objects themselves, in order of creation, for checks that run too often to afford copies. */
   view<T extends KubeObject>(resource: Resource<T>): readonly T[] {
-    return [...this.#table(resource).values()].map((row) => row.object as T);
+    return [...this.#table(resource).values()] as T[];
   }
 
   /** As `view`, for one object. */
   peek<T extends KubeObject>(resource: Resource<T>, ref: Ref): T | undefined {
-    return this.#row(resource, ref)?.object as T | undefined;
+    return this.#row(resource, ref) as T | undefined;
   }
 
   create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): T {
-    const object = copy(draft) as unknown as Stored;
+    const object = copyOf(draft) as unknown as Stored;
     if (object.metadata.resourceVersion) {
       throw refusal('InternalError', 'resourceVersion should not be set on objects to be created');
     }
@@ -88,7 +81,7 @@ export class ApiServer {
 
   /** Stores an object as if it had always been there: its status, UID and timestamps are kept, if it has any. */
   put<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): T {
-    const object = { ...copy(draft), apiVersion: resource.apiVersion, kind: resource.kind } as Stored;
+    const object = { ...copyOf(draft), apiVersion: resource.apiVersion, kind: resource.kind } as Stored;
     const { metadata } = object;
     const serial = String(this.#revision + 1);
     if (metadata.generateName) metadata.name ||= metadata.generateName.slice(0, 58) + serial.padStart(5, 'x');
@@ -121,13 +114,13 @@ export class ApiServer {
   edit<T extends KubeObject>(resource: Resource<T>, ref: Ref, change: (draft: T) => void): T | undefined {
     const row = this.#row(resource, ref);
     if (!row) return undefined;
-    const draft = JSON.parse(row.json);
+    const draft = copyOf(row) as T;
     change(draft);
-    return this.#replace(resource, draft, row.object);
+    return this.#replace(resource, draft, row);
   }
 
   delete<T extends KubeObject>(resource: Resource<T>, object: T, options: DeleteOptions = {}): T | undefined {
-    const before = this.#row(resource, object.metadata)?.object;
+    const before = this.#row(resource, object.metadata);
     if (!before) return undefined;
     const { uid, resourceVersion, deletionGracePeriodSeconds = Number.POSITIVE_INFINITY } = before.metadata;
     if (uid !== object.metadata.uid) throw modified(resource, before);
@@ -137,7 +130,7 @@ export class ApiServer {
     if (before.metadata.deletionTimestamp && grace >= (before.metadata.deletionGracePeriodSeconds ?? 0)) {
       return this.get(resource, before.metadata);
     }
-    const next = copy(before);
+    const next = copyOf(before);
     next.metadata.deletionTimestamp = formatTime(this.#clock.now() + grace * 1000);
     next.metadata.deletionGracePeriodSeconds = Math.min(grace, deletionGracePeriodSeconds);
     if (next.metadata.generation) next.metadata.generation++;
@@ -170,7 +163,7 @@ export class ApiServer {
   }
 
   #current(resource: Resource, { metadata }: KubeObject): Stored {
-    const stored = this.#row(resource, metadata)?.object;
+    const stored = this.#row(resource, metadata);
     if (!stored) throw refusal('NotFound', `${describe(resource, metadata)} not found`);
     if (metadata.uid && metadata.uid !== stored.metadata.uid) throw modified(resource, stored);
     if (!metadata.resourceVersion && isCustom(resource)) {
@@ -193,31 +186,30 @@ export class ApiServer {
       deletionTimestamp,
       deletionGracePeriodSeconds,
     };
-    const next = copy({ ...proposed, metadata: { ...proposed.metadata, ...stamps } });
+    const next = copyOf({ ...proposed, metadata: { ...proposed.metadata, ...stamps } });
     dropEmpties(next);
-    if (isDeepStrictEqual(next, before)) return copy(next) as T;
+    if (sameJson(next, before)) return copyOf(next) as T;
     validate(next, before);
-    if (generation && !isDeepStrictEqual(intentOf(next), intentOf(before))) next.metadata.generation = generation + 1;
+    if (generation && !sameJson(intentOf(next), intentOf(before))) next.metadata.generation = generation + 1;
     return this.#commit(resource, next, before);
   }
 
   #commit<T extends KubeObject>(resource: Resource<T>, object: Stored, before: Stored | undefined): T {
     const { metadata } = object;
     metadata.resourceVersion = String(++this.#revision);
-    const json = JSON.stringify(object);
     const isGone = metadata.deletionTimestamp && !metadata.finalizers && !metadata.deletionGracePeriodSeconds;
     if (isGone) this.#table(resource).delete(pathOf(resource, metadata));
-    else this.#table(resource).set(pathOf(resource, metadata), { object, json });
+    else this.#table(resource).set(pathOf(resource, metadata), object);
     for (const watcher of this.#watchers) watcher({ before, after: isGone ? undefined : object, object });
-    return JSON.parse(json);
+    return copyOf(object) as T;
   }
 
-  #row(resource: Resource, ref: Ref): Row | undefined {
+  #row(resource: Resource, ref: Ref): Stored | undefined {
     return this.#table(resource).get(pathOf(resource, ref));
   }
 
-  #table({ kind }: Resource): Map<string, Row> {
-    const table = this.#tables.get(kind) ?? new Map<string, Row>();
+  #table({ kind }: Resource): Map<string, Stored> {
+    const table = this.#tables.get(kind) ?? new Map<string, Stored>();
     this.#tables.set(kind, table);
     return table;
   }

@@ -57,7 +57,9 @@ export interface Failure {
 
 export function matches(match: Match, request: Request): boolean {
   if (typeof match === 'function') return match(request);
-  return Object.entries(match).every(([field, value]) => request[field as keyof Request] === value);
+  let field: keyof Request;
+  for (field in match) if (request[field] !== match[field]) return false;
+  return true;
 }
 
 /** Carries every request of every pass. This is where passes interleave, and where faults strike. */
@@ -94,17 +96,22 @@ export class Wire {
 
   async send<T>(worker: Process, call: Call, effect: () => T | Promise<T>): Promise<T> {
     const { key, beganAt: passBeganAt, isHeld } = worker.job;
-    const sending = { worker, key, passBeganAt, sentAt: this.#timeline.now(), sentUnderLock: isHeld() };
-    const arrival = () => ({ at: this.#timeline.now(), underLock: isHeld() });
+    const { system, verb, kind, namespace, name, isWrite, body } = call;
+    const [at, underLock] = [this.#timeline.now(), isHeld()];
+    // biome-ignore format: one literal gives all requests one shape, which keeps the hooks fast
+    const request: Request = {
+      system, verb, kind, namespace, name, isWrite, body, worker, key, passBeganAt,
+      sentAt: at, sentUnderLock: underLock, at, underLock, result: undefined,
+    };
     worker.awaitedReplies++;
     await worker.pause(this.latency(call));
-    const request: Request = Object.assign(call, sending, arrival());
+    this.#arrive(request, isHeld);
     this.requests.push(request);
     let answer: { value: T } | { error: unknown };
     try {
       for (const hook of this.#hooks.before) hook(request);
       if (worker.isStopped) await worker.pause(0);
-      Object.assign(request, arrival());
+      this.#arrive(request, isHeld);
       answer = { value: await this.#takeEffect(request, effect) };
       for (const hook of this.#hooks.after) hook(request);
     } catch (error) {
@@ -116,6 +123,11 @@ export class Wire {
     request.result = 'value' in answer ? 'ok' : nameOf(answer.error);
     if ('value' in answer) return answer.value;
     throw answer.error;
+  }
+
+  #arrive(request: Request, isHeld: () => boolean): void {
+    request.at = this.#timeline.now();
+    request.underLock = isHeld();
   }
 
   #takeEffect<T>(request: Request, effect: () => T): T {
