@@ -16,6 +16,9 @@ export interface Attempt {
 /** The note is written first, so its call begins a little after the time that it gives. */
 const leewayMs = 2 * second;
 
+/** How a machine's status says that it has given up the VM which its last attempt made. */
+export const vmAbandoned = 'VM using old node obj';
+
 export function attemptOf(machine: Machine): Attempt | undefined {
   try {
     const { attempt, startedAt, failed } = JSON.parse(annotationOf(machine, OwnAnnotation.createAttempt) ?? '');

@@ -11,14 +11,22 @@ import { DriverError, hasCode } from '../../providers/errors.ts';
 import { machinesAnywhere } from '../machines-anywhere.ts';
 import type { Pass } from '../pass.ts';
 import { type Cloud, openCloud } from './cloud.ts';
-import { attemptOf, doubtUntil } from './create-attempt.ts';
+import { attemptOf, doubtUntil, hasOpenAttempt, vmAbandoned } from './create-attempt.ts';
 import { describeError } from './failures.ts';
 
-/** `createInFlight` says whether a create call for the machine may still be running. */
-export function isOrphan(vm: ListedVm, machine: Machine | undefined, createInFlight: boolean): boolean {
+interface Circumstances {
+  /** Whether a create call for the machine may still be running. */
+  readonly createInFlight: boolean;
+  /** Whether this is the only VM under the machine's name, or the last of several. */
+  readonly isLastVm: boolean;
+}
+
+function isOrphan(vm: ListedVm, machine: Machine | undefined, { createInFlight, isLastVm }: Circumstances): boolean {
   if (!machine) return true;
   const providerID = machine.spec?.providerID;
   if (providerID === vm.providerID || isBeingCreated(machine) || createInFlight) return false;
+  // Only through a VM can the machine's deletion learn of its Node, and drain and delete that.
+  if (isLastVm && hasOpenAttempt(machine) && machine.status?.lastOperation?.description !== vmAbandoned) return false;
   // A living machine that has lost its id is about to adopt this VM again.
   return Boolean(providerID) || phaseOf(machine) === 'Failed' || phaseOf(machine) === 'Terminating';
 }
@@ -48,7 +56,8 @@ export async function collectOrphans(
   const fresh = listed.filter((vm) => (vm.namespace || namespace) === namespace && !judged.has(vm.providerID));
   for (const vm of fresh) judged.add(vm.providerID);
   const suspects = await withoutRestored(pass, machineClass, await suspectsAmong(pass, namespace, fresh));
-  for (const vm of suspects) await deleteIfOrphan(pass, cloud, vm).catch(note);
+  const lastByName = new Map(suspects.map((vm) => [vm.machineName, vm]));
+  for (const vm of suspects) await deleteIfOrphan(pass, cloud, vm, lastByName.get(vm.machineName) === vm).catch(note);
   return failures;
 }
 
@@ -88,13 +97,13 @@ async function withoutRestored(pass: Pass, machineClass: MachineClass, vms: List
   return rest;
 }
 
-async function deleteIfOrphan(pass: Pass, cloud: Cloud, vm: ListedVm): Promise<void> {
+async function deleteIfOrphan(pass: Pass, cloud: Cloud, vm: ListedVm, isLastVm: boolean): Promise<void> {
   const { providerID, machineName: name } = vm;
   const { namespace } = cloud.machineClass.metadata;
   const traits = await cloud.traits();
   const machine = await pass.control.get(Machines, { namespace, name });
   const inFlight = machine && !machine.spec?.providerID && pass.clock.now() < doubtUntil(attemptOf(machine), traits);
-  if (!isOrphan(vm, machine, inFlight === true)) return;
+  if (!isOrphan(vm, machine, { createInFlight: inFlight === true, isLastVm })) return;
 
   try {
     await cloud.delete({ metadata: { namespace, name }, spec: { providerID } });

@@ -11,7 +11,7 @@ import { Deferred, DriverError, hasCode } from '../../providers/errors.ts';
 import { failed, settled } from '../../queue/outcome.ts';
 import type { Failed } from '../../queue/ports.ts';
 import { Cloud } from '../cloud/cloud.ts';
-import { attemptOf, hasOpenAttempt, setAttempt } from '../cloud/create-attempt.ts';
+import { attemptOf, hasOpenAttempt, setAttempt, vmAbandoned } from '../cloud/create-attempt.ts';
 import { describeError } from '../cloud/failures.ts';
 import { retryDelay } from '../settings.ts';
 import { acquireToken, isRace } from './bootstrap-token.ts';
@@ -122,8 +122,7 @@ async function meetsStaleNode({ pass, machine }: Subject, vm: Vm): Promise<boole
 /** The new VM would take over another's Node, with its pods and labels. The machine fails first, so that it stays failed. */
 async function abandon({ subject, cloud }: Creation, vm: Vm): Promise<Progress> {
   const { pass, machine } = subject;
-  const description = 'VM using old node obj';
-  subject.stage(report('Failed', { type: 'Create', state: 'Failed', description }, pass.clock.now()));
+  subject.stage(report('Failed', { type: 'Create', state: 'Failed', description: vmAbandoned }, pass.clock.now()));
   await subject.save();
   const message = `The new VM ${vm.providerID} would register as Node ${vm.nodeName}, which belongs to another VM, so it is given up.`;
   await pass.events.warn(machine, 'StaleNode', message);

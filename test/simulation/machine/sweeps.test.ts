@@ -179,3 +179,25 @@ t.test('the target Secret is released with the last machine', async (t) => {
   world.delete(Machines, name);
   t.ok(await world.until(() => !world.get(Secrets, targetSecret.name), { seconds: 5 }));
 });
+t.test('the sweep leaves a deleted machine the VM that it has yet to find, so that its Node goes too', async (t) => {
+  const { world, calls, untilGone, leftovers } = await scene({ knobs: { nodeNamePrefix: 'node-' } });
+  world.fail({ verb: 'create', kind: 'VM' }, { when: 'after' });
+  await world.until(() => calls('create').length > 0);
+  world.cloud.always('status', 'Unavailable');
+  world.delete(Machines, name);
+  await world.run({ minutes: 20 });
+  t.equal(world.cloud.liveVms.length, 1);
+  world.cloud.always('status', 'OK');
+  await untilGone();
+  t.same(leftovers(), []);
+});
+
+t.test('the sweep frees a deletion that finds several VMs for its unanswered create', async (t) => {
+  const { world, calls, untilGone } = await scene();
+  world.fail({ verb: 'create', kind: 'VM' }, { when: 'after' });
+  await world.until(() => calls('create').length > 0);
+  plant(world, name);
+  world.delete(Machines, name);
+  await untilGone({ minutes: 20 });
+  t.same([calls('status').some(({ result }) => result === 'OutOfRange'), living(world)], [true, []]);
+});

@@ -60,7 +60,10 @@ function* unfinished(judge: Judge, machine: Machine): Generator<string> {
 
 function* leftovers({ now: fleet, world, namespace, excused }: Judge): Generator<string> {
   const ids = new Set(fleet.machines.map(({ spec }) => spec?.providerID));
-  for (const { providerID } of world.cloud.ledger.ofNamespace(namespace)) {
+  // A failed machine that nobody deletes keeps its one VM, even if it never learnt the id.
+  const unaware = new Set(fleet.machines.filter((each) => !each.spec?.providerID).map(nameOf));
+  for (const { providerID, machine } of world.cloud.ledger.ofNamespace(namespace)) {
+    if (unaware.delete(machine)) ids.add(providerID);
     if (!ids.has(providerID)) yield `${providerID} has no Machine`;
   }
   for (const node of fleet.nodes) {
