@@ -1,4 +1,5 @@
 /** Creating the set for the deployment's template, and keeping it up to date. */
+
 import { isAlreadyExists, KubeError } from '../../kube/client/errors.ts';
 import { modifyAsRead } from '../../kube/client/modify.ts';
 import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
@@ -6,27 +7,38 @@ import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import type { Draft } from '../../kube/kinds/meta.ts';
 import { MachineDeployments, MachineSets } from '../../kube/kinds/resources.ts';
 import { Annotation, Finalizer, Label } from '../../kube/kinds/wire-keys.ts';
-import { controllerReference, labelOf, setAnnotation } from '../../kube/rules/metadata.ts';
+import { controllerReference, isControlledBy, labelOf, setAnnotation } from '../../kube/rules/metadata.ts';
+import { sizeOf } from '../../kube/rules/replication.ts';
 import { selects } from '../../kube/rules/selector.ts';
 import { setNameFor, templateHash } from '../../kube/rules/template.ts';
 import { failed } from '../../queue/outcome.ts';
 import { asKubeError, goOn } from '../machine-set/batch.ts';
 import { findCondition } from '../machine-set/conditions.ts';
+import { isCounted } from '../machine-set/plan.ts';
 import { retryDelay } from '../settings.ts';
+import { listMachines } from './fleet.ts';
 import { setProgressing } from './progress.ts';
-import { announceSize, sizingAnnotations } from './resize.ts';
+import { announceSize, resize, sizingAnnotations } from './resize.ts';
 import { copyableAnnotations, handDown, nextRevision, revisionOf } from './revisions.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf } from './scope.ts';
 
 export async function updateNewSet(scope: DeploymentScope): Promise<void> {
-  const name = newSetOf(scope)?.metadata.name;
-  if (!name) return;
+  const newSet = newSetOf(scope);
+  if (!newSet) return;
+  const { name } = newSet.metadata;
+  if (labelOf(newSet, Label.scaleUpDisabled)) await shrinkToMembers(scope, newSet);
   const revision = nextRevision(oldSetsOf(scope));
   await editSet(scope, name, (draft) => handDown(draft, scope.deployment, revision));
   if (!findCondition(scope.conditions, 'Progressing')) {
     setProgressing(scope, 'FoundNewMachineSet', `Found new machine set "${name}"`);
   }
   await recordRevision(scope);
+}
+
+/** This was the old set of an in-place update, and once it may grow again it would replace a machine that has moved out. */
+async function shrinkToMembers(scope: DeploymentScope, set: MachineSet): Promise<void> {
+  const members = (await listMachines(scope)).filter((machine) => isControlledBy(machine, set) && isCounted(machine));
+  if (members.length < sizeOf(set)) await resize(scope, set.metadata.name, members.length);
 }
 
 async function recordRevision(scope: DeploymentScope): Promise<void> {

@@ -50,7 +50,11 @@ export function isRollingOut(scope: DeploymentScope): boolean {
 /** Whether no Node or machine can still carry anything of a rollout. */
 export async function isCleared(scope: DeploymentScope): Promise<boolean> {
   if (isRollingOut(scope)) return false;
-  const neverRolled = scope.sets.length === 1 && scope.sets.every((set) => revisionOf(set) === 1);
+  // Recreate marks Nodes before it makes a second set, so a change that is taken back leaves no other trace.
+  const neverRolled =
+    scope.deployment.spec?.strategy?.type !== 'Recreate' &&
+    scope.sets.length === 1 &&
+    scope.sets.every((set) => revisionOf(set) === 1);
   return neverRolled || ((await lastSweep(scope))?.cleared ?? false);
 }
 

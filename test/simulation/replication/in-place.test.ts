@@ -188,6 +188,18 @@ for (const [change, strategy] of Object.entries({
   });
 }
 
+t.test('a rollback in the middle of a move does not replace the machine that has moved', async (t) => {
+  const world = await withDeployment({ replicas: 3, strategy: inPlace('Auto', 0, 1) });
+  runUpdater(world);
+  const interruption = world.after({ key: deploymentKey, verb: 'update', kind: 'Machine' }, ({ worker }) => {
+    worker.kill();
+    useClass(world, 'small');
+  });
+  useClass(world, 'large');
+  await world.run({ minutes: 10 });
+  t.same([interruption.hits, world.cloud.vms.length, sizes(world)], [1, 3, { small: 3, large: 0 }]);
+});
+
 t.test('a Node that was reported as failed and then succeeds loses the reason', async (t) => {
   const world = await withDeployment({ replicas: 1, strategy: inPlace('Auto', 0, 1) });
   const [name] = liveNames(world);

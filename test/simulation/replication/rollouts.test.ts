@@ -255,3 +255,14 @@ t.test('a rollout that an invalid old set holds up names the field, and goes on 
   await world.run({ minutes: 1 });
   t.same(classesOf(world), ['large', 'large']);
 });
+
+t.test('a Recreate that is taken back before any machine goes leaves no mark on the Nodes', async (t) => {
+  const world = await withDeployment({ replicas: 1, strategy: { type: 'Recreate', rollingUpdate: undefined } });
+  const interruption = world.after({ key: deploymentKey, verb: 'update', kind: 'Node' }, ({ worker }) => {
+    worker.kill();
+    useClass(world, 'small');
+  });
+  useClass(world, 'large');
+  await world.run({ minutes: 1 });
+  t.same([interruption.hits, world.cloud.vms.length, world.nodes().flatMap(marksOn)], [1, 1, []]);
+});
