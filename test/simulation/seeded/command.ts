@@ -1,60 +1,59 @@
 /** `npm run simulate`. */
+import { fork } from 'node:child_process';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { removals } from './guards.ts';
+import { type Guard, removals } from './guards.ts';
 import { explain, simulate } from './simulate.ts';
+import { combine, type Share, type Tally } from './tally.ts';
 
 function count(text: string): number {
-  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('Expected a whole number.');
+  if (!/^[1-9]\d{0,6}$/.test(text)) throw new InvalidArgumentError('Expected a whole number from 1 to 9999999.');
   return Number(text);
 }
 
-const options = new Command('npm run simulate --')
+const { seeds, from, seed, jobs, without } = new Command('npm run simulate --')
   .description(
     'Runs the reconcilers through seeded scenarios and faults, and checks the guarantees after every effect.',
   )
   .option('--seeds <count>', 'how many seeds to run', count, 1000)
   .option('--from <seed>', 'the first seed', count, 1)
+  .option('--jobs <count>', 'how many processes share the seeds', count, 1)
   .option('--seed <seed>', 'run one seed, and print its whole trace', count)
   .addOption(new Option('--without <guard>', 'take a guard out').choices(Object.keys(removals)))
   .parse()
-  .opts<{ seeds: number; from: number; seed?: number; without?: keyof typeof removals }>();
-const removal = options.without && removals[options.without];
+  .opts<{ seeds: number; from: number; jobs: number; seed?: number; without?: Guard }>();
 
 async function runOne(seed: number): Promise<boolean> {
-  const result = await simulate(seed, removal);
+  const result = await simulate(seed, without && removals[without]);
   console.log(explain(result));
   return !result.violation;
 }
 
-async function runMany(from: number, seeds: number): Promise<boolean> {
-  const fired = new Map<string, number>();
-  const broken = new Map<string, number[]>();
-  const totals = { passes: 0, requests: 0, VMs: 0 };
-  for (let seed = from; seed < from + seeds; seed++) {
-    const result = await simulate(seed, removal);
-    const { world, violation, scenario } = result;
-    for (const [fault, times] of result.fired) fired.set(fault, (fired.get(fault) ?? 0) + times);
-    totals.passes += world.pool.passes.length;
-    totals.requests += world.requests.length;
-    totals.VMs += world.cloud.vms.length;
-    if (!violation) continue;
-    if (broken.size === 0) console.log(`${explain(result, 40)}\n`);
-    const kind = `"${violation.promise}" in ${scenario.name}`;
-    broken.set(kind, [...(broken.get(kind) ?? []), seed]);
-  }
-
-  const { user, system } = process.cpuUsage();
-  const list = (counts: Iterable<[string, number]>): string =>
-    [...counts].map(([what, n]) => `${what} ${n}`).join(', ');
-  console.log(
-    `Ran ${seeds} seeds at ${Math.round((user + system) / 1000 / seeds)} ms of CPU each: ${list(Object.entries(totals))}.`,
-  );
-  console.log(`Faults that struck: ${list([...fired].sort())}.`);
-  for (const [kind, all] of [...broken].sort())
-    console.log(`${all.length} break ${kind}: ${all.slice(0, 8).join(' ')}`);
-  if (broken.size === 0) console.log('No violation.');
-  return broken.size === 0;
+function delegate(share: Share): Promise<Tally> {
+  // With a young generation that holds a whole seed, next to nothing survives a collection.
+  const execArgv = [...process.execArgv, '--min-semi-space-size=64', '--max-semi-space-size=64'];
+  const job = fork(new URL('job.ts', import.meta.url), { execArgv, serialization: 'advanced' });
+  job.send(share);
+  return new Promise<Tally>((resolve, reject) => {
+    job.once('message', resolve).once('exit', () => reject(new Error('A process ended before its last seed.')));
+  }).finally(() => job.kill());
 }
 
-const isSound = await (options.seed === undefined ? runMany(options.from, options.seeds) : runOne(options.seed));
-process.exitCode = isSound ? 0 : 1;
+async function runMany(): Promise<boolean> {
+  const all = Array.from({ length: seeds }, (_, index) => from + index);
+  const shares = Array.from({ length: Math.min(jobs, seeds) }, (_, job) => all.filter((_, at) => at % jobs === job));
+  const { totals, fired, failures } = combine(await Promise.all(shares.map((seeds) => delegate({ seeds, without }))));
+
+  const list = (counts: Iterable<[string, number]>): string =>
+    [...counts].map(([what, n]) => `${what} ${n}`).join(', ');
+  if (failures[0]) console.log(`${failures[0].story}\n`);
+  console.log(`Ran ${seeds} seeds in ${Math.round(process.uptime())} s: ${list(totals)}.`);
+  console.log(`What struck: ${list([...fired].sort())}.`);
+  for (const kind of [...new Set(failures.map(({ kind }) => kind))].sort()) {
+    const broken = failures.filter((each) => each.kind === kind).map(({ seed }) => seed);
+    console.log(`${broken.length} break ${kind}: ${broken.slice(0, 8).join(' ')}`);
+  }
+  if (failures.length === 0) console.log('No violation.');
+  return failures.length === 0;
+}
+
+process.exitCode = (await (seed === undefined ? runMany() : runOne(seed))) ? 0 : 1;

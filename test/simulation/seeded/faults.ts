@@ -5,6 +5,7 @@ import type { Dice } from '../world/dice.ts';
 import { leaseMs } from '../world/pool.ts';
 import { errorFor, type Failure, type Moment, type Request } from '../world/wire.ts';
 import type { World } from '../world.ts';
+import { credentialOf } from './invariants/isolation.ts';
 
 /** What a fault may use. Everything that it sets up ends with the storm. */
 export interface Storm {
@@ -19,11 +20,17 @@ const forever = Number.POSITIVE_INFINITY;
 const isOver = ({ world, endsAt }: Storm): boolean => world.now() >= endsAt;
 const describe = ({ verb, kind, name = '' }: Request): string => `${verb} ${kind} ${name}`.trim();
 
-/** Strikes single requests. Writes matter more than reads, and those to the cloud most. */
+/** Writes matter more than reads, and those that make or destroy a machine, a set or a Node most. */
+function weightOf({ isWrite, system, verb, kind }: Request): number {
+  if (!isWrite) return 0.15;
+  if (system === 'redis') return 0.2;
+  return system === 'cloud' || (/^(create|delete)$/.test(verb) && /^(Machine|Node)/.test(kind)) ? 5 : 1;
+}
+
+/** Strikes single requests. */
 function strike(storm: Storm, moment: Moment, what: string, act: (request: Request) => void): void {
   const { world, dice } = storm;
   const rate = dice.pick([0.01, 0.03, 0.06]);
-  const weightOf = ({ isWrite, system }: Request): number => (isWrite ? ({ cloud: 5, redis: 0.2 }[system] ?? 1) : 0.15);
   const isStruck = (request: Request): boolean => !isOver(storm) && dice.chance(rate * weightOf(request));
   const hit = (request: Request): void => {
     storm.fired(`${what} ${describe(request)}`, request);
@@ -73,7 +80,10 @@ export const faults = {
   'refused request': (storm) =>
     strike(storm, 'before', 'is refused', (request) => {
       const code = storm.dice.pick(['Unavailable', 'Internal', 'ResourceExhausted', 'DeadlineExceeded']);
-      failWith(request, { status: storm.dice.pick([0, 403, 429, 500, 503]), code });
+      const status = storm.dice.pick([0, 403, 429, 500, 503]);
+      // Clouds do quote what they were sent.
+      const quoting = `injected failure: the key ${credentialOf(request.namespace ?? '')} is refused`;
+      failWith(request, request.system === 'cloud' ? { error: new DriverError(code, quoting) } : { status });
     }),
 
   'lost reply': (storm) =>
@@ -114,3 +124,11 @@ export const faults = {
   'cloud outage': (storm) => outage(storm, ['cloud']),
   'Redis outage': (storm) => outage(storm, ['redis']),
 } satisfies Record<string, (storm: Storm) => void>;
+
+/** The lag is the cloud's own, and lasts beyond the storm. It counts when it hides a VM from a worker. */
+export function countReadLag({ world, fired }: Storm): void {
+  const count = ({ namespace = '', name = '' }: Request): void => {
+    if (world.cloud.ledger.ofMachine(namespace, name).some(({ visibleAt }) => visibleAt > world.now())) fired();
+  };
+  world.before({ system: 'cloud', verb: 'status' }, count, forever);
+}

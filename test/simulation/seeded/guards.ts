@@ -2,15 +2,18 @@
  * Takes one guard out at a time, to show that the simulation would notice its loss. The product has no switches for
  * that: each removal stands between the reconcilers and their ports, and undoes what the guard does there.
  */
+
 import type { Services } from '../../../functions/services.ts';
 import type { KubeApi } from '../../../kube/client/api.ts';
 import type { KubeObject } from '../../../kube/kinds/meta.ts';
+import { MachineDeployments, MachineSets, Machines, Pods, type Resource } from '../../../kube/kinds/resources.ts';
 import { Annotation, Finalizer, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { removeFinalizer, setAnnotation } from '../../../kube/rules/metadata.ts';
 import type { Driver } from '../../../providers/driver.ts';
 import { DriverError } from '../../../providers/errors.ts';
 import type { Process } from '../world/process.ts';
 import type { World } from '../world.ts';
+import { isAutoPreserved, phaseOf, sizeOf } from './fleet.ts';
 
 export type Removal = (world: World, services: Services, worker: Process) => Services;
 
@@ -42,6 +45,31 @@ const neverStoring = (erase: (object: KubeObject) => void): Removal =>
       return { ...object, metadata: { ...object.metadata, resourceVersion, generation } };
     },
   }));
+
+/** Lists of one kind give what `distort` makes of them. */
+function distorting<T extends KubeObject>(api: KubeApi, { kind }: Resource<T>, distort: (all: T[]) => T[]): KubeApi {
+  const list: KubeApi['list'] = async (resource, query) => {
+    const objects: KubeObject[] = await api.list(resource, query);
+    return (resource.kind === kind ? distort(objects as T[]) : objects) as never;
+  };
+  return {
+    ...api,
+    list,
+    async *scan(resource, query) {
+      yield* await list(resource, query);
+    },
+  };
+}
+
+/** Only for the passes over objects of the `reader`'s kind. */
+const misreading = <T extends KubeObject>(
+  reader: Resource,
+  resource: Resource<T>,
+  distort: (all: T[]) => T[],
+): Removal =>
+  onControl((api, _world, worker) =>
+    distorting(api, resource, (all) => (worker.job.key.startsWith(`${reader.kind}/`) ? distort(all) : all)),
+  );
 
 /** Sends each write with the UID and version that the object has when the write arrives. */
 const withoutPreconditions = (verbs: readonly string[]): Removal => {
@@ -88,25 +116,36 @@ export const removals = {
       return api.create(resource, name ? { ...draft, metadata: { ...draft.metadata, name } } : draft);
     },
   })),
-  'meltdown-gate': onControl((api, _world, worker) => ({
-    async list(resource, query) {
-      const objects = await api.list(resource, query);
-      const isGate = resource.kind === 'Machine' && worker.job.key.startsWith('Machine/');
-      return isGate ? objects.filter(({ metadata }) => worker.job.key.endsWith(`/${metadata.name}`)) : objects;
+  'meltdown-gate': misreading(Machines, Machines, (machines) => {
+    for (const machine of machines.filter((each) => phaseOf(each) !== 'Unknown')) {
+      machine.status = { currentStatus: { phase: 'Running' } };
+      Reflect.deleteProperty(machine.metadata, 'deletionTimestamp');
+    }
+    return machines;
+  }),
+  'preserved-count': misreading(MachineSets, Machines, (machines) => {
+    for (const machine of machines.filter(isAutoPreserved)) setAnnotation(machine, Annotation.preserve, 'now');
+    return machines;
+  }),
+  'available-count': misreading(MachineDeployments, MachineSets, (sets) =>
+    sets.map((set) => ({ ...set, status: { ...set.status, availableReplicas: sizeOf(set) } })),
+  ),
+  'draining-count': misreading(MachineDeployments, MachineSets, (sets) =>
+    sets.map((set) => ({ ...set, status: { ...set.status, replicas: sizeOf(set) } })),
+  ),
+  drain(_world, services) {
+    const { defaultTarget: target } = services.connections;
+    if (typeof target !== 'object') return services;
+    const defaultTarget = { ...target, api: distorting(target.api, Pods, () => []) };
+    return { ...services, connections: { ...services.connections, defaultTarget } };
+  },
+  'named-removals': onControl((api) => ({
+    async get(resource, ref) {
+      const object = await api.get(resource, ref);
+      if (object?.kind === 'MachineDeployment') setAnnotation(object, Annotation.triggerDeletion, undefined);
+      return object;
     },
   })),
-  'preserved-count': onControl((api, _world, worker) => ({
-    async list(resource, query) {
-      const objects = await api.list(resource, query);
-      const isCount = resource.kind === 'Machine' && worker.job.key.startsWith('MachineSet/');
-      for (const { metadata } of isCount ? objects : []) {
-        if (metadata.annotations?.[Annotation.preserve] === 'auto-preserved')
-          metadata.annotations[Annotation.preserve] = 'now';
-      }
-      return objects;
-    },
-  })),
-  'named-removals': neverStoring((object) => setAnnotation(object, OwnAnnotation.appliedRemovals, undefined)),
   poll: (_world, services, worker) => ({
     ...services,
     waker: {
@@ -114,3 +153,5 @@ export const removals = {
     },
   }),
 } satisfies Record<string, Removal>;
+
+export type Guard = keyof typeof removals;

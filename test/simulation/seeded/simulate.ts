@@ -5,7 +5,7 @@ import { Dice } from '../world/dice.ts';
 import { createWorld, type World } from '../world.ts';
 import { actors, runUpdaters, type Stage } from './actors.ts';
 import { unmet, unscheduled } from './convergence.ts';
-import { faults } from './faults.ts';
+import { countReadLag, faults, type Storm } from './faults.ts';
 import type { Removal } from './guards.ts';
 import { judgeAutoscaler } from './invariants/autoscaler.ts';
 import { judgeHealth } from './invariants/health.ts';
@@ -61,13 +61,15 @@ export async function simulate(seed: number, removal?: Removal): Promise<Result>
     for (const invariant of invariants) invariant(judge);
     play(judge, scenario, dice.fork(), endsAt);
   }
-  for (const name of scenario.faults) {
-    const fired: Parameters<(typeof faults)[typeof name]>[0]['fired'] = (text, request) => {
+  const stormOf = (name: string): Storm => ({
+    ...{ world, dice: dice.fork(), endsAt },
+    fired(text, request) {
       result.fired.set(name, (result.fired.get(name) ?? 0) + 1);
       if (text) world.note(`FAULT ${text}`, request);
-    };
-    faults[name]({ world, dice: dice.fork(), endsAt, fired });
-  }
+    },
+  });
+  for (const name of scenario.faults) faults[name](stormOf(name));
+  countReadLag(stormOf('read lag'));
 
   const served = scenario.neighbour === 'broken' ? judges.slice(0, 1) : judges;
   const isUnsettled = (): boolean => served.some((judge) => !unmet(judge).next().done);

@@ -29,11 +29,17 @@ export function judgeSets(judge: Judge): void {
 }
 
 function judgeCreation(judge: Judge, set: MachineSet, request: Request): void {
-  // The name may have been used and given up while this request was on its way.
-  const isLate = ({ key, verb, at, sentAt }: Request): boolean =>
-    key === request.key && verb === 'create' && at >= request.passBeganAt && at - sentAt >= leaseMs;
-  if (judge.world.requests.some(isLate)) return;
   const states = judge.during(request);
+  // A name that was used and given up while a request for it was on its way has nothing left to collide with.
+  const cameBack = ({ key, verb, kind, name, at, sentAt, result }: Request): boolean =>
+    key === request.key &&
+    verb === 'create' &&
+    kind === 'Machine' &&
+    result !== 'AlreadyExists' &&
+    at >= request.passBeganAt &&
+    at - sentAt >= leaseMs &&
+    judge.since(sentAt).some((fleet) => fleet.at < at && fleet.machines.some((each) => nameOf(each) === name));
+  if (judge.world.requests.some(cameBack)) return;
   const wanted = Math.max(...states.map((fleet) => sizeOf(versionIn(fleet.sets, set))));
   const hasMovedIn = (machine: Machine): boolean =>
     states.some((fleet) => childrenIn([versionIn(fleet.machines, machine) ?? machine], set).length === 0);

@@ -1,0 +1,46 @@
+import { type Guard, removals } from './guards.ts';
+import { explain, simulate } from './simulate.ts';
+
+/** What a run of many seeds comes to. It is plain data, so that processes can share the seeds out. */
+export interface Tally {
+  readonly totals: Map<string, number>;
+  readonly fired: Map<string, number>;
+  readonly failures: { seed: number; kind: string; story: string }[];
+}
+
+export interface Share {
+  readonly seeds: readonly number[];
+  readonly without?: Guard | undefined;
+}
+
+const emptyTally = (): Tally => ({ totals: new Map(), fired: new Map(), failures: [] });
+
+function addTo(sums: Map<string, number>, counts: Iterable<[string, number]>): void {
+  for (const [what, count] of counts) sums.set(what, (sums.get(what) ?? 0) + count);
+}
+
+export async function tallyOf({ seeds, without }: Share): Promise<Tally> {
+  const tally = emptyTally();
+  for (const seed of seeds) {
+    const result = await simulate(seed, without && removals[without]);
+    const { world, violation, scenario, fired } = result;
+    const totals = { passes: world.pool.passes.length, requests: world.requests.length, VMs: world.cloud.vms.length };
+    addTo(tally.totals, Object.entries(totals));
+    addTo(tally.fired, fired);
+    if (!violation) continue;
+    const story = tally.failures.length === 0 ? explain(result, 40) : '';
+    tally.failures.push({ seed, kind: `"${violation.promise}" in ${scenario.name}`, story });
+  }
+  return tally;
+}
+
+export function combine(tallies: readonly Tally[]): Tally {
+  const all = emptyTally();
+  for (const { totals, fired, failures } of tallies) {
+    addTo(all.totals, totals);
+    addTo(all.fired, fired);
+    all.failures.push(...failures);
+  }
+  all.failures.sort((a, b) => a.seed - b.seed);
+  return all;
+}
