@@ -18,7 +18,7 @@ import { metered } from '../api-meter.ts';
 import type { ClassRequest } from '../driver.ts';
 import { Deferred, DriverError, hasCode } from '../errors.ts';
 import type { Buckets, Claim, Limit } from '../rate-limit.ts';
-import { isThrottle, toDriverError } from './errors.ts';
+import { isHangUp, isThrottle, toDriverError } from './errors.ts';
 import type { SetUpStep } from './instances.ts';
 import type { Session } from './sessions.ts';
 import { type Action, type AwsSettings, defaultLimits } from './settings.ts';
@@ -37,6 +37,8 @@ export interface Caller {
   readonly session: Session;
   readonly region: string;
 }
+
+type Send<T> = (options: { abortSignal: AbortSignal }) => Promise<T>;
 
 const largestPage = 1000;
 
@@ -120,7 +122,8 @@ export class Ec2 {
     return { instances: page.Reservations.flatMap(({ Instances }) => Instances ?? []), next: page.NextToken };
   }
 
-  async #send<T>(action: Action, send: (options: { abortSignal: AbortSignal }) => Promise<T>): Promise<T> {
+  /** EC2 closes idle connections, at times just as one is reused. A read that meets that gets a second try. */
+  async #send<T>(action: Action, send: Send<T>, mayRepeat = action.startsWith('Describe')): Promise<T> {
     const { settings, meter, buckets } = this.#services;
     const bucket = `${this.scope}:${action}`;
     const limit = settings.limits?.[action] ?? defaultLimits[action];
@@ -130,6 +133,7 @@ export class Ec2 {
         send({ abortSignal: this.#request.signal }),
       );
     } catch (error) {
+      if (mayRepeat && isHangUp(error)) return this.#send(action, send, false);
       // Whether or not Redis hears of it, the caller must learn what AWS said.
       if (isThrottle(error)) await Promise.allSettled([buckets?.slowDown(bucket, limit)]);
       throw toDriverError(action, error, this.#request);

@@ -55,6 +55,10 @@ export function isThrottle(error: unknown): boolean {
   return throttles.includes((error as SdkError).name);
 }
 
+export function isHangUp(error: unknown): boolean {
+  return ['ECONNRESET', 'EPIPE'].includes((error as SdkError).code ?? '');
+}
+
 /** The SDK's error is not kept as the cause: it holds the request, with its signature and user data. */
 export function toDriverError(action: string, error: unknown, { secret, signal }: ClassRequest): DriverError {
   if (error instanceof DriverError) return error;

@@ -234,11 +234,18 @@ t.test("a list has every page of the cluster's instances, or fails", async (t) =
   );
 
   for (const fault of ['InternalError', 'lost-reply', 'empty-body', 'RequestLimitExceeded']) {
-    ec2.failNext('DescribeInstances', fault, { when: (params) => params.NextToken === '4' });
+    const lift = ec2.failNext('DescribeInstances', fault, { times: 2, when: (params) => params.NextToken === '4' });
     await t.rejects(driver.list(request('any')), { code: 'Unavailable' }, fault);
+    lift();
   }
   ec2.pageSize = 0;
   await t.rejects(driver.list(request('any')), { message: /circle/ });
+});
+
+t.test('a connection that EC2 has just closed fails no creation', async (t) => {
+  const { ec2, driver } = await setUp(t);
+  for (const action of ['DescribeInstances', 'DescribeImages']) ec2.failNext(action, 'lost-reply');
+  t.match(await driver.create(request('web-1')), { providerID: ec2.of('test')[0].id });
 });
 
 t.test('status tells none, one, several and ended apart', async (t) => {
