@@ -106,7 +106,8 @@ export class QueueWorker {
       // A job must outlive any number of crashes.
       maxStalledCount: 1_000_000,
       runRetryDelay: 500,
-      skipVersionCheck: true,
+      // A worker that does not know Redis's version waits for timers in whole seconds.
+      skipVersionCheck: false,
     });
     return consumer.on('error', ({ message }) => this.#options.log.debug({ cause: message }, 'queue error'));
   }

@@ -1,4 +1,5 @@
 /** What the poll saw in one namespace, and which keys that leaves in need of a pass. */
+import { second } from '../../kube/kinds/duration.ts';
 import type { KubeObject } from '../../kube/kinds/meta.ts';
 import { Finalizer } from '../../kube/kinds/wire-keys.ts';
 import { absent, digestOf, type Inputs, type Sighting, sameDigest, sight } from '../../kube/rules/digest.ts';
@@ -86,4 +87,19 @@ export class Inventory {
       },
     };
   }
+}
+
+/**
+ * Finds Nodes that carry our finalizer though no machine names them. Their own pass looks closer before it acts, and
+ * lists every machine to do so. So a Node that has probably only joined since the machines were listed is left out.
+ */
+export function abandonmentTest(inventories: readonly Inventory[], listedAt: number): (node: Sighting) => boolean {
+  const machines = inventories.flatMap((inventory) => inventory.ofKind('Machine'));
+  const claimed = new Set(machines.map(({ nodeName }) => nodeName));
+  const joining = new Set<unknown>(machines.filter(({ nodeName }) => !nodeName).map(({ name }) => name));
+  return ({ name, finalizers = [], machineName, createdAt = 0 }) =>
+    finalizers.includes(Finalizer.node) &&
+    !claimed.has(name) &&
+    !joining.has(machineName) &&
+    createdAt + second < listedAt;
 }

@@ -5,7 +5,6 @@
 import pMap from 'p-map';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources, Nodes } from '../../kube/kinds/resources.ts';
-import { Finalizer } from '../../kube/kinds/wire-keys.ts';
 import { type Sighting, sight } from '../../kube/rules/digest.ts';
 import { choreKey, keyFor, parseKey } from '../../kube/rules/key.ts';
 import { hintFor } from '../../kube/rules/routing.ts';
@@ -13,7 +12,7 @@ import { gone, waiting } from '../../queue/outcome.ts';
 import type { Report } from '../../queue/ports.ts';
 import type { Services, Tally, Target } from '../services.ts';
 import type { Clusters } from '../spine/clusters.ts';
-import { Inventory, isOverdue, type NodesByName } from './inventory.ts';
+import { abandonmentTest, Inventory, isOverdue, type NodesByName } from './inventory.ts';
 
 type Inventories = Map<string, Inventory>;
 
@@ -38,14 +37,16 @@ export async function poll(services: Services, clusters: Clusters, namespace: st
   const inventories = await takeInventory(services, clusters, namespace, tally);
 
   const groups = await groupByTarget(clusters, inventories);
-  const claimed = new Set([...inventories.values()].flatMap((each) => each.ofKind('Machine').map((m) => m.nodeName)));
+  const isAbandoned = abandonmentTest([...inventories.values()], listedAt);
   const survey = async ({ target, inventories }: Sharers): Promise<void> => {
     const nodes = target && (await listNodes(services, target));
     for (const inventory of inventories) {
       const entries = await services.entries.getMany(inventory.keys());
       await wake(services, inventory.staleKeys(entries, nodes, { listedAt, now: clock.now() }));
     }
-    if (target && nodes && namespace === undefined) await wake(services, abandonedNodes(target, nodes, claimed));
+    if (!target || !nodes || namespace !== undefined) return;
+    const abandoned = [...nodes.values()].filter(isAbandoned).map(({ name }) => keyFor('Node', target.id, name));
+    await wake(services, abandoned);
   };
   await pMap(groups, survey, { concurrency: targetsAtOnce });
 
@@ -104,13 +105,6 @@ async function listNodes({ log }: Services, { id, api }: Target): Promise<NodesB
     log.warn({ target: id, cause: (error as Error).message }, 'the poll cannot list Nodes');
     return undefined;
   }
-}
-
-/** Nodes that carry our finalizer though no machine names them. Their own pass looks closer before it acts. */
-function abandonedNodes({ id }: Target, nodes: NonNullable<NodesByName>, claimed: ReadonlySet<unknown>): string[] {
-  return [...nodes.values()]
-    .filter(({ name, finalizers }) => finalizers?.includes(Finalizer.node) && !claimed.has(name))
-    .map(({ name }) => keyFor('Node', id, name));
 }
 
 /** An object that went unannounced gets a last pass, which takes its key off the schedule. */

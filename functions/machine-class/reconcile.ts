@@ -1,5 +1,7 @@
 /** A class carries our finalizer for as long as a machine uses it, since no VM can be deleted without its class. */
 import { modify } from '../../kube/client/modify.ts';
+import { hour } from '../../kube/kinds/duration.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { MachineClasses, Machines } from '../../kube/kinds/resources.ts';
 import { Finalizer } from '../../kube/kinds/wire-keys.ts';
@@ -39,9 +41,19 @@ export const reconcileMachineClass: Reconcile = async (pass) => {
   return left && (!left.metadata.deletionTimestamp || left.metadata.finalizers?.length) ? settled : gone;
 };
 
-async function isInUse({ control }: Pass, { metadata }: MachineClass): Promise<boolean> {
-  for await (const { spec } of control.scan(Machines, { namespace: metadata.namespace })) {
-    if (spec?.class?.kind === MachineClasses.kind && spec.class.name === metadata.name) return true;
+/** Every deleted machine raises the question, so the user that was found last time is tried before a list. */
+async function isInUse({ control, notes }: Pass, { metadata }: MachineClass): Promise<boolean> {
+  const { namespace, uid } = metadata;
+  const isUser = (machine: Machine | undefined): boolean =>
+    machine?.spec?.class?.kind === MachineClasses.kind && machine.spec.class.name === metadata.name;
+  const note = `class-user/${uid}`;
+  const name = await notes.get(note);
+  if (name && isUser(await control.get(Machines, { namespace, name }))) return true;
+
+  for await (const machine of control.scan(Machines, { namespace })) {
+    if (!isUser(machine)) continue;
+    await notes.set(note, machine.metadata.name, hour);
+    return true;
   }
   return false;
 }

@@ -40,8 +40,15 @@ export class ObservedApi implements KubeApi {
     return objects;
   }
 
-  scan<T extends KubeObject>(resource: Resource<T>, query?: Query): AsyncIterable<T> {
-    return this.#api.scan(resource, query);
+  async *scan<T extends KubeObject>(resource: Resource<T>, query?: Query): AsyncIterable<T> {
+    const { clock } = this.#observer;
+    const startedAt = clock.now();
+    let objects = 0;
+    for await (const object of this.#api.scan(resource, query)) {
+      objects++;
+      yield object;
+    }
+    this.#observer.listTook(clock.now() - startedAt, objects);
   }
 
   async create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): Promise<T> {

@@ -10,6 +10,7 @@ import { claimantsOf } from './claimants.ts';
 import type { Clusters, Targeting } from './clusters.ts';
 import { Observations } from './observations.ts';
 import { ObservedApi, type Observer } from './observed-api.ts';
+import { Rest } from './rest.ts';
 
 export interface OpenPass {
   readonly pass: Pass;
@@ -17,15 +18,12 @@ export interface OpenPass {
   account(): Omit<Report, 'outcome'>;
 }
 
-/** An owner spends at most a fifth of its time listing its children, however often they change. */
-const rest = { fromObjects: 20, perListMs: 4, longestMs: 10_000 };
-
 export function openPass(services: Services, clusters: Clusters, run: Run, key: Key, targeting: Targeting): OpenPass {
   const { settings, clock, random, drivers, notes, meter, waker, history } = services;
   const targetId = targeting.kind === 'target' ? targeting.target.id : 'none';
   const observations = new Observations(key);
   const log = withKey(services.log, run.key);
-  let listMs = 0;
+  const rest = new Rest(key.kind);
 
   async function routesOf(change: Change): Promise<Route[]> {
     const { kind, metadata } = change.object;
@@ -45,9 +43,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
       const wakeUps = (await routesOf(change)).filter((each) => each.key !== run.key);
       if (wakeUps.length > 0) await waker.wake(wakeUps);
     },
-    listTook(ms, objects) {
-      if (objects >= rest.fromObjects && key.kind !== 'Machine') listMs += ms;
-    },
+    listTook: (ms, objects) => rest.listTook(ms, objects),
   };
   const control = new ObservedApi(services.connections.control, observer);
   const target = targetApi(targeting);
@@ -84,7 +80,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
   const account = (): Omit<Report, 'outcome'> => ({
     digest: observations.digest(),
     seen: observations.hints(),
-    restMs: Math.min(listMs * rest.perListMs, rest.longestMs),
+    restMs: rest.ms,
   });
   return { pass, account };
 }

@@ -9,7 +9,7 @@ import type { Machine } from '../kinds/machine.ts';
 import type { MachineSet } from '../kinds/machine-set.ts';
 import type { KubeObject, Labels } from '../kinds/meta.ts';
 import { Label } from '../kinds/wire-keys.ts';
-import { controllerOf, labelOf } from './metadata.ts';
+import { controllerOf, createdAt, labelOf } from './metadata.ts';
 import { selects } from './selector.ts';
 
 /** The little that is kept of an object, so that a poll of many thousands stays small. */
@@ -26,6 +26,9 @@ export interface Sighting {
   readonly selector?: LabelSelector | undefined;
   readonly className?: string | undefined;
   readonly nodeName?: string | undefined;
+  /** Only of a Node. */
+  readonly machineName?: string | undefined;
+  readonly createdAt?: number | undefined;
   readonly finalizers?: readonly string[] | undefined;
 }
 
@@ -46,9 +49,13 @@ export function sight(object: KubeObject): Sighting {
   const { kind, metadata } = object;
   const { name, uid, resourceVersion, finalizers } = metadata;
   // Spelt out, since spreading costs several times as much, and the poll does this for every object.
-  if (kind === 'Node' || kind === 'MachineClass') {
-    const essence = kind === 'Node' ? nodeEssence(object) : `${uid}:${metadata.generation}`;
-    return { kind, name, uid, resourceVersion, essence, finalizers };
+  if (kind === 'Node') {
+    const essence = nodeEssence(object);
+    const machineName = labelOf(object, Label.machineName);
+    return { kind, name, uid, resourceVersion, essence, finalizers, machineName, createdAt: createdAt(object) };
+  }
+  if (kind === 'MachineClass') {
+    return { kind, name, uid, resourceVersion, essence: `${uid}:${metadata.generation}`, finalizers };
   }
   const essence = resourceVersion;
   const ownerUid = controllerOf(object)?.uid;

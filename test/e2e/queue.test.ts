@@ -151,6 +151,16 @@ t.test('a chain of timers never breaks and never fires early', async (t) => {
   t.equal(early, 0);
 });
 
+t.test('a timer is waited for in fractions of a second', async (t) => {
+  const queue = await openQueue(t, () => ({ outcome: waiting('again', '', Date.now() + 300) }));
+  const monitor = await queue.backend.redis.monitor();
+  t.teardown(() => monitor.disconnect());
+  const waits = [];
+  monitor.on('monitor', (_, [command, , seconds]) => command === 'bzpopmin' && waits.push(Number(seconds)));
+  await queue.wake('A/n/x');
+  t.ok(await until('a worker has made a short wait', () => waits.find((seconds) => seconds < 1)));
+});
+
 t.test('a full lane holds back only its own keys, and each gets its turn', async (t) => {
   const { open, opened } = gate();
   const queue = await openQueue(t, ({ key }) => key.startsWith('A/busy') && opened, { workers: 2, slots: 2 });

@@ -25,6 +25,19 @@ t.test('an idle fleet costs lists, and no pass over any object', async (t) => {
     t.equal(passesOver(requests, kind).length, 0, kind);
 });
 
+t.test('a long scale-down of a large fleet is not listed again for each machine that goes', async (t) => {
+  const world = await withFleet({}, 100);
+  world.wire.latency = ({ verb }) => (verb === 'list' ? 300 : 0);
+  const lists = [];
+  for (let replicas = 99; replicas >= 60; replicas--) {
+    world.edit(MachineDeployments, 'web', { spec: { replicas } });
+    lists.push(...(await world.run({ seconds: 2 })).requests.filter(({ verb }) => verb === 'list'));
+  }
+  const listsBy = (kind) => passesOver(lists, kind).filter(({ kind }) => kind === 'Machine').length;
+  t.ok(listsBy('OrphanVms') > 0 && listsBy('OrphanVms') <= 8, `the sweep listed ${listsBy('OrphanVms')} times`);
+  t.ok(listsBy('MachineClass') <= 8, `the class listed ${listsBy('MachineClass')} times`);
+});
+
 t.test('every object gets a pass within the resync period', async (t) => {
   const world = await withFleet({ settings: { minResyncPeriod: 20 * 60_000 } });
   const { requests } = await world.run({ minutes: 22 });
