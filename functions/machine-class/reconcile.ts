@@ -50,10 +50,9 @@ async function isInUse({ control, notes }: Pass, { metadata }: MachineClass): Pr
   const name = await notes.get(note);
   if (name && isUser(await control.get(Machines, { namespace, name }))) return true;
 
-  for await (const machine of control.scan(Machines, { namespace })) {
-    if (!isUser(machine)) continue;
-    await notes.set(note, machine.metadata.name, hour);
-    return true;
-  }
-  return false;
+  // Among equals, a scale-down takes the last name last.
+  let last: string | undefined;
+  for await (const machine of control.scan(Machines, { namespace })) if (isUser(machine)) last = machine.metadata.name;
+  if (last) await notes.set(note, last, hour);
+  return last !== undefined;
 }
