@@ -5,7 +5,7 @@ import { Label } from '../../kube/kinds/wire-keys.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { labelOf, setLabel } from '../../kube/rules/metadata.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
-import { isActive, isManualInPlace, sizeOf } from '../../kube/rules/replication.ts';
+import { isActive, isManualInPlace, isObserved, sizeOf } from '../../kube/rules/replication.ts';
 import { waiting } from '../../queue/outcome.ts';
 import { inBatch } from '../machine-set/batch.ts';
 import { dueIn, isInTransit } from '../machine-set/plan.ts';
@@ -40,7 +40,8 @@ export async function updateInPlace(scope: DeploymentScope): Promise<void> {
 
 async function settle(scope: DeploymentScope, fleet: readonly Member[]): Promise<void> {
   await settleArrivals(scope, fleet);
-  for (const set of oldSetsOf(scope)) {
+  // A set that has yet to report may be in the middle of making its machines.
+  for (const set of oldSetsOf(scope).filter(isObserved)) {
     const remaining = fleet.filter((member) => setNameOf(member) === set.metadata.name).length;
     if (remaining < sizeOf(set)) await resize(scope, set.metadata.name, remaining);
   }

@@ -1,6 +1,6 @@
 /** The arithmetic of an in-place update, in which machines move between sets instead of being replaced. */
 import { sum } from '../../kube/rules/replication.ts';
-import { allReported, roomToShrink, shrinkOldSets } from './plan-rollout.ts';
+import { allReported, roomToShrink, shrinkOldSets, surgedSize } from './plan-rollout.ts';
 import { dependable, newShare, oldShares, type Share, type Sizes, type Standing } from './standing.ts';
 
 /** Believes no set to have more machines available than a look at the machines themselves has just found. */
@@ -11,7 +11,7 @@ export function checkedAgainst(standing: Standing, found: (set: Share) => number
 
 /** Resizing that needs no machine to move. While it is empty, machines are moved and selected. */
 export function planInPlaceSizes(standing: Standing): Sizes {
-  const { replicas, surge, minAvailable } = standing;
+  const { replicas, minAvailable } = standing;
   const newSet = newShare(standing);
   if (!newSet) return new Map();
   // Surge has made the old machines that are left redundant, but only once their successors are available.
@@ -20,10 +20,12 @@ export function planInPlaceSizes(standing: Standing): Sizes {
   const oldSizes = sum(oldShares(standing), ({ size }) => size);
   const total = newSet.size + oldSizes;
   if (newSet.size > replicas) return new Map([[newSet.name, replicas]]);
+  // A set that has been shrunk and has yet to report may still have all its machines.
+  if (!allReported(standing)) return new Map();
   if (total < replicas) return new Map([[newSet.name, replicas - oldSizes]]);
   // Only surge lets such a rollout begin. A set that is reused, or that has been scaled, may not have got any.
-  const stuck = total <= minAvailable && surge > 0;
-  return stuck ? new Map([[newSet.name, Math.min(replicas, newSet.size + surge)]]) : new Map();
+  const size = total <= minAvailable ? surgedSize(standing) : newSet.size;
+  return size === newSet.size ? new Map() : new Map([[newSet.name, size]]);
 }
 
 /** How many more Nodes may be handed to the updater, while `busy` already are. */

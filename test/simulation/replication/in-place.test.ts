@@ -7,6 +7,7 @@ import {
   deploymentKey,
   editWeb,
   emptyScene,
+  holdMachines,
   inPlace,
   liveNames,
   marksOf,
@@ -198,6 +199,33 @@ t.test('a rollback in the middle of a move does not replace the machine that has
   useClass(world, 'large');
   await world.run({ minutes: 10 });
   t.same([interruption.hits, world.cloud.vms.length, sizes(world)], [1, 3, { small: 3, large: 0 }]);
+});
+
+t.test('a Node whose update is rolled back just as it is selected ends up uncordoned', async (t) => {
+  const world = await withDeployment({ replicas: 2, strategy: inPlace('Auto', 0, 1) });
+  const updater = runUpdater(world);
+  useClass(world, 'large');
+  await world.until(() => selected(world).length > 0);
+  // The machine's pass is late, so the rollback looks complete.
+  world.freeze(({ key }) => key.startsWith('Machine/'), { seconds: 3 }, 'before');
+  useClass(world, 'small');
+  await world.run({ minutes: 5 });
+  t.equal(updater.updated.length, 1);
+  t.same([selected(world), world.nodes().filter(({ spec }) => spec.unschedulable)], [[], []]);
+});
+
+t.test('the surge machine of an abandoned update uses up the surge until it is gone', async (t) => {
+  const world = await withDeployment({ replicas: 2, strategy: inPlace('Auto', 1, 0) });
+  runUpdater(world);
+  const bounds = watchBounds(world);
+  useClass(world, 'broken');
+  await world.run({ seconds: 30 });
+  const release = holdMachines(world);
+  await rollTo(world, 'small', 'large');
+  t.same(sizes(world), { small: 2, broken: 0, large: 0 });
+  release();
+  await world.run({ minutes: 10 });
+  t.same([bounds.most, sizes(world)], [3, { small: 0, broken: 0, large: 2 }]);
 });
 
 t.test('a Node that was reported as failed and then succeeds loses the reason', async (t) => {
