@@ -1,7 +1,8 @@
 /** `npm run simulate`. */
-import { fork } from 'node:child_process';
+
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { type Guard, removals } from './guards.ts';
+import { Runner } from './runner.ts';
 import { explain, simulate } from './simulate.ts';
 import { combine, type Share, type Tally } from './tally.ts';
 
@@ -29,13 +30,8 @@ async function runOne(seed: number): Promise<boolean> {
 }
 
 function delegate(share: Share): Promise<Tally> {
-  // With a young generation that holds a whole seed, next to nothing survives a collection.
-  const execArgv = [...process.execArgv, '--min-semi-space-size=64', '--max-semi-space-size=64'];
-  const job = fork(new URL('job.ts', import.meta.url), { execArgv, serialization: 'advanced' });
-  job.send(share);
-  return new Promise<Tally>((resolve, reject) => {
-    job.once('message', resolve).once('exit', () => reject(new Error('A process ended before its last seed.')));
-  }).finally(() => job.kill());
+  const runner = new Runner();
+  return runner.run(share).finally(() => runner.stop());
 }
 
 async function runMany(): Promise<boolean> {
@@ -46,8 +42,8 @@ async function runMany(): Promise<boolean> {
   const list = (counts: Iterable<[string, number]>): string =>
     [...counts].map(([what, n]) => `${what} ${n}`).join(', ');
   if (failures[0]) console.log(`${failures[0].story}\n`);
-  console.log(`Ran ${seeds} seeds in ${Math.round(process.uptime())} s: ${list(totals)}.`);
-  console.log(`What struck: ${list([...fired].sort())}.`);
+  console.log(`Ran ${seeds} seeds in ${Math.round(process.uptime())} s: ${list([...totals].sort())}.`);
+  console.log(`Faults that struck: ${list([...fired].sort())}.`);
   for (const kind of [...new Set(failures.map(({ kind }) => kind))].sort()) {
     const broken = failures.filter((each) => each.kind === kind).map(({ seed }) => seed);
     console.log(`${broken.length} break ${kind}: ${broken.slice(0, 8).join(' ')}`);

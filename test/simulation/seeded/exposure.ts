@@ -19,12 +19,14 @@ const idempotent =
   ({ providerSpec }) =>
     providerSpec.idempotent === wanted;
 const lagging: Test = ({ providerSpec }) => providerSpec.readLag === '30s';
+const quick: Test = ({ world, providerSpec: { createDelay, joinDelay } }) =>
+  world.target !== 'none' && createDelay !== '25s' && joinDelay !== '50s';
 const several: Test = ({ spec }) => spec.replicas >= 3;
 const lostCreate = [fault('create that goes on after its error'), lagging];
 
 const exposure: Record<Guard, Test[]> = {
   'conditional-updates': [fault('lost lock'), story('everything')],
-  'conditional-deletes': [fault('lost lock'), story('namesakes')],
+  'conditional-deletes': [fault('lost lock'), story('namesakes'), quick],
   'lock-check': [fault('lost lock')],
   'machine-finalizer': [story('calm rollout')],
   'create-attempt-note': [...lostCreate, idempotent(false)],

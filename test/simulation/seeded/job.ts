@@ -1,5 +1,5 @@
-/** One of the processes that `npm run simulate` starts. */
+/** The process behind a `Runner`. */
 import { type Share, tallyOf } from './tally.ts';
 
 process.once('disconnect', () => process.exit());
-process.once('message', async (share: Share) => process.send?.(await tallyOf(share)));
+process.on('message', async (share: Share) => process.send?.(await tallyOf(share)));

@@ -1,4 +1,5 @@
 /** One seed: a storm of edits and faults, then calm, then the verdict. */
+
 import { minute } from '../../../kube/kinds/duration.ts';
 import { Events, machineResources } from '../../../kube/kinds/resources.ts';
 import { Dice } from '../world/dice.ts';
@@ -15,6 +16,7 @@ import { judgeRollouts } from './invariants/rollouts.ts';
 import { judgeSets } from './invariants/sets.ts';
 import { judgeVms } from './invariants/vms.ts';
 import { Judge, type Violation } from './judge.ts';
+import { landmarks } from './landmarks.ts';
 import { objectsOf, pickScenario, type Scenario } from './scenario.ts';
 
 export interface Result {
@@ -23,6 +25,8 @@ export interface Result {
   readonly world: World;
   /** How often each fault struck. */
   readonly fired: Map<string, number>;
+  /** How often each landmark was passed. */
+  readonly reached: Map<string, number>;
   /** The first, since the rest may only follow from it. */
   violation?: Violation;
 }
@@ -49,7 +53,8 @@ export async function simulate(seed: number, removal?: Removal): Promise<Result>
     seed,
     tamper: removal && ((...given) => removal(world, ...given)),
   });
-  const result: Result = { seed, scenario, world, fired: new Map() };
+  const result: Result = { seed, scenario, world, fired: new Map(), reached: new Map() };
+  countLandmarks(result);
   const report = (violation: Violation): void => {
     result.violation ??= violation;
   };
@@ -85,6 +90,15 @@ export async function simulate(seed: number, removal?: Removal): Promise<Result>
   if (!result.violation) await judgeQuiet(world, served);
   if (!result.violation) judgeRecords(world, judges[0] as Judge);
   return result;
+}
+
+function countLandmarks({ world, reached }: Result): void {
+  const tests = Object.entries(landmarks);
+  for (const server of world.servers.values()) {
+    server.watch((change) => {
+      for (const [name, test] of tests) if (test(change)) reached.set(name, (reached.get(name) ?? 0) + 1);
+    });
+  }
 }
 
 function shuffle(world: World, { longestLatencyMs, story }: Scenario, dice: Dice, endsAt: number): void {

@@ -23,9 +23,9 @@ export async function tallyOf({ seeds, without }: Share): Promise<Tally> {
   const tally = emptyTally();
   for (const seed of seeds) {
     const result = await simulate(seed, without && removals[without]);
-    const { world, violation, scenario, fired } = result;
+    const { world, violation, scenario, fired, reached } = result;
     const totals = { passes: world.pool.passes.length, requests: world.requests.length, VMs: world.cloud.vms.length };
-    addTo(tally.totals, Object.entries(totals));
+    addTo(tally.totals, [...Object.entries(totals), ...reached, [`seeds of ${scenario.name}`, 1]]);
     addTo(tally.fired, fired);
     if (!violation) continue;
     const story = tally.failures.length === 0 ? explain(result, 40) : '';

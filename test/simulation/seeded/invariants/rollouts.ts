@@ -3,7 +3,19 @@ import type { MachineDeployment } from '../../../../kube/kinds/machine-deploymen
 import { MachineDeployments, Machines } from '../../../../kube/kinds/resources.ts';
 import { controllerOf } from '../../../../kube/rules/metadata.ts';
 import { isStray } from '../chronicle.ts';
-import { budgetOf, isAvailable, isLive, machinesOf, nameOf, ownerIn, phaseOf, sizeOf, versionIn } from '../fleet.ts';
+import {
+  budgetOf,
+  expiryOf,
+  isAutoPreserved,
+  isAvailable,
+  isLive,
+  machinesOf,
+  nameOf,
+  ownerIn,
+  phaseOf,
+  sizeOf,
+  versionIn,
+} from '../fleet.ts';
 import { beginsDeletion, type Judge } from '../judge.ts';
 import { hasOwnReason } from './sets.ts';
 
@@ -68,7 +80,11 @@ function judgeAvailability(judge: Judge, deployment: MachineDeployment, recentLo
     ...versions.map((each) => budgetOf(each).fewest),
     ...judge.since(judge.calmAt).map(availableIn),
   );
-  if (availableIn() + recentLosses < fewest && !hadStrayWrite(judge)) {
+  // These leave their set last, and the rollout does not wait out their term.
+  const preserved = machinesOf(judge.now, deployment).filter(
+    (each) => isLive(each) && !isAvailable(each) && (expiryOf(each) || isAutoPreserved(each)),
+  );
+  if (availableIn() + recentLosses + preserved.length < fewest && !hadStrayWrite(judge)) {
     const detail = `${nameOf(deployment)} is left with ${availableIn()} available machines, and needs ${fewest}`;
     judge.object('a rollout keeps machines available', detail);
   }

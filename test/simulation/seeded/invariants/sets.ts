@@ -30,16 +30,18 @@ export function judgeSets(judge: Judge): void {
 
 function judgeCreation(judge: Judge, set: MachineSet, request: Request): void {
   const states = judge.during(request);
-  // A name that was used and given up while a request for it was on its way has nothing left to collide with.
-  const cameBack = ({ key, verb, kind, name, at, sentAt, result }: Request): boolean =>
+  // A create that is late collides with its repetition, unless the set has left that name behind meanwhile.
+  const counterIn = (fleet: Fleet | undefined): string | undefined =>
+    versionIn(fleet?.sets ?? [], set)?.metadata.annotations?.[OwnAnnotation.nameCounter];
+  const wasLeftBehind = ({ key, verb, kind, at, sentAt, result }: Request): boolean =>
     key === request.key &&
     verb === 'create' &&
     kind === 'Machine' &&
     result !== 'AlreadyExists' &&
     at >= request.passBeganAt &&
     at - sentAt >= leaseMs &&
-    judge.since(sentAt).some((fleet) => fleet.at < at && fleet.machines.some((each) => nameOf(each) === name));
-  if (judge.world.requests.some(cameBack)) return;
+    counterIn(judge.since(sentAt)[0]) !== counterIn(judge.now);
+  if (judge.world.requests.some(wasLeftBehind)) return;
   const wanted = Math.max(...states.map((fleet) => sizeOf(versionIn(fleet.sets, set))));
   const hasMovedIn = (machine: Machine): boolean =>
     states.some((fleet) => childrenIn([versionIn(fleet.machines, machine) ?? machine], set).length === 0);
