@@ -69,6 +69,7 @@ const rowsOf = {
     row('200 slow creates, 4 workers', fourWorkers, 's'),
     row('speed-up from 1 to 4 workers', oneWorker / fourWorkers, '×', { least: 3.5 }),
   ],
+  expiry: ({ seconds }) => [row("from a preservation's expiry to the VM's deletion", seconds, 's', { most: 3 })],
   'cold-start': ({ seconds }) => [row('function cold start, to first reply', seconds, 's', { most: 0.5 })],
 };
 

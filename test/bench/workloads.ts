@@ -2,11 +2,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
+import { expiryOf } from '../../kube/rules/preservation.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/until.ts';
 import { coldStart } from './cold-start.ts';
 import { startCounting } from './costs.ts';
-import { medians, progress, repeat, seconds } from './figures.ts';
+import { median, medians, progress, repeat, seconds } from './figures.ts';
 import { createFleet, measured } from './fleet.ts';
 import { inScope } from './scope.ts';
 
@@ -89,6 +90,24 @@ async function scaleOut() {
   return { oneWorker: await timeWith(1), fourWorkers: await timeWith(4) };
 }
 
+/** How long after its preservation has expired a failed machine's VM is deleted. */
+function expiry(runs) {
+  return onSandbox({}, async (sandbox) => {
+    const ns = await sandbox.namespace({ providerSpec: { neverJoin: true } });
+    const template = { spec: { creationTimeout: '2s', machinePreserveTimeout: '3s' } };
+    const delays = await repeat(runs, async (run) => {
+      const name = `doomed-${run}`;
+      await ns.createDeployment(name, { spec: { replicas: 1, autoPreserveFailedMachineMax: 1, template } });
+      const machine = await until('it is preserved', async () => (await ns.machines()).find(expiryOf));
+      await ns.untilNothingLeft();
+      const { deletedAt } = (await ns.vms()).find((vm) => vm.machine === machine.metadata.name);
+      await ns.delete(MachineDeployments, name);
+      return (Date.parse(deletedAt) - expiryOf(machine)) / 1000;
+    });
+    return { seconds: median(delays) };
+  });
+}
+
 /** `limits` are the sizes for which a workload needs the bare client's time. */
 export const workloads = {
   one: { limits: [1], run: (runs) => upAndDown(1, runs) },
@@ -99,5 +118,6 @@ export const workloads = {
   'idle-machines': { limits: [], run: idleMachines },
   'idle-clusters': { limits: [], run: idleClusters },
   'scale-out': { limits: [], run: scaleOut },
+  expiry: { limits: [], run: expiry },
   'cold-start': { limits: [], run: coldStart },
 };
