@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import colors from 'picocolors';
 import { connect } from '../../kube/client/client.ts';
@@ -5,6 +6,7 @@ import { loadKubeconfig } from '../../kube/client/kubeconfig.ts';
 import { minute } from '../../kube/kinds/duration.ts';
 import { MachineDeployments, Machines } from '../../kube/kinds/resources.ts';
 import type { SandboxInfo, SandboxOptions } from './boot.ts';
+import { forShell } from './shell.ts';
 
 const patience = 3 * minute;
 
@@ -49,13 +51,10 @@ export function nextSteps({ kubeconfig, kubectl, url, token }: SandboxInfo, { di
     '',
     `  ${command} get machinedeployments,machines,nodes`,
     ...(empty ? [] : [`  ${command} scale machinedeployment example --replicas 5`]),
+    `  . ${forShell(join(dir, 'env.sh'))} && millwright status`,
     '',
     `Fleet page: ${url}/?token=${token}`,
     `Logs:       ${dir}`,
     'Ctrl-C stops everything.',
   ].join('\n');
-}
-
-function forShell(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }

@@ -6,6 +6,7 @@ import { boot, type SandboxOptions } from './boot.ts';
 import { Children } from './children.ts';
 import { findPrograms, sandboxPackages } from './programs.ts';
 import { followExample, nextSteps } from './progress.ts';
+import { prepareShell } from './shell.ts';
 
 const ownLog = /^(etcd|apiserver|redis|cloud|serve|relay|worker-\d+)\.log$/;
 
@@ -14,16 +15,19 @@ export async function runSandbox(options: SandboxOptions, signal: AbortSignal): 
   const { dir } = options;
   const report = (message: string): void => console.log(message);
   const infoFile = join(dir, 'sandbox.json');
+  const shellFile = join(dir, 'env.sh');
+  const withdraw = (): Promise<unknown> => Promise.all([infoFile, shellFile].map((file) => rm(file, { force: true })));
   const release = await claim(dir);
   const children = new Children(dir, signal);
   try {
-    await rm(infoFile, { force: true });
+    await withdraw();
     const stateDir = await forgetLastRun(dir);
     const programs = await findPrograms(sandboxPackages, { signal, report });
     const info = await boot(options, { stateDir, programs, children, signal, report });
 
     const commands = Object.fromEntries(children.all.map(({ name, command }) => [name, command]));
     await publish(join(dir, 'commands.json'), commands);
+    await writeFile(shellFile, await prepareShell(info, join(stateDir, 'bin')), { mode: 0o600 });
     await publish(infoFile, info);
     for (const { name, ended, logFile } of children.all) {
       void ended.then((how) => signal.aborted || report(`${name} has ended (${how}), and stays down. See ${logFile}`));
@@ -36,7 +40,7 @@ export async function runSandbox(options: SandboxOptions, signal: AbortSignal): 
     if (!signal.aborted) throw error;
   } finally {
     await children.stop();
-    await rm(infoFile, { force: true });
+    await withdraw();
     await release();
   }
 }

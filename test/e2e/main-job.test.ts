@@ -6,7 +6,7 @@ import { stringify } from 'yaml';
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
 import { aMachine, aMachineDeployment } from '../support/builders.ts';
 import { bootstrapTokens, forbiddenRequests, replaceUnhealthy, scaleUpAndDown } from '../support/main-job.ts';
-import { isAlive } from '../support/processes.ts';
+import { isAlive, repository, run } from '../support/processes.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/until.ts';
 
@@ -43,6 +43,19 @@ await t.test('scaling 0, 5, 0 leaves no Machine, Node, VM or bootstrap token', a
 });
 
 await t.test("an unhealthy Node's machine is replaced", (t) => replaceUnhealthy(t, sandbox));
+
+await t.test("the README's commands for a second terminal work as written", async (t) => {
+  const [commands] = /^\. \.sandbox\/env\.sh[^`]+/m.exec(readFileSync(join(repository, 'README.md'), 'utf8'));
+  const script = commands.replace('.sandbox', sandbox.dir);
+  const result = await run('sh', ['-ec', script], {
+    cwd: repository,
+    env: { KUBECACHEDIR: join(sandbox.dir, 'cache') },
+  });
+  t.match(result, {
+    code: 0,
+    stdout: /example scaled.*doomed created.*MachineDeployment default\/doomed.*Poll\/-\/-/s,
+  });
+});
 
 await t.test("kubectl apply of an invalid object is refused with the field's name", async (t) => {
   for (const [field, object] of [
