@@ -1,5 +1,5 @@
 /** What admission makes of one write: whether to refuse it, and what it changes. */
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Node } from '../kube/kinds/core.ts';
 import type { MachineClass } from '../kube/kinds/machine-class.ts';
 import type { KubeObject } from '../kube/kinds/meta.ts';

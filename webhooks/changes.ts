@@ -1,5 +1,5 @@
 /** From what a sender says has changed to the keys that should wake. */
-import { z } from 'zod';
+import * as z from 'zod';
 import { defaultTargetId, parseKey } from '../kube/rules/key.ts';
 import { type Change, followerNote, type Route, route, routeNode } from '../kube/rules/routing.ts';
 import type { Front } from './front.ts';

@@ -1,6 +1,6 @@
 /** `POST /reconcile?seconds=N`: works the queues inside the request, for hosts that stop between requests. */
 import type { FastifyInstance } from 'fastify';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Front } from './front.ts';
 import { parseOrRefuse } from './refusal.ts';
 import { requireBearer } from './tokens.ts';

@@ -1,6 +1,6 @@
 /** `POST /watch`: CloudEvents from Knative's ApiServerSource or from our relay, binary, structured or batched. */
 import type { FastifyInstance, FastifyRequest } from 'fastify';
-import { z } from 'zod';
+import * as z from 'zod';
 import { glimpseSchema, type Report, routeReports } from './changes.ts';
 import { orUnavailable } from './enqueue.ts';
 import type { Front } from './front.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { machineSchema } from './machine.ts';
 import { machineClassSchema } from './machine-class.ts';
 import { machineDeploymentSchema } from './machine-deployment.ts';

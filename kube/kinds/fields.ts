@@ -2,7 +2,7 @@
  * Field types that the four kinds share. They constrain no more than upstream's CRDs do, so that every stored object
  * stays readable; meaning is checked in `rules/validation.ts`.
  */
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Labels } from './meta.ts';
 import { quantityPattern } from './quantity.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { atomicMap, keepsUnknownFields, opaque, quantity, text } from './fields.ts';
 import type { NamespacedObject } from './meta.ts';
 

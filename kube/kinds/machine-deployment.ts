@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { int32, int64, intOrString, oneOf, time } from './fields.ts';
 import { condition, machineTemplate } from './machine.ts';
 import { replicationSpec, replicationStatus } from './machine-set.ts';

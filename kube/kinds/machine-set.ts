@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { int32, int64, labelSelector, text } from './fields.ts';
 import { classReference, condition, lastOperation, machineTemplate } from './machine.ts';
 import type { NamespacedObject } from './meta.ts';

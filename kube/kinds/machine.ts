@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { atomicList, duration, int32, oneOf, templateMeta, text, time } from './fields.ts';
 import type { NamespacedObject } from './meta.ts';
 

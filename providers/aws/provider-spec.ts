@@ -1,5 +1,6 @@
 /** An AWS class's `providerSpec`, read as upstream's Go decoder reads it. Loads no SDK, so admission can use it. */
-import { z } from 'zod';
+import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 import { DriverError } from '../errors.ts';
 
 /** An object whose keys match in any letter case, where null means absent and unknown keys are ignored. */
@@ -161,7 +162,7 @@ export interface SpecProblem {
 }
 
 function problemsIn({ issues }: z.ZodError): SpecProblem[] {
-  return issues.map(({ path, message }) => ({ field: z.core.toDotPath(['providerSpec', ...path]), message }));
+  return issues.map(({ path, message }) => ({ field: toDotPath(['providerSpec', ...path]), message }));
 }
 
 function read<T>(schema: z.ZodType<T>, spec: unknown): T {

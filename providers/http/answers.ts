@@ -1,5 +1,5 @@
 /** Turns whatever came back from a provider's address into a result or a coded error. */
-import { z } from 'zod';
+import * as z from 'zod';
 import type { SecretData } from '../driver.ts';
 import { Deferred, DriverError, interrupted } from '../errors.ts';
 import { redact } from '../redact.ts';

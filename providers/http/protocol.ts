@@ -1,5 +1,6 @@
 /** The driver contract as JSON over HTTP. Both ends and the OpenAPI description are built on these schemas. */
-import { z } from 'zod';
+import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 import { errorCodes } from '../errors.ts';
 
 export const protocolVersion = 'v1';
@@ -124,6 +125,6 @@ export const deferral = z
 export function explain(error: z.ZodError): string {
   return error.issues
     .slice(0, 5)
-    .map(({ path, message }) => `${z.core.toDotPath(path) || 'body'}: ${message}`)
+    .map(({ path, message }) => `${toDotPath(path) || 'body'}: ${message}`)
     .join('; ');
 }

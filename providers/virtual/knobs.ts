@@ -1,5 +1,5 @@
 /** What a class's `providerSpec` can ask of the virtual cloud. Unknown keys are ignored. */
-import { z } from 'zod';
+import * as z from 'zod';
 import { hour, parseDuration, second } from '../../kube/kinds/duration.ts';
 import { DriverError, errorCodes } from '../errors.ts';
 import { explain } from '../http/protocol.ts';

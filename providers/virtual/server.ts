@@ -1,6 +1,6 @@
 /** The virtual cloud over HTTP: the provider protocol, and the routes that look into it and disturb it. */
 import Fastify, { type FastifyInstance } from 'fastify';
-import { z } from 'zod';
+import * as z from 'zod';
 import { DriverError } from '../errors.ts';
 import { explain } from '../http/protocol.ts';
 import { addProtocolRoutes } from '../http/routes.ts';

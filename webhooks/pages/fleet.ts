@@ -1,6 +1,6 @@
 /** The fleet page, its search, and the page that explains one object. */
 import type { FastifyInstance } from 'fastify';
-import { z } from 'zod';
+import * as z from 'zod';
 import { concernsOf, healthOf, type LastPasses, shownPhase, worstFirst } from '../../kube/fleet/concern.ts';
 import { explain, type Subject } from '../../kube/fleet/explanation.ts';
 import { type Notice, noticesOf } from '../../kube/fleet/notices.ts';
