@@ -9,10 +9,18 @@ import type { Pass } from './pass.ts';
  * controller may be at work in those that we do not serve.
  */
 export async function machinesAnywhere(pass: Pass, query?: Query): Promise<Machine[]> {
+  const all = await listIfAllowed(pass, query);
+  if (all) return all;
+  const served = await pass.listServed(Machines, query);
+  // An API server that has just started refuses everyone. Only now, after an answer, does a refusal mean what it says.
+  return (await listIfAllowed(pass, query)) ?? served;
+}
+
+async function listIfAllowed({ control }: Pass, query: Query | undefined): Promise<Machine[] | undefined> {
   try {
-    return await pass.control.list(Machines, query);
+    return await control.list(Machines, query);
   } catch (error) {
-    if (error instanceof KubeError && error.status === 403) return pass.listServed(Machines, query);
+    if (error instanceof KubeError && error.status === 403) return undefined;
     throw error;
   }
 }

@@ -83,9 +83,9 @@ t.test('machines that go together are followed by one sweep', async (t) => {
 t.test('where other namespaces may not be read, the served ones decide', async (t) => {
   const { world } = await running();
   plant(world, 'untagged', null);
-  const trap = world.fail(({ kind, namespace }) => kind === 'Machine' && !namespace, { status: 403 });
+  const trap = world.fail(({ kind, namespace }) => kind === 'Machine' && !namespace, { status: 403, times: Infinity });
   await world.pass(sweep);
-  t.same([trap.hits, living(world)], [1, [`${name}-vm1`]]);
+  t.same([trap.hits > 0, living(world)], [true, [`${name}-vm1`]]);
 });
 
 t.test('the sweep deletes nothing on a read that fails, and tries again', async (t) => {
