@@ -42,7 +42,7 @@ export async function runChaos(
     const [fault, { needs, strike }] = deck.next().value;
     await Promise.all(needs.map((need) => mending.get(need)));
     await step();
-    await sleep(dice.between(0, 1000));
+    await sleep(dice.between(0, 600));
     const worker = await busiest(sandbox, names);
     const mended = (await strike({ sandbox, worker, resumptions, report }, dice.fraction()))();
     // Its failure is met when it is awaited.

@@ -5,6 +5,7 @@
 import { MachineDeployments, Machines } from '../../kube/kinds/resources.ts';
 import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { expiryOf } from '../../kube/rules/preservation.ts';
+import { leaseMs } from '../../queue/locks.ts';
 import { className } from '../support/builders.ts';
 import { until } from '../support/until.ts';
 
@@ -21,12 +22,12 @@ const insist = (what, act) => until(what, () => act().then(() => true), patience
 const share = (total, step, steps) => Math.round((total * step) / steps);
 const budgetOf = (machines) => ({ maxSurge: Math.ceil(machines / 5), maxUnavailable: Math.ceil(machines / 20) });
 
-/** Both clouds are slow and show their VMs late, and one of them makes a VM for every create call. */
+/** Both classes hide a new VM for longer than a lease lasts, and one of them makes a VM for every create call. */
 export async function openPool(sandbox, dice, machines) {
   const idempotent = dice.chance(0.5);
   const cloud = () => ({
     ...{ createDelay: '1s', deleteDelay: '1s', joinDelay: `${joinMs}ms` },
-    ...{ readLag: `${dice.between(500, 2500)}ms`, showEarly: dice.chance(0.5) },
+    ...{ readLag: `${leaseMs + dice.between(1000, 2000)}ms`, showEarly: dice.chance(0.5) },
   });
   const ns = await sandbox.namespace({ name: 'chaos', providerSpec: { ...cloud(), idempotent } });
   await ns.createClass(nextClass, { providerSpec: { ...cloud(), idempotent: !idempotent } });

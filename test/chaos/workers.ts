@@ -17,7 +17,7 @@ export async function busiest(sandbox, workers) {
     const held = sandbox.redis.status === 'ready' ? await heldKeys(sandbox, workers) : [];
     return held.sort((a, b) => b.keys.length - a.keys.length).find(isBusy)?.name;
   };
-  return until('a worker is busy', read, { timeout: 2500, every: 20 }).catch(() => workers[0]);
+  return until('a worker is busy', read, { timeout: 1500, every: 20 }).catch(() => workers[0]);
 }
 
 /**

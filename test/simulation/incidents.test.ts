@@ -99,6 +99,22 @@ t.test('a sweep that meets an empty Redis and a 503 from the API server deletes 
   }
 });
 
+t.test("the 403 of an API server that is starting does not cost another namespace's machine its VM", async (t) => {
+  const world = worldWith({});
+  await world.run({ hours: 1 });
+  const { providerID } = world.cloud.plant({
+    providerID: 'virtual:///untagged',
+    machine: 'theirs',
+    nodeName: 'theirs',
+  });
+  world.add(aMachine('theirs', { metadata: { namespace: 'unserved' }, spec: { providerID } }));
+  const refusal = world.fail(({ key, kind, namespace }) => key === sweep && kind === 'Machine' && !namespace, {
+    status: 403,
+  });
+  await world.pass(sweep);
+  t.same([refusal.hits, world.cloud.ledger.has(providerID)], [1, true]);
+});
+
 t.test(
   'a VM that shows long before its create call answers survives the sweep, after a failed first call',
   async (t) => {
@@ -146,7 +162,7 @@ t.test('a Machine that is deleted in mid-create leaves no Node, whenever that re
   }
 });
 
-t.test('nor does it when the reply is lost and the provider cannot look a VM up', async (t) => {
+t.test('a Machine that is deleted in mid-create leaves no Node, even if its VM cannot be looked up', async (t) => {
   const world = worldWith({ createDelay: '30s', loseCreateReply: true, neverJoin: true, nodeNamePrefix: 'ip-' });
   world.cloud.always('status', 'Unimplemented');
   world.before(createCall, () => world.delete(Machines, name));
