@@ -25,7 +25,7 @@ t.test('the judge objects to each broken promise, and to nothing else', async (t
 
 t.test('a small pool goes through every stage and every fault with no promise broken', async (t) => {
   const report = (line) => t.comment(line);
-  const flags = ['--poll-period=2s'];
+  const flags = ['--poll-period=500ms'];
   // With this seed the longest faults overlap, and a worker freezes while its create calls are not idempotent.
   const { violations, struck } = await runChaos(t, { seed: 523, machines: 4, workers: 2, steps: 2, flags, report });
   t.same(violations, []);

@@ -11,7 +11,7 @@ import { until } from '../support/until.ts';
 
 const pool = 'pool';
 const nextClass = 'next';
-const termMs = 4000;
+const termMs = 3000;
 const patience = { timeout: 180_000, every: 300 };
 const forEver = Number.POSITIVE_INFINITY;
 
@@ -26,7 +26,7 @@ const budgetOf = (machines) => ({ maxSurge: Math.ceil(machines / 5), maxUnavaila
 export async function openPool(sandbox, dice, machines) {
   const idempotent = dice.chance(0.5);
   const cloud = () => ({
-    ...{ createDelay: '1s', deleteDelay: '1s', joinDelay: `${joinMs}ms` },
+    ...{ createDelay: '1s', deleteDelay: '500ms', joinDelay: `${joinMs}ms` },
     ...{ readLag: `${leaseMs + dice.between(1000, 2000)}ms`, showEarly: dice.chance(0.5) },
   });
   const ns = await sandbox.namespace({ name: 'chaos', providerSpec: { ...cloud(), idempotent } });
