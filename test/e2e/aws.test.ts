@@ -5,15 +5,27 @@ import {
   DescribeInstancesCommand,
   DescribeVolumesCommand,
 } from '@aws-sdk/client-ec2';
+import pMap from 'p-map';
 import t from 'tap';
 import { readYamlFile } from '../../kube/client/yaml-file.ts';
 import { MachineClasses, Machines, Nodes, Secrets } from '../../kube/kinds/resources.ts';
-import { aMachineClass, aNode, aSecret, className, merged, secretData, secretName } from '../support/builders.ts';
+import { redisKey } from '../../queue/keys.ts';
+import {
+  aMachine,
+  aMachineClass,
+  aNode,
+  aSecret,
+  className,
+  merged,
+  secretData,
+  secretName,
+} from '../support/builders.ts';
 import { awsKeys, awsSpec, ownershipTags, startFakeEc2 } from '../support/fake-ec2.ts';
 import { startMoto } from '../support/moto.ts';
 import { phaseOf } from '../support/namespace.ts';
 import { repository } from '../support/processes.ts';
 import { startSandbox } from '../support/sandbox.ts';
+import { clientFor } from '../support/servers.ts';
 import { until } from '../support/until.ts';
 
 // Every process inherits an identity of its own, which no request may ever be signed with.
@@ -265,21 +277,22 @@ t.test('500 machines in two clusters of one account launch no faster than the bu
   await clusters[0].createMachine('early');
   await clusters[0].untilPhase('early', 'Pending');
 
+  // They are made during a pause, so that all ask at once and the bucket is judged from that moment.
+  await sandbox.millwright(['queue', 'pause']);
+  const controller = clientFor(t, sandbox.env.MILLWRIGHT_CONTROL_KUBECONFIG);
+  const crowd = clusters.flatMap(({ name: namespace }) =>
+    Array.from({ length: 250 }, (_, n) => aMachine(`${namespace}-${n}`, { metadata: { namespace } })),
+  );
+  await pMap(crowd, (machine) => controller.create(Machines, machine), { concurrency: 20 });
   const startedAt = Date.now();
   const before = launches().length;
-  await Promise.all(clusters.map((ns) => ns.createSet(ns.name, { spec: { replicas: 250 } })));
-  const countMachines = async () => {
-    const lists = clusters.map(({ name }) => sandbox.kube.list(Machines, { namespace: name, metadataOnly: true }));
-    return (await Promise.all(lists)).flat().length;
-  };
-  const patience = { timeout: 240_000, every: 1000 };
-  await until('all machines exist', countMachines, (count) => count === 501, patience);
-  const line = `{millwright}:bucket:aws:999999999999:${region}:RunInstances:line:urgent`;
+  await sandbox.millwright(['queue', 'resume']);
+  const line = redisKey.bucket(`aws:999999999999:${region}:RunInstances:line:urgent`);
   await until(
     'many wait for a token',
     () => sandbox.redis.zcard(line),
     (waiting) => waiting >= 100,
-    patience,
+    { timeout: 240_000 },
   );
 
   await clusters[0].delete(Machines, 'early');
