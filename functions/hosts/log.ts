@@ -1,4 +1,5 @@
 import { pino } from 'pino';
+import { printableCopy } from '../../kube/fleet/wording.ts';
 import type { Log } from '../../queue/ports.ts';
 import type { LogValues } from './flags/host-flags.ts';
 
@@ -17,7 +18,8 @@ export async function openLog({ logFormat, logLevel, v = 0 }: LogValues): Promis
       level: logLevel ?? (v >= 4 ? 'debug' : 'info'),
       base: null,
       timestamp: pino.stdTimeFunctions.isoTime,
-      formatters: { level: (level) => ({ level }) },
+      // JSON lets some characters through that a terminal would obey, and clouds choose the text of their errors.
+      formatters: { level: (level) => ({ level }), log: printableCopy },
     },
     destination,
   );

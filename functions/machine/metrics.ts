@@ -6,6 +6,8 @@ import { labelOf } from '../../kube/rules/metadata.ts';
 import type { MetricLabels } from '../../queue/ports.ts';
 import type { Subject } from './subject.ts';
 
+const wholeSeconds = (ms: number): number => Math.max(0, Math.round(ms / second));
+
 /** Upstream measures only machines that belong to a deployment. */
 function placeOf(machine: Machine, machineClass: MachineClass): MetricLabels | undefined {
   const deployment = labelOf(machine, Label.deploymentName);
@@ -25,15 +27,14 @@ export function measureDuration(
   since: number,
 ): void {
   const place = placeOf(machine, machineClass);
-  const seconds = Math.max(0, Math.round((pass.clock.now() - since) / second));
-  if (place) pass.meter.set(`mcm_machine_${activity}_duration_seconds`, place, seconds);
+  if (place) pass.meter.set(`mcm_machine_${activity}_duration_seconds`, place, wholeSeconds(pass.clock.now() - since));
 }
 
 export function measureDrain({ pass, machine }: Pick<Subject, 'pass' | 'machine'>, since: number): void {
   const deployment = labelOf(machine, Label.deploymentName);
   if (!deployment) return;
   const labels = { namespace: machine.metadata.namespace, machine_deployment: deployment };
-  pass.meter.set('mcm_machine_drain_duration_seconds', labels, Math.max(0, pass.clock.now() - since) / second);
+  pass.meter.set('mcm_machine_drain_duration_seconds', labels, wholeSeconds(pass.clock.now() - since));
 }
 
 export function countFailedJoin({ pass, machine }: Subject, machineClass: MachineClass): void {

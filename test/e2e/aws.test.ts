@@ -23,10 +23,10 @@ import {
 import { awsKeys, awsSpec, ownershipTags, startFakeEc2 } from '../support/fake-ec2.ts';
 import { startMoto } from '../support/moto.ts';
 import { phaseOf } from '../support/namespace.ts';
-import { repository } from '../support/processes.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { clientFor } from '../support/servers.ts';
 import { until } from '../support/until.ts';
+import { upstreamData } from '../support/upstream.ts';
 
 // Every process inherits an identity of its own, which no request may ever be signed with.
 Object.assign(process.env, {
@@ -74,7 +74,7 @@ const untilError = (ns, name, code) =>
     (machine) => machine.status?.lastOperation?.errorCode === code,
   );
 
-const sample = join(repository, '../shared/data/manifests/aws-machine-class.yaml');
+const sample = join(upstreamData, 'manifests/aws-machine-class.yaml');
 const withoutSample = existsSync(sample) ? false : `upstream's sample is not at ${sample}`;
 
 t.test("upstream's sample class takes a deployment from 0 to 3 to 0 on moto", { skip: withoutSample }, async (t) => {

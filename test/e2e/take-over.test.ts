@@ -7,10 +7,10 @@ import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { openBackend } from '../../queue/backend.ts';
 import { parseRedisUrl } from '../../queue/redis-url.ts';
 import { merged } from '../support/builders.ts';
-import { readDump, readManifests, renewLease, resourceOf, restoreDump, withoutDumps } from '../support/dumps.ts';
+import { readDump, readManifests, renewLease, resourceOf, restoreDump } from '../support/dumps.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/until.ts';
-import { upstreamCrds } from '../support/upstream.ts';
+import { upstreamCrds, withoutUpstreamData } from '../support/upstream.ts';
 
 // Without admission, so that invalid objects get stored, as they would have been under upstream.
 const sandbox = await startSandbox(t, {
@@ -64,7 +64,7 @@ async function plan(namespace, ...flags) {
 
 t.test(
   'a settled cluster is taken over without a machine or a set being touched',
-  { skip: withoutDumps },
+  { skip: withoutUpstreamData },
   async (t) => {
     const namespace = 'settled';
     await restore(namespace);
@@ -95,7 +95,7 @@ t.test(
 
 t.test(
   'a half-deleted machine is finished, and the rollout goes on with the same sets',
-  { skip: withoutDumps },
+  { skip: withoutUpstreamData },
   async (t) => {
     const namespace = 'midflight';
     await restore(namespace);
@@ -130,7 +130,7 @@ t.test(
 
 t.test(
   "the sets, deployments and machines of other projects' examples are accepted",
-  { skip: withoutDumps },
+  { skip: withoutUpstreamData },
   async (t) => {
     const examples = readManifests().filter(({ object }) => object.kind !== 'MachineClass');
     t.ok(examples.length >= 10);

@@ -1,24 +1,21 @@
-/** Objects that upstream left in a cluster, and other projects' example manifests. This repository carries neither. */
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+/** Objects that upstream left in a cluster, and other projects' example manifests. */
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, parseAllDocuments } from 'yaml';
 import { Leases, machineResources, Nodes, Secrets } from '../../kube/kinds/resources.ts';
 import { aSecret } from './builders.ts';
-import { repository } from './processes.ts';
-
-const directory = join(repository, '../shared/data');
-export const withoutDumps = existsSync(directory) ? false : `upstream's objects are not in ${directory}`;
+import { upstreamData } from './upstream.ts';
 
 export const resourceOf = ({ kind }) => [...machineResources, Nodes, Secrets].find((each) => each.kind === kind);
 
 /** `settled` or `midflight`, with the Secret that its classes name. Owners come before their children. */
 export function readDump(name) {
-  return [aSecret('virtual-secret'), ...parse(readFileSync(join(directory, `takeover-${name}.yaml`), 'utf8')).items];
+  return [aSecret('virtual-secret'), ...parse(readFileSync(join(upstreamData, `takeover-${name}.yaml`), 'utf8')).items];
 }
 
 export function readManifests() {
-  const files = readdirSync(join(directory, 'manifests')).filter((file) => file.endsWith('.yaml'));
-  const read = (file) => parseAllDocuments(readFileSync(join(directory, 'manifests', file), 'utf8'));
+  const files = readdirSync(join(upstreamData, 'manifests')).filter((file) => file.endsWith('.yaml'));
+  const read = (file) => parseAllDocuments(readFileSync(join(upstreamData, 'manifests', file), 'utf8'));
   return files
     .flatMap((file) => read(file).map((document) => ({ file, object: document.toJS() })))
     .filter(({ object }) => object);

@@ -1,9 +1,10 @@
+/** Upstream's CRDs, manifests and dumps, which this repository does not carry. Tests that need them skip without. */
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { resolve } from 'node:path';
 import { repository } from './processes.ts';
 
-const directory = join(repository, '../shared/data/upstream-crds');
-
-/** A directory with upstream's own CRDs, which this repository does not carry. */
-export const upstreamCrds = existsSync(directory) ? directory : undefined;
-export const withoutUpstreamCrds = upstreamCrds ? false : `upstream's CRDs are not in ${directory}`;
+export const upstreamData = resolve(repository, process.env.UPSTREAM_DATA ?? '../shared/data');
+export const withoutUpstreamData = existsSync(upstreamData)
+  ? false
+  : "set UPSTREAM_DATA to a folder of upstream's files";
+export const upstreamCrds = withoutUpstreamData ? undefined : resolve(upstreamData, 'upstream-crds');

@@ -4,7 +4,7 @@ import t from 'tap';
 import { readYamlFile } from '../../kube/client/yaml-file.ts';
 import { customResourceDefinitions } from '../../kube/kinds/crds.ts';
 import { repository } from '../support/processes.ts';
-import { upstreamCrds, withoutUpstreamCrds } from '../support/upstream.ts';
+import { upstreamCrds, withoutUpstreamData } from '../support/upstream.ts';
 
 const byName = (definitions) => Object.fromEntries(definitions.map((each) => [each.metadata.name, each]));
 const readAll = (dir) => byName(readdirSync(dir).flatMap((file) => readYamlFile(join(dir, file))));
@@ -40,7 +40,7 @@ function* losses(theirs, our, path) {
     if (theirs[key]) yield* losses(theirs[key], our[key], `${path}[]`);
 }
 
-t.test("our schemas accept and keep every field that upstream's do", { skip: withoutUpstreamCrds }, async (t) => {
+t.test("our schemas accept and keep every field that upstream's do", { skip: withoutUpstreamData }, async (t) => {
   const theirs = readAll(upstreamCrds);
   t.same(Object.keys(theirs).sort(), Object.keys(ours).sort());
   for (const [name, { spec }] of Object.entries(theirs)) {

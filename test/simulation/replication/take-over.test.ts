@@ -1,7 +1,8 @@
 import t from 'tap';
 import { MachineDeployments, MachineSets, Machines } from '../../../kube/kinds/resources.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
-import { readDump, renewLease, withoutDumps } from '../../support/dumps.ts';
+import { readDump, renewLease } from '../../support/dumps.ts';
+import { withoutUpstreamData } from '../../support/upstream.ts';
 import { createWorld } from '../world.ts';
 import {
   annotation,
@@ -17,7 +18,7 @@ import {
 
 t.test(
   'a settled cluster keeps its sets and machines exactly as upstream left them',
-  { skip: withoutDumps },
+  { skip: withoutUpstreamData },
   async (t) => {
     const world = createWorld();
     world.add(readDump('settled'));
@@ -31,7 +32,7 @@ t.test(
 
 t.test(
   'a rollout that upstream began goes on with the same sets, within its budgets',
-  { skip: withoutDumps },
+  { skip: withoutUpstreamData },
   async (t) => {
     const world = createWorld();
     world.add(readDump('midflight'));
