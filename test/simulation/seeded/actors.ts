@@ -128,7 +128,8 @@ export const actors = {
     const { judge, dice } = stage;
     const [deployment] = judge.now.deployments;
     const progress = deployment?.status?.conditions?.find(({ type }) => type === 'Progressing');
-    if (!deployment || progress?.reason !== 'NewMachineSetAvailable') return;
+    const isRollingOut = judge.now.sets.length > 1 && progress?.reason !== 'NewMachineSetAvailable';
+    if (!deployment || isRollingOut) return;
     const known = machinesOf(judge.now, deployment).filter(
       (each) => isLive(each) && phaseOf(each) !== 'Failed' && !expiryOf(each),
     );

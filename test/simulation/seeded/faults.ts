@@ -20,11 +20,14 @@ const forever = Number.POSITIVE_INFINITY;
 const isOver = ({ world, endsAt }: Storm): boolean => world.now() >= endsAt;
 const describe = ({ verb, kind, name = '' }: Request): string => `${verb} ${kind} ${name}`.trim();
 
-/** Writes matter more than reads, and those that make or destroy a machine, a set or a Node most. */
-function weightOf({ isWrite, system, verb, kind }: Request): number {
-  if (!isWrite) return 0.15;
-  if (system === 'redis') return 0.2;
-  return system === 'cloud' || (/^(create|delete)$/.test(verb) && /^(Machine|Node)/.test(kind)) ? 5 : 1;
+const makesOrDestroys = ({ verb, kind }: Request): boolean =>
+  /^(create|delete)$/.test(verb) && /^(Machine|Node)/.test(kind);
+
+/** Writes matter more than reads, and those that make or destroy something most. */
+function weightOf(request: Request): number {
+  if (!request.isWrite) return 0.15;
+  if (request.system === 'redis') return 0.2;
+  return request.system === 'cloud' || makesOrDestroys(request) ? 5 : 1;
 }
 
 /** Strikes single requests. */
@@ -108,6 +111,14 @@ export const faults = {
       worker.freeze(leaseMs + storm.dice.pick([second, 20 * second, 100 * second]));
     const moment = storm.dice.pick(['before', 'after']);
     strike(storm, moment, `freezes past its lease ${moment}`, freeze);
+    // These do the most harm when they come late, and there are few of them.
+    const isDecisive = (request: Request): boolean =>
+      makesOrDestroys(request) && !isOver(storm) && storm.dice.chance(0.2);
+    const hold = (request: Request): void => {
+      storm.fired(`freezes past its lease before ${describe(request)}`, request);
+      freeze(request);
+    };
+    storm.world.before(isDecisive, hold, forever);
   },
 
   'dropped event': (storm) => misdeliver(storm, storm.dice.pick([0.1, 0.5, 1]), () => []),
