@@ -5,6 +5,7 @@ import type { MachineDeployment } from '../../../kube/kinds/machine-deployment.t
 import type { KubeObject } from '../../../kube/kinds/meta.ts';
 import {
   MachineDeployments,
+  MachineSets,
   Machines,
   Nodes,
   PodDisruptionBudgets,
@@ -17,7 +18,19 @@ import { isDeleting, labelOf, setAnnotation, setLabel } from '../../../kube/rule
 import { conditionOf } from '../../../kube/rules/node-conditions.ts';
 import { aMachine, aPod } from '../../support/builders.ts';
 import type { Dice } from '../world/dice.ts';
-import { expiryOf, isLive, isReady, machinesOf, nameOf, namesIn, nodeOf, phaseOf, sizeOf } from './fleet.ts';
+import {
+  expiryOf,
+  isLive,
+  isReady,
+  machinesOf,
+  nameOf,
+  namesIn,
+  nodeOf,
+  ownerIn,
+  phaseOf,
+  sizeOf,
+  versionIn,
+} from './fleet.ts';
 import type { Judge } from './judge.ts';
 
 export interface Stage {
@@ -162,4 +175,23 @@ export function runUpdaters({ judge, dice }: Stage): void {
       }),
     );
   });
+}
+
+/**
+ * Kubernetes' garbage collector, but only for what a worker created after it had lost its lock. Owners must remove
+ * all their other children themselves.
+ */
+export function collectLateChildren({ judge }: Stage): void {
+  const { clock, control } = judge.world;
+  const collect = <T extends KubeObject>(children: Resource<T>, owners: 'sets' | 'deployments'): void =>
+    judge.onWrite(children, ({ before, object }, { underLock }) => {
+      const look = (): void => {
+        const child = versionIn(control.view(children), object);
+        if (child && ownerIn<KubeObject>(judge.now[owners], child)) clock.after(10 * second, look);
+        else if (child) control.delete(children, child);
+      };
+      if (!before && !underLock) clock.after(10 * second, look);
+    });
+  collect(Machines, 'sets');
+  collect(MachineSets, 'deployments');
 }

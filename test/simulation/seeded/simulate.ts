@@ -4,7 +4,7 @@ import { minute } from '../../../kube/kinds/duration.ts';
 import { Events, machineResources } from '../../../kube/kinds/resources.ts';
 import { Dice } from '../world/dice.ts';
 import { createWorld, type World } from '../world.ts';
-import { actors, runUpdaters, type Stage } from './actors.ts';
+import { actors, collectLateChildren, runUpdaters, type Stage } from './actors.ts';
 import { unmet, unscheduled } from './convergence.ts';
 import { countReadLag, faults, type Storm } from './faults.ts';
 import type { Removal } from './guards.ts';
@@ -121,6 +121,7 @@ function play(judge: Judge, scenario: Scenario, dice: Dice, endsAt: number): voi
   const { secret, classes, deployment } = objectsOf(scenario, judge.namespace);
   const stage: Stage = { judge, dice, deployment };
   runUpdaters(stage);
+  collectLateChildren(stage);
   world.add(secret, ...classes, deployment);
 
   let at = world.now();
