@@ -79,9 +79,11 @@ export class Runner {
     meter.count('millwright_passes_total', { kind: kindOf(key), outcome: report.outcome.kind });
 
     const schedule = scheduleAfter(report, previous, { startedAt, now, resyncMs, jitter: Math.random() });
-    // The timers of a key belong to whoever holds its lock.
-    if (!(await locks.holds(lock))) return false;
-    await this.#setTimers(key, schedule, previous, now);
+    if (schedule.timer || schedule.alarm || mayHaveTimer(previous) || previous?.alarm) {
+      // The timers of a key belong to whoever holds its lock.
+      if (!(await locks.holds(lock))) return false;
+      await this.#setTimers(key, schedule, previous, now);
+    }
     const due = await locks.end(lock, { ...schedule, seen: report.seen ?? [] });
     await jobs.enqueue(due ?? []);
     return due !== undefined;
@@ -90,10 +92,9 @@ export class Runner {
   async #setTimers(key: string, { timer, alarm }: Schedule, previous: Entry | undefined, now: number): Promise<void> {
     const { jobs } = this.#backend;
     const isDue = timer !== undefined && timer.at <= now;
-    const mayHaveTimer = previous !== undefined && previous.state !== 'settled';
     await Promise.all([
       isDue && jobs.wake([{ key }]),
-      timer && !isDue ? jobs.setTimer(key, 'next', timer) : mayHaveTimer && jobs.clearTimer(key, 'next'),
+      timer && !isDue ? jobs.setTimer(key, 'next', timer) : mayHaveTimer(previous) && jobs.clearTimer(key, 'next'),
       alarm ? jobs.setTimer(key, 'alarm', alarm) : previous?.alarm && jobs.clearTimer(key, 'alarm'),
     ]);
   }
@@ -103,6 +104,10 @@ export class Runner {
     this.#backend.meter.count('millwright_locks_lost_total');
     await this.#backend.jobs.wake([{ key }]);
   }
+}
+
+function mayHaveTimer(previous: Entry | undefined): boolean {
+  return previous !== undefined && previous.state !== 'settled';
 }
 
 function kindOf(key: string): string {

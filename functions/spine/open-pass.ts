@@ -1,5 +1,6 @@
 import type { KubeApi } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
+import { hour } from '../../kube/kinds/duration.ts';
 import { type Key, keyOf } from '../../kube/rules/key.ts';
 import { type Change, followerNote, type Route, route, routeNode } from '../../kube/rules/routing.ts';
 import type { Log, Report, Run } from '../../queue/ports.ts';
@@ -24,6 +25,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
   const observations = new Observations(key);
   const log = withKey(services.log, run.key);
   const rest = new Rest(key.kind);
+  let followed: string | undefined;
 
   async function routesOf(change: Change): Promise<Route[]> {
     const { kind, metadata } = change.object;
@@ -72,7 +74,11 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
       observations.read(resource.kind, ref, object);
       return object;
     },
-    followNode: (name) => notes.set(followerNote(targetId, name), run.key, 2 * settings.minResyncPeriod + 3_600_000),
+    async followNode(name) {
+      if (name === followed) return;
+      await notes.set(followerNote(targetId, name), run.key, 2 * settings.minResyncPeriod + hour);
+      followed = name;
+    },
     listServed: (resource, query) => clusters.listServed(resource, query),
     claimantsOf: (name) => claimantsOf(clusters, targeting, name),
   };

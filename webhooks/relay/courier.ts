@@ -11,8 +11,8 @@ const verbs = { ADDED: 'add', MODIFIED: 'update', DELETED: 'delete' } satisfies 
 const batchSize = 200;
 /** Beyond this, one poll is cheaper than the backlog. */
 const longestBacklog = 50_000;
-/** Between batches, so that a burst makes few requests. The first event of one goes at once. */
-const gatherMs = 10;
+/** The first event of a burst goes at once. The longer the burst lasts, the more events are gathered for each request. */
+const gatherMs = { step: 5, longest: 100 };
 const retryMs = 500;
 
 /** Delivers changes to `serve` as batches of CloudEvents, and keeps trying while it or Redis is down. */
@@ -60,14 +60,15 @@ export class Courier {
     if (this.#busy) return;
     this.#busy = true;
     let failures = 0;
-    while (this.#backlog.size > 0 || this.#pollWanted) {
+    for (let round = 1; this.#backlog.size > 0 || this.#pollWanted; round++) {
       try {
         await (this.#backlog.size > 0 ? this.#postBatch() : this.#postTick());
         failures = 0;
       } catch (error) {
         if (failures++ === 0) this.#log.warn({ cause: (error as Error).message }, 'cannot deliver events; retrying');
       }
-      await sleep(failures > 0 ? retryMs : gatherMs);
+      const pauseMs = this.#backlog.size >= batchSize ? 0 : Math.min(round * gatherMs.step, gatherMs.longest);
+      await sleep(failures > 0 ? retryMs : pauseMs);
     }
     this.#busy = false;
   }
