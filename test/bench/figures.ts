@@ -6,12 +6,10 @@ export function median(values) {
 /** The median of each number in a list of like records. */
 export function medians(records) {
   const middle = (name) => {
-    const values = records.map((record) => record[name]);
-    return typeof values[0] === 'number' ? median(values) : medians(values.map((value) => value ?? {}));
+    const values = records.map((record) => record[name] ?? 0);
+    return typeof values[0] === 'number' ? median(values) : medians(values);
   };
-  return Object.fromEntries(
-    Object.keys(records[0]).map((name) => [name, records[0][name] === undefined ? 0 : middle(name)]),
-  );
+  return Object.fromEntries([...new Set(records.flatMap(Object.keys))].map((name) => [name, middle(name)]));
 }
 
 export async function seconds(work) {

@@ -15,7 +15,14 @@ import { inScope } from './scope.ts';
 const settleMs = 70_000;
 const idleMinutes = 2;
 
-const onSandbox = (options, work) => inScope(async (t) => work(await startSandbox(t, options)));
+function onSandbox(options, work) {
+  return inScope(async (t) => {
+    const sandbox = await startSandbox(t, options);
+    const ending = new AbortController();
+    t.teardown(() => ending.abort());
+    return work({ ...sandbox, ending: ending.signal });
+  });
+}
 
 function upAndDown(size, runs, fleetOptions) {
   return onSandbox({}, async (sandbox) => {
