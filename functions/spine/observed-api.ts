@@ -5,14 +5,15 @@ import { Pods, type Resource } from '../../kube/kinds/resources.ts';
 import type { Change } from '../../kube/rules/routing.ts';
 import type { Clock } from '../../queue/ports.ts';
 import type { Observations } from './observations.ts';
+import type { Rest } from './rest.ts';
 
 export interface Observer {
   readonly observations: Observations;
+  readonly rest: Rest;
   readonly clock: Clock;
   /** Runs before each write, and stops it by throwing. */
   beforeWrite(resource: Resource, ref: Ref): Promise<void>;
   changed(change: Change): Promise<void>;
-  listTook(ms: number, objects: number): void;
 }
 
 /** The API as a pass sees it: reads are noted, and writes need the lock and wake whom they concern. */
@@ -32,23 +33,23 @@ export class ObservedApi implements KubeApi {
   }
 
   async list<T extends KubeObject>(resource: Resource<T>, query?: Query): Promise<T[]> {
-    const { clock, observations } = this.#observer;
+    const { clock, observations, rest } = this.#observer;
     const startedAt = clock.now();
     const objects = await this.#api.list(resource, query);
-    this.#observer.listTook(clock.now() - startedAt, objects.length);
+    rest.listTook(clock.now() - startedAt);
+    for (const object of objects) rest.listed(object);
     if (query?.limit === undefined && !query?.metadataOnly) observations.listed(resource.kind, objects);
     return objects;
   }
 
   async *scan<T extends KubeObject>(resource: Resource<T>, query?: Query): AsyncIterable<T> {
-    const { clock } = this.#observer;
+    const { clock, rest } = this.#observer;
     const startedAt = clock.now();
-    let objects = 0;
     for await (const object of this.#api.scan(resource, query)) {
-      objects++;
+      rest.listed(object);
       yield object;
     }
-    this.#observer.listTook(clock.now() - startedAt, objects);
+    rest.listTook(clock.now() - startedAt);
   }
 
   async create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): Promise<T> {

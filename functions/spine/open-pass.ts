@@ -36,6 +36,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
 
   const observer: Observer = {
     observations,
+    rest,
     clock,
     async beforeWrite(resource, ref) {
       await run.confirm();
@@ -45,7 +46,6 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
       const wakeUps = (await routesOf(change)).filter((each) => each.key !== run.key);
       if (wakeUps.length > 0) await waker.wake(wakeUps);
     },
-    listTook: (ms, objects) => rest.listTook(ms, objects),
   };
   const control = new ObservedApi(services.connections.control, observer);
   const target = targetApi(targeting);

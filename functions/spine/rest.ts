@@ -1,27 +1,41 @@
 /** A key that has listed many objects rests before its next pass, so that its cost does not grow as their square. */
 import { minute, second } from '../../kube/kinds/duration.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
+import type { KubeObject } from '../../kube/kinds/meta.ts';
 import type { KeyKind } from '../../kube/rules/key.ts';
+import { phaseOf } from '../../kube/rules/machine-state.ts';
+import { isDeleting } from '../../kube/rules/metadata.ts';
 
-const manyObjects = 20;
-const prompt = { perListMs: 4, longestMs: 10 * second };
+/** A rollout takes many small steps, and would wait out a rest at each. So a set rests only if it is large or busy. */
+const prompt = { fromObjects: 150, perListMs: 4, longestMs: 10 * second };
+const fromBusyMachines = 25;
 /** Nothing waits for a sweep, and every deleted machine asks for one. */
-const leisurely = { perListMs: 30, longestMs: 2 * minute };
+const leisurely = { fromObjects: 20, perListMs: 30, longestMs: 2 * minute };
 
 export class Rest {
   readonly #kind: KeyKind;
   #listMs = 0;
+  #objects = 0;
+  #busyMachines = 0;
 
   constructor(kind: KeyKind) {
     this.#kind = kind;
   }
 
-  listTook(ms: number, objects: number): void {
-    // A Machine only lists its neighbours at the meltdown gate, and must still answer at once.
-    if (objects >= manyObjects && this.#kind !== 'Machine') this.#listMs += ms;
+  listed(object: KubeObject): void {
+    this.#objects++;
+    if (object.kind === 'Machine' && (isDeleting(object) || !phaseOf(object as Machine))) this.#busyMachines++;
+  }
+
+  listTook(ms: number): void {
+    this.#listMs += ms;
   }
 
   get ms(): number {
-    const { perListMs, longestMs } = this.#kind === 'OrphanVms' ? leisurely : prompt;
-    return Math.min(this.#listMs * perListMs, longestMs);
+    // A Machine only lists its neighbours at the meltdown gate, and must still answer at once.
+    if (this.#kind === 'Machine') return 0;
+    const { fromObjects, perListMs, longestMs } = this.#kind === 'OrphanVms' ? leisurely : prompt;
+    const rests = this.#objects >= fromObjects || this.#busyMachines >= fromBusyMachines;
+    return rests ? Math.min(this.#listMs * perListMs, longestMs) : 0;
   }
 }
