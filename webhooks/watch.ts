@@ -7,7 +7,7 @@ import type { Front } from './front.ts';
 import { parseOrRefuse, Refusal } from './refusal.ts';
 import { addSink } from './tokens.ts';
 
-export const largestBatch = 1000;
+const largestBatch = 1000;
 
 const eventSchema = z.object({
   specversion: z.literal('1.0'),

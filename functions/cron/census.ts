@@ -16,7 +16,7 @@ const keptFor = 24 * hour;
 const patienceMs = second;
 
 /** The least time between counts that readers ask for: 2 s for a small fleet, a minute for 10,000 machines. */
-export function paceFor(objects: number): number {
+function paceFor(objects: number): number {
   return Math.max(2 * second, objects * 6);
 }
 

@@ -11,7 +11,7 @@ import type { Host } from './host.ts';
 
 const randomRange = 2 ** 47;
 
-export function openServices({ options, log, backend }: Host, connections: Connections): Services {
+function openServices({ options, log, backend }: Host, connections: Connections): Services {
   const { jobs, notes, entries, history, meter, pool } = backend;
   return {
     ...{ log, connections, notes, entries, history, meter },

@@ -10,7 +10,7 @@ import { formatTime, parseTime } from '../kinds/time.ts';
 import { Annotation } from '../kinds/wire-keys.ts';
 import { annotationOf, controllerOf, setAnnotation } from './metadata.ts';
 
-export const preserveValues = ['now', 'when-failed', 'auto-preserved', 'false'] as const;
+const preserveValues = ['now', 'when-failed', 'auto-preserved', 'false'] as const;
 export type PreserveValue = (typeof preserveValues)[number];
 
 /** What an object's preserve annotation says. An empty one says `none`. */

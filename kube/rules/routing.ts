@@ -37,7 +37,7 @@ export function hintFor(uid: string | undefined, version: string | number | unde
   return uid && /^\d+$/.test(String(version)) ? `${uid}:${version}` : undefined;
 }
 
-export function hintOf({ object: { metadata }, gone }: Change): string | undefined {
+function hintOf({ object: { metadata }, gone }: Change): string | undefined {
   return hintFor(metadata.uid, gone ? goneVersion : metadata.resourceVersion);
 }
 
