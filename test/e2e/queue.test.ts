@@ -103,9 +103,10 @@ t.test('a pass that Redis breaks off is repeated, though its lock still stands',
   const queue = await openQueue(t, ({ key }) => {
     if (queue.count(key) > 1) return;
     const { locks } = queue.backend;
-    locks.holds = async (lock) => {
-      if (lock.key !== key) return true;
-      delete locks.holds;
+    const end = locks.end.bind(locks);
+    locks.end = async (lock, ending) => {
+      if (lock.key !== key) return end(lock, ending);
+      delete locks.end;
       throw new Error('Command timed out');
     };
   });
