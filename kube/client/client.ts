@@ -4,7 +4,8 @@ import { Pods, type Resource } from '../kinds/resources.ts';
 import type { DeleteOptions, KubeApi, Query } from './api.ts';
 import { isNotFound, KubeError } from './errors.ts';
 import type { KubeConfig } from './kubeconfig.ts';
-import { collectionPath, objectPath } from './paths.ts';
+import { collectionPath, objectPath, type Parameters } from './paths.ts';
+import { SlowLists } from './slow-lists.ts';
 import { type Request, Transport, type TransportOptions } from './transport.ts';
 
 export interface Page<T> {
@@ -21,19 +22,22 @@ export function connect(config: KubeConfig, options?: TransportOptions): KubeCli
 
 export class KubeClient implements KubeApi {
   readonly transport: Transport;
+  readonly #slowLists: SlowLists;
 
-  constructor(transport: Transport) {
+  constructor(transport: Transport, slowLists = new SlowLists()) {
     this.transport = transport;
+    this.#slowLists = slowLists;
   }
 
   async get<T extends KubeObject>(resource: Resource<T>, ref: Ref): Promise<T | undefined> {
     return this.#object(resource, { method: 'GET', path: objectPath(resource, ref) }).catch(absentIfNotFound);
   }
 
-  async list<T extends KubeObject>(resource: Resource<T>, query?: Query): Promise<T[]> {
-    const objects: T[] = [];
-    for await (const { items } of this.pages(resource, query)) objects.push(...items);
-    return objects;
+  async list<T extends KubeObject>(resource: Resource<T>, query: Query = {}): Promise<T[]> {
+    const plain = (): Promise<T[]> => this.#listInPages(resource, query);
+    if (!query.labelSelector || query.limit !== undefined) return plain();
+    const throughCache = (): Promise<T[]> => this.#listThroughCache(resource, query);
+    return this.#slowLists.read(collectionPath(resource, query.namespace), { plain, throughCache });
   }
 
   async *scan<T extends KubeObject>(resource: Resource<T>, query?: Query): AsyncIterable<T> {
@@ -42,21 +46,12 @@ export class KubeClient implements KubeApi {
 
   /** All pages show one moment, whose `resourceVersion` a watch can start from. */
   async *pages<T extends KubeObject>(resource: Resource<T>, query: Query = {}): AsyncIterable<Page<T>> {
-    const { namespace, labelSelector, fieldSelector, metadataOnly } = query;
     let wanted = query.limit ?? Number.POSITIVE_INFINITY;
     let next: string | undefined;
     do {
-      const parameters = { labelSelector, fieldSelector, limit: Math.min(wanted, pageSize), continue: next };
-      const path = collectionPath(resource, namespace, parameters);
-      const page = await this.request<Page<T>>({
-        method: 'GET',
-        path,
-        accept: metadataOnly ? metadataList : undefined,
-      });
-      if (!page.metadata?.resourceVersion) throw this.#nonsense(`a list of ${resource.plural}`);
-      const items = (page.items ?? []).map((item) => tidy(resource, item));
-      yield { items, metadata: page.metadata };
-      wanted -= items.length;
+      const page = await this.#page(resource, query, { limit: Math.min(wanted, pageSize), continue: next });
+      yield page;
+      wanted -= page.items.length;
       next = page.metadata.continue;
     } while (next && wanted > 0);
   }
@@ -115,6 +110,27 @@ export class KubeClient implements KubeApi {
 
   close(): Promise<void> {
     return this.transport.close();
+  }
+
+  async #listInPages<T extends KubeObject>(resource: Resource<T>, query: Query): Promise<T[]> {
+    const objects: T[] = [];
+    for await (const { items } of this.pages(resource, query)) objects.push(...items);
+    return objects;
+  }
+
+  /** As fresh as a plain list: etcd tells its present version, and the cache answers only once it has reached that. */
+  async #listThroughCache<T extends KubeObject>(resource: Resource<T>, query: Query): Promise<T[]> {
+    const present = await this.#page(resource, { namespace: query.namespace, metadataOnly: true }, { limit: 1 });
+    const { resourceVersion } = present.metadata;
+    return (await this.#page(resource, query, { resourceVersion, resourceVersionMatch: 'NotOlderThan' })).items;
+  }
+
+  async #page<T extends KubeObject>(resource: Resource<T>, query: Query, parameters: Parameters): Promise<Page<T>> {
+    const { namespace, labelSelector, fieldSelector, metadataOnly } = query;
+    const path = collectionPath(resource, namespace, { labelSelector, fieldSelector, ...parameters });
+    const page = await this.request<Page<T>>({ method: 'GET', path, accept: metadataOnly ? metadataList : undefined });
+    if (!page.metadata?.resourceVersion) throw this.#nonsense(`a list of ${resource.plural}`);
+    return { items: (page.items ?? []).map((item) => tidy(resource, item)), metadata: page.metadata };
   }
 
   async #object<T extends KubeObject>(resource: Resource<T>, request: Request): Promise<T> {

@@ -1,7 +1,7 @@
 import type { Ref } from '../kinds/meta.ts';
 import type { Resource } from '../kinds/resources.ts';
 
-type Parameters = Record<string, string | number | boolean | undefined>;
+export type Parameters = Record<string, string | number | boolean | undefined>;
 
 export function collectionPath(resource: Resource, namespace: string | undefined, parameters: Parameters = {}): string {
   const root = resource.apiVersion === 'v1' ? '/api' : '/apis';

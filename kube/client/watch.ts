@@ -27,9 +27,9 @@ interface WatchEvent<T> {
 }
 
 const expired = 410;
-const timeoutSeconds = 600;
-/** The server sends a bookmark each minute, so a longer silence means a dead connection. */
-const silenceMs = 150_000;
+const timeoutSeconds = 180;
+/** A quiet kind may get no bookmarks, so only a watch that outlasts its own timeout is known to be dead. */
+const silenceMs = (timeoutSeconds + 20) * 1000;
 const retryMs = { first: 100, longest: 5000 };
 
 /** Lists and then watches, through every kind of interruption, until the signal aborts. */

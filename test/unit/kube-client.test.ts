@@ -5,8 +5,9 @@ import t from 'tap';
 import { stringify } from 'yaml';
 import { openConnections } from '../../functions/hosts/connections.ts';
 import { defaultSettings } from '../../functions/settings.ts';
-import { connect } from '../../kube/client/client.ts';
+import { connect, KubeClient } from '../../kube/client/client.ts';
 import { loadKubeconfig, parseKubeconfig } from '../../kube/client/kubeconfig.ts';
+import { SlowLists } from '../../kube/client/slow-lists.ts';
 import { parseTenantKubeconfig } from '../../kube/client/tenant-kubeconfig.ts';
 import { Throttle } from '../../kube/client/throttle.ts';
 import { watch } from '../../kube/client/watch.ts';
@@ -134,6 +135,41 @@ t.test('a watch resumes after a reset, and lists again after its version has exp
   await watching;
   t.same(seen, ['listed a', 'ADDED b', 'listed c']);
   t.match(requests[2].url, 'resourceVersion=9');
+});
+
+t.test('a quiet watch is ended by the server before its silence counts as a failure', async (t) => {
+  const { kube } = await fakeServer(t, () => [200, page([])]);
+  const stop = new AbortController();
+  const opened = t.capture(kube.transport, 'stream', () => Promise.reject(stop.abort()));
+  await watch(kube, Nodes, {}, { changed() {}, failed() {} }, stop.signal);
+  const [[path, silenceMs]] = opened.args();
+  t.ok(Number(/timeoutSeconds=(\d+)/.exec(path)[1]) * 1000 < silenceMs);
+});
+
+t.test('only a list by label that was slow goes through the cache, and never takes an older version', async (t) => {
+  const answers = [
+    [200, page([node('plain')])],
+    [200, page([], { resourceVersion: '41' })],
+    [200, page([node('cached')])],
+    [200, page([], { resourceVersion: '42' })],
+    [504, { kind: 'Status', reason: 'Timeout', message: 'Too large resource version' }],
+    [200, page([node('plain')])],
+  ];
+  const { kube, requests } = await fakeServer(t, (_, count) => answers[count - 1] ?? answers[0]);
+  const slow = new KubeClient(kube.transport, new SlowLists(0));
+  const query = { labelSelector: 'a' };
+  for (const name of ['plain', 'cached', 'plain']) t.match(await slow.list(Nodes, query), [node(name)]);
+  await slow.list(Nodes);
+  const quick = new KubeClient(kube.transport, new SlowLists(Number.POSITIVE_INFINITY));
+  await quick.list(Nodes, query);
+  await quick.list(Nodes, query);
+
+  const plain = 'labelSelector=a&limit=500';
+  const cached = (version) => `labelSelector=a&resourceVersion=${version}&resourceVersionMatch=NotOlderThan`;
+  t.same(
+    requests.map(({ url }) => url.split('?')[1]),
+    [plain, 'limit=1', cached(41), 'limit=1', cached(42), plain, 'limit=500', plain, plain],
+  );
 });
 
 t.test('a kubeconfig gives the same credentials however it was saved', async (t) => {
