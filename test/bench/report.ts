@@ -65,9 +65,9 @@ const rowsOf = {
     row('200 idle clusters, memory with Redis', sum(ours(peakMegabytes)) + peakMegabytes.redis, 'MB', { most: 600 }),
   ],
   'scale-out': ({ oneWorker, fourWorkers }) => [
-    row('200 slow creates, 1 worker', oneWorker, 's'),
-    row('200 slow creates, 4 workers', fourWorkers, 's'),
-    row('speed-up from 1 to 4 workers', oneWorker / fourWorkers, '×', { least: 3.5 }),
+    row('200 slow creates, 1 worker', oneWorker.seconds, 's'),
+    row('200 slow creates, 4 workers', fourWorkers.seconds, 's'),
+    row('speed-up from 1 to 4 workers', oneWorker.seconds / fourWorkers.seconds, '×', { least: 3.5 }),
   ],
   expiry: ({ seconds }) => [row("from a preservation's expiry to the VM's deletion", seconds, 's', { most: 3 })],
   'cold-start': ({ seconds }) => [row('function cold start, to first reply', seconds, 's', { most: 0.5 })],

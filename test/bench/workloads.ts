@@ -7,7 +7,7 @@ import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/until.ts';
 import { coldStart } from './cold-start.ts';
 import { startCounting } from './costs.ts';
-import { median, medians, progress, repeat, seconds } from './figures.ts';
+import { median, medians, progress, repeat } from './figures.ts';
 import { createFleet, measured } from './fleet.ts';
 import { inScope } from './scope.ts';
 
@@ -86,13 +86,17 @@ function idleClusters() {
   });
 }
 
-async function scaleOut() {
+async function scaleOut(runs) {
   const timeWith = (workers) =>
     onSandbox({ workers, flags: ['--concurrent-syncs=10'] }, async (sandbox) => {
       const fleet = await createFleet(sandbox, { providerSpec: { createDelay: '2s' } });
-      const time = await seconds(() => fleet.up(200));
-      progress(`${workers} workers: ${time.toFixed(2)} s`);
-      return time;
+      const times = await repeat(runs, async () => {
+        const up = await measured(sandbox, () => fleet.up(200));
+        progress(`with ${workers}: ${up.seconds.toFixed(2)} s`);
+        await fleet.down();
+        return up;
+      });
+      return medians(times);
     });
   return { oneWorker: await timeWith(1), fourWorkers: await timeWith(4) };
 }
