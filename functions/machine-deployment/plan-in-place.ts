@@ -17,7 +17,9 @@ export function planInPlaceSizes(standing: Standing): Sizes {
   // Surge has made the old machines that are left redundant, but only once their successors are available.
   if (newSet.size === replicas) return allReported(standing) ? shrinkOldSets(standing) : new Map();
 
-  const oldSizes = sum(oldShares(standing), ({ size }) => size);
+  const oldSizes = sum(oldShares(standing), ({ size, population, cannotShrink }) =>
+    cannotShrink ? Math.max(size, population) : size,
+  );
   const total = newSet.size + oldSizes;
   if (newSet.size > replicas) return new Map([[newSet.name, replicas]]);
   // A set that has been shrunk and has yet to report may still have all its machines.

@@ -5,6 +5,7 @@ import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { isDeleting } from '../../kube/rules/metadata.ts';
 import { type Budget, budgetOf, integerAnnotation, isObserved, sizeOf } from '../../kube/rules/replication.ts';
 import { problemsOf } from '../../kube/rules/validation.ts';
+import { conditionOfSet } from '../machine-set/conditions.ts';
 
 export interface Share {
   readonly name: string;
@@ -16,6 +17,8 @@ export interface Share {
   readonly available: number;
   /** False until the set has counted its machines at its present size; till then the two counts may be off either way. */
   readonly reported: boolean;
+  /** A delete was refused, so machines beyond its size may still be alive. */
+  readonly cannotShrink?: boolean;
   /** The deployment's replicas, without and with surge, when the set was last resized. */
   readonly sizedFor?: number | undefined;
   readonly sizedForWithSurge?: number | undefined;
@@ -39,6 +42,7 @@ export function standingOf(deployment: MachineDeployment, sets: readonly Machine
     available: isDeleting(set) ? 0 : (set.status?.availableReplicas ?? 0),
     // A set that was never resized has no more machines than its size, and an invalid one will never report.
     reported: isObserved(set) || set.metadata.generation === 1 || problemsOf(set).length > 0,
+    cannotShrink: conditionOfSet(set, 'ReplicaFailure')?.reason === 'FailedDelete',
     sizedFor: integerAnnotation(set, Annotation.desiredReplicas),
     sizedForWithSurge: integerAnnotation(set, Annotation.maxReplicas),
   });

@@ -16,7 +16,7 @@ import { deploymentOf } from './deployment-of.ts';
 import { freeNames, raiseCounter } from './names.ts';
 import { draftMachine } from './new-machine.ts';
 import { judgeClaim } from './ownership.ts';
-import { mayGrow, openVacancies, planCreations } from './plan.ts';
+import { mayGrow, planCreations, unfilledVacancies } from './plan.ts';
 import { machinesOf, type SetScope } from './scope.ts';
 
 const largestWave = 2 * parallelRequests;
@@ -44,7 +44,8 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
   const machines = machinesOf(scope);
   const rest = planCreations(set, machines, pass.clock.now());
   const written = await modify(pass.control, MachineSets, set, (draft) => {
-    setVacancies(draft, openVacancies(set, machines));
+    // A delete that failed may have taken effect, so a vacancy stays even if its machine still seems to be there.
+    setVacancies(draft, unfilledVacancies(set, machines));
     raiseCounter(draft, taken, rest.additions + rest.refills.length > 0 ? 'keep' : 'skip');
   });
   // A new spec that the write picked up has not been acted on, so the status must not claim it.

@@ -42,16 +42,21 @@ export function dueIn(set: MachineSet): (machine: Machine) => boolean {
     (priorityOf(machine) === removalPriority && (markedAt(machine) ?? Number.NaN) <= scaledAt);
 }
 
-/** The recorded vacancies, without those whose machine is still there, was replaced, or was named for removal. */
-export function openVacancies(set: MachineSet, machines: readonly Machine[]): Vacancy[] {
+/** The recorded vacancies, without those whose machine was replaced or was named for removal. */
+export function unfilledVacancies(set: MachineSet, machines: readonly Machine[]): Vacancy[] {
   const recorded = vacanciesOf(set);
   if (recorded.length === 0 || isBarredFromGrowing(set)) return [];
   const closed = new Set([
     ...appliedRemovalsOf(set),
-    ...machines.filter(isCounted).map(({ metadata }) => metadata.name),
     ...machines.map((machine) => annotationOf(machine, OwnAnnotation.replaces)),
   ]);
   return recorded.filter(({ machine }) => !closed.has(machine));
+}
+
+/** The unfilled vacancies whose machine is known to have left. */
+function openVacancies(set: MachineSet, machines: readonly Machine[]): Vacancy[] {
+  const present = new Set(machines.filter(isCounted).map(({ metadata }) => metadata.name));
+  return unfilledVacancies(set, machines).filter(({ machine }) => !present.has(machine));
 }
 
 export interface Removal {

@@ -8,7 +8,9 @@ import { stories } from './seeded/scenario.ts';
 import { explain, simulate } from './seeded/simulate.ts';
 
 /** Each of these once broke a guarantee. What a seed does shifts with the product, so the faults have directed tests too. */
-const regressions = [10, 34, 995, 1235, 1299, 1804, 2262, 2407, 2638, 2649, 3431, 3540, 8635];
+const regressions = [
+  10, 34, 995, 1235, 1299, 1804, 2018, 2262, 2407, 2576, 2623, 2638, 2649, 3423, 3431, 3540, 5089, 6391, 6574, 8635,
+];
 
 t.setTimeout(300_000);
 const runner = new Runner();

@@ -111,6 +111,8 @@ t.test('an in-place update resizes only what no move will', async (t) => {
     ['under way', 0, 1, [3, 1], [3, 1]],
     ['short of machines', 0, 1, [2, 1], [2, 2]],
     ['no old machines', 0, 1, [0, 1], [0, 4]],
+    ['old machines are draining', 0, 1, [{ size: 0, population: 2 }, 1], [0, 4]],
+    ['old machines cannot be deleted', 0, 1, [{ size: 0, population: 2, cannotShrink: true }, 1], [0, 2]],
     ['too large', 0, 1, [1, 6], [1, 4]],
     ['made redundant by surge', 1, 0, [1, 4], [0, 4]],
     ['but the surge is not available yet', 1, 0, [1, { size: 4, available: 3 }], [1, 4]],

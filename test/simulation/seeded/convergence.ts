@@ -76,7 +76,8 @@ function* leftovers({ now: fleet, world, namespace, excused }: Judge): Generator
 export function* unscheduled({ now: fleet, world }: Judge): Generator<string> {
   for (const key of [...fleet.deployments, ...fleet.sets, ...fleet.machines].map(keyOf)) {
     const entry = world.entry(key);
-    if (!entry) yield `${key} has no entry`;
-    else if (entry.state === 'failed') yield `${key} keeps failing: ${entry.message}`;
+    const { waiting, active } = world.redis.data;
+    if (!entry && !waiting.has(key) && !active.has(key)) yield `${key} has neither an entry nor a job`;
+    else if (entry?.state === 'failed') yield `${key} keeps failing: ${entry.message}`;
   }
 }

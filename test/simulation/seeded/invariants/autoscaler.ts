@@ -1,6 +1,7 @@
 import type { Machine } from '../../../../kube/kinds/machine.ts';
 import { MachineDeployments, Machines } from '../../../../kube/kinds/resources.ts';
 import { Annotation } from '../../../../kube/kinds/wire-keys.ts';
+import { isStray } from '../chronicle.ts';
 import { nameOf, namesIn, phaseOf, sizeOf } from '../fleet.ts';
 import { beginsDeletion, type Judge } from '../judge.ts';
 import { hasOwnReason } from './sets.ts';
@@ -8,6 +9,8 @@ import { hasOwnReason } from './sets.ts';
 /** As long as nobody but the autoscaler edits or deletes anything, a machine that it names costs no other. */
 export function judgeAutoscaler(judge: Judge): void {
   const named = new Set<string>();
+  /** Made by a worker that had lost its lock, and so one too many from the start. */
+  const late = new Set<string>();
   let isAlone = true;
 
   judge.onChange(MachineDeployments, ({ before, after }, request) => {
@@ -19,8 +22,9 @@ export function judgeAutoscaler(judge: Judge): void {
   });
 
   judge.onChange(Machines, (change, request) => {
+    if (!change.before && request && isStray(request)) late.add(nameOf(change.object));
     const machine = change.before as Machine;
-    if (!beginsDeletion(change) || named.has(nameOf(machine))) return;
+    if (!beginsDeletion(change) || named.has(nameOf(machine)) || late.has(nameOf(machine))) return;
     if (request && !hasOwnReason(judge, machine, request)) {
       const detail = `${nameOf(machine)} went for ${[...named]}`;
       if (isAlone && named.size > 0) judge.object('removing one machine costs no other', detail);
