@@ -83,6 +83,16 @@ for (const protocol of protocols) {
     await endsWith(t, world, { replicas: 1, machines: [healthy], made: 2 });
   });
 
+  t.test(`${protocol}: the hold outlasts a lost reply to the failed machine's delete`, async (t) => {
+    const { world, healthy, stuck } = await race();
+    const write = await decide(world, stuck, protocol);
+    world.fail({ verb: 'delete', kind: 'Machine' }, { status: 0, when: 'after' });
+    await world.until(() => isDeleted(world, stuck));
+    await world.run({ seconds: 60 });
+    await write();
+    await endsWith(t, world, { replicas: 1, machines: [healthy], made: 2 });
+  });
+
   t.test(`${protocol}: a request for the healthy machine during the hold leaves the vacancy`, async (t) => {
     const { world, healthy, stuck } = await race();
     await world.until(() => isDeleted(world, stuck));
