@@ -5,8 +5,9 @@ import { type ControlPlane, controllerUser, startControlPlane } from './control-
 import { sandboxEnvironment, type Variables } from './environment.ts';
 import { installKinds } from './kinds.ts';
 import type { Kubectl } from './kubectl.ts';
-import { answers, freePort, loopback } from './loopback.ts';
+import { answers, loopback } from './loopback.ts';
 import { admissionHook, examplesDir, rolesFor } from './manifests.ts';
+import { freePort } from './ports.ts';
 import type { Programs } from './programs.ts';
 import { startRedis } from './redis.ts';
 

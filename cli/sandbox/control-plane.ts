@@ -5,7 +5,8 @@ import { Agent } from 'undici';
 import { stringify } from 'yaml';
 import type { Child, Children } from './children.ts';
 import { type Kubectl, kubectlFor } from './kubectl.ts';
-import { answers, freePort, loopback, loopbackCertificate } from './loopback.ts';
+import { answers, loopback, loopbackCertificate } from './loopback.ts';
+import { freePort } from './ports.ts';
 import type { Programs } from './programs.ts';
 
 export const controllerUser = 'millwright';

@@ -1,12 +1,7 @@
-import getPort from 'get-port';
 import { generate } from 'selfsigned';
 import { type Dispatcher, request } from 'undici';
 
 export const loopback = '127.0.0.1';
-
-export function freePort(): Promise<number> {
-  return getPort({ host: loopback });
-}
 
 /** A certificate for the loopback address that is its own authority. */
 export async function loopbackCertificate(): Promise<{ cert: string; key: string }> {

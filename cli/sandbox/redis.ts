@@ -1,6 +1,7 @@
 import { Redis } from 'ioredis';
 import type { Child, Children } from './children.ts';
-import { freePort, loopback } from './loopback.ts';
+import { loopback } from './loopback.ts';
+import { freePort } from './ports.ts';
 
 /** A Redis that keeps nothing on disk. */
 export async function startRedis(children: Children, program: string, dir: string): Promise<Child & { url: string }> {

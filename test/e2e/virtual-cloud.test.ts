@@ -2,7 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { stringify } from 'yaml';
-import { answers, freePort } from '../../cli/sandbox/loopback.ts';
+import { answers } from '../../cli/sandbox/loopback.ts';
+import { freePort } from '../../cli/sandbox/ports.ts';
 import {
   Nodes,
   PersistentVolumeClaims,

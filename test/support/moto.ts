@@ -5,7 +5,8 @@ import {
   DescribeImagesCommand,
   EC2Client,
 } from '@aws-sdk/client-ec2';
-import { answers, freePort, loopback } from '../../cli/sandbox/loopback.ts';
+import { answers, loopback } from '../../cli/sandbox/loopback.ts';
+import { freePort } from '../../cli/sandbox/ports.ts';
 import { findPrograms } from '../../cli/sandbox/programs.ts';
 import { workspace } from './processes.ts';
 

@@ -12,7 +12,8 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
-import { answers, freePort, loopback } from '../../cli/sandbox/loopback.ts';
+import { answers, loopback } from '../../cli/sandbox/loopback.ts';
+import { freePort } from '../../cli/sandbox/ports.ts';
 import { findPrograms, sandboxPackages } from '../../cli/sandbox/programs.ts';
 import { Namespaces } from '../../kube/kinds/resources.ts';
 import { cloudAt } from './cloud.ts';

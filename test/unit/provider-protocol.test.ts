@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { generate } from 'selfsigned';
 import t from 'tap';
+import { freePort } from '../../cli/sandbox/ports.ts';
 import { parseEndpoint } from '../../providers/endpoint.ts';
 import { HttpDriver } from '../../providers/http/driver.ts';
 import { describeProtocol } from '../../providers/http/openapi.ts';
@@ -123,9 +124,7 @@ t.test('only an answer in the protocol counts as one', async (t) => {
     inDoubt: true,
   });
 
-  const stopped = createServer();
-  const url = await listen(t, stopped);
-  await once(stopped.close(), 'close');
+  const url = new URL(`http://127.0.0.1:${await freePort()}`);
   await t.rejects(new HttpDriver({ name: 'down', url }, recordingMeter()).create(request), {
     code: 'Unavailable',
     inDoubt: false,
