@@ -12,13 +12,18 @@ export const bundle = join(repository, 'dist/millwright.js');
 
 /** tap forces its loader on every process that a test starts, which would cost a quarter of the suite's time. */
 const withoutTap = (program, args) => ['-u', 'NODE_OPTIONS', program, ...args];
+/** By its path, since some tests empty `PATH`. */
+const envProgram = '/usr/bin/env';
 
 /** The same, as options of `fork`. */
-export const plainFork = (nodeArgs = []) => ({ execPath: 'env', execArgv: withoutTap(process.execPath, nodeArgs) });
+export const plainFork = (nodeArgs = []) => ({
+  execPath: envProgram,
+  execArgv: withoutTap(process.execPath, nodeArgs),
+});
 
 class PlainChildren extends Children {
   start(name, { program, args, env }) {
-    return super.start(name, { program: 'env', args: withoutTap(program, args), env });
+    return super.start(name, { program: envProgram, args: withoutTap(program, args), env });
   }
 }
 
@@ -43,7 +48,7 @@ export function workspace(t) {
 export function run(program, args, { env, input, cwd, timeout = 120_000 } = {}) {
   return new Promise((resolve, reject) => {
     const options = { env: { ...process.env, ...env }, cwd, timeout, killSignal: 'SIGKILL', maxBuffer: 2 ** 28 };
-    const child = execFile('env', withoutTap(program, args), options, (error, stdout, stderr) => {
+    const child = execFile(envProgram, withoutTap(program, args), options, (error, stdout, stderr) => {
       if (error && typeof error.code !== 'number') reject(error);
       else resolve({ code: error?.code ?? 0, stdout, stderr });
     });
