@@ -51,7 +51,7 @@ export interface Pass {
   /** Throws once the lock is lost. Call it before any effect outside Kubernetes. */
   confirm(): Promise<void>;
   wake(key: string, afterMs?: number): Promise<void>;
-  /** Adds a line to an object's history, which `millwright why` shows even after the object is gone. */
+  /** Adds a line to the log and to an object's history, which `millwright why` shows even after the object is gone. */
   remember(object: NamespacedObject, text: string): Promise<void>;
 
   /** Reads a class or Secret from the control cluster, or reuses a read of the last two seconds that found it. */

@@ -55,11 +55,13 @@ export class Cloud {
   }
 
   /** The clock is read last of all, since a worker can freeze while its lock is being confirmed. */
-  create(machine: MachineIdentity, token: string, startBy: number): Promise<Vm> {
-    return this.#operate('create_machine', checks.vm, (driver, request) => {
+  async create(machine: MachineIdentity, token: string, startBy: number): Promise<Vm> {
+    const vm = await this.#operate('create_machine', checks.vm, (driver, request) => {
       if (this.#pass.clock.now() > startBy) throw new Deferred('The create call was held up, and is begun anew', 0);
       return driver.create({ ...request, machine, token });
     });
+    this.#pass.log.info({ machine: machine.metadata.name, providerID: vm.providerID }, 'VM is created');
+    return vm;
   }
 
   initialize(machine: MachineIdentity): Promise<Vm> {
@@ -72,10 +74,12 @@ export class Cloud {
     return this.#operate('get_machine_status', checks.vm, (driver, request) => driver.status({ ...request, machine }));
   }
 
-  delete(machine: MachineIdentity): ReturnType<Driver['delete']> {
-    return this.#operate('delete_machine', checks.deletion, (driver, request) =>
+  async delete(machine: MachineIdentity): ReturnType<Driver['delete']> {
+    const deletion = await this.#operate('delete_machine', checks.deletion, (driver, request) =>
       driver.delete({ ...request, machine }),
     );
+    this.#pass.log.info({ machine: machine.metadata.name, providerID: machine.spec?.providerID }, 'VM is deleted');
+    return deletion;
   }
 
   list(): Promise<ListedVm[]> {

@@ -44,6 +44,7 @@ export function createAnnouncer(api: KubeApi, { clock, random, notes, history, l
       try {
         if (!(await admits(`event/${uid}/${reason}`, message))) return;
         const at = clock.now();
+        log.info({ object: keyOf(object), type, reason, text: message }, 'event');
         await history.add(keyOf(object), { at, text: `${reason}: ${message}` });
         await api.create(Events, {
           metadata: { namespace, name: `${name.slice(0, 200)}.${shortHash(`${at}/${random.fraction()}/${message}`)}` },

@@ -68,7 +68,10 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
     deadline: run.deadline,
     confirm: () => run.confirm(),
     wake: (other, afterMs) => waker.wake([{ key: other, afterMs }]),
-    remember: (object, text) => history.add(keyOf(object), { at: clock.now(), text }),
+    remember(object, text) {
+      log.info({ object: keyOf(object), text }, 'history');
+      return history.add(keyOf(object), { at: clock.now(), text });
+    },
     async reuse(resource, ref) {
       const object = await clusters.reads.found(resource, ref);
       observations.read(resource.kind, ref, object);

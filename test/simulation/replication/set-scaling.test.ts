@@ -165,3 +165,22 @@ t.test('a deleted machine neither counts nor is available, though its phase stil
   t.equal(world.get(Machines, name).status.lastOperation.type, 'Create', 'its status is left to its own pass');
   t.match(world.history(`Machine/default/${name}`).at(-1), /first in the scale-down order/);
 });
+
+t.test('the log alone says which VM a machine had, and why both went', async (t) => {
+  const world = await withSet({ replicas: 1 });
+  const [{ metadata, spec }] = world.machines();
+  resize(world, 0);
+  await world.run({ minutes: 1 });
+  const vm = { machine: metadata.name, providerID: spec.providerID };
+  t.match(
+    world.logs.filter(({ level, fields }) => level === 'info' && JSON.stringify(fields).includes(metadata.name)),
+    [
+      { message: 'event', fields: { reason: 'SuccessfulCreate' } },
+      { message: 'VM is created', fields: vm },
+      { message: 'history', fields: { text: /^Deleted by MachineSet web: / } },
+      { message: 'event', fields: { reason: 'SuccessfulDelete' } },
+      { message: 'VM is deleted', fields: vm },
+      { message: 'history', fields: { text: 'Its VM and its Node are deleted.' } },
+    ],
+  );
+});
