@@ -115,6 +115,7 @@ t.test('a burst of Events about one object is cut to a few, and a repeat is drop
     { create: async (_, event) => created.push(event.message) },
     {
       ...{ clock: { now: () => 0 }, random: { fraction: () => 0 }, history: { add: async () => {} } },
+      log: { info() {} },
       notes: {
         get: async (name) => notes.get(name),
         claim: async (name) => !notes.has(name) && !!notes.set(name, '1'),
