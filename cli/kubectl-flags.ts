@@ -1,6 +1,6 @@
 /** The flags that an operator knows from kubectl, for commands that talk to the control cluster. */
 import { Option } from 'commander';
-import { namespaceName } from '../functions/hosts/flags/setting-flags.ts';
+import { namespaceName } from '../hosts/flags/setting-flags.ts';
 import type { KubeClient } from '../kube/client/client.ts';
 import type { KubeConfig } from '../kube/client/kubeconfig.ts';
 

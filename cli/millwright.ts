@@ -6,7 +6,7 @@ import { addInspectCommands } from './inspect/command.ts';
 import { addPlanCommand } from './plan/command.ts';
 import { addPreserveCommands } from './preserve/command.ts';
 import { addProviderCommands } from './provider/command.ts';
-import { addSandboxCommand } from './sandbox/command.ts';
+import { addSandboxCommand } from './sandbox.ts';
 
 const program = new Command('millwright')
   .description(manifest.description)

@@ -2,7 +2,7 @@ import type { Clock, Meter } from '../queue/ports.ts';
 import { type AwsSettings, awsProvider } from './aws/settings.ts';
 import type { Driver, Drivers } from './driver.ts';
 import type { HttpProvider } from './http/driver.ts';
-import type { Buckets } from './rate-limit.ts';
+import type { Buckets } from './shared/rate-limit.ts';
 
 export interface DriverOptions {
   readonly providers: readonly HttpProvider[];

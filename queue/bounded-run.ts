@@ -1,7 +1,7 @@
 /** Works the queues for a limited time, for hosts that only run while they are answering a request. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Backend } from './backend.ts';
-import { scopeOf } from './keys.ts';
+import type { Backend } from './redis/backend.ts';
+import { scopeOf } from './redis/keys.ts';
 import { QueueWorker, type WorkerOptions } from './worker.ts';
 
 export interface BoundedRunResult {

@@ -1,8 +1,9 @@
 /** One job from start to end: lock, pass, timers, release. */
-import type { Backend } from './backend.ts';
-import { type Lock, leaseMs } from './locks.ts';
+
 import { LockLost } from './outcome.ts';
 import type { Entry, Log, Reconciler } from './ports.ts';
+import type { Backend } from './redis/backend.ts';
+import { type Lock, leaseMs } from './redis/locks.ts';
 import { type Schedule, scheduleAfter } from './schedule.ts';
 
 export interface RunnerOptions {

@@ -3,12 +3,12 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, Worker } from 'bullmq';
-import type { Backend } from './backend.ts';
-import type { KeyJob } from './jobs.ts';
-import { prefix, queueName, redisKey, summonsNote } from './keys.ts';
-import { leaseMs } from './locks.ts';
 import type { Log, Reconciler } from './ports.ts';
-import { connectRedis, type RedisClient } from './redis.ts';
+import type { Backend } from './redis/backend.ts';
+import { connectRedis, type RedisClient } from './redis/connection.ts';
+import type { KeyJob } from './redis/jobs.ts';
+import { prefix, queueName, redisKey, summonsNote } from './redis/keys.ts';
+import { leaseMs } from './redis/locks.ts';
 import { Runner } from './runner.ts';
 
 export interface WorkerOptions {

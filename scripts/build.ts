@@ -18,7 +18,7 @@ const common: BuildOptions = {
 /** A directory that is a whole deployment package. */
 async function buildFunction(name: string): Promise<void> {
   const outdir = `dist/functions/${name}`;
-  await build({ ...common, entryPoints: { index: `functions/hosts/lambda-${name}.ts` }, outdir });
+  await build({ ...common, entryPoints: { index: `hosts/lambda-${name}.ts` }, outdir });
   await writeFile(`${outdir}/package.json`, '{ "type": "module" }\n');
 }
 
@@ -28,5 +28,5 @@ await Promise.all([
   buildFunction('webhooks'),
   buildFunction('worker'),
 ]);
-await cp('webhooks/pages/assets', 'dist/assets', { recursive: true });
+await cp('inspect/pages/assets', 'dist/assets', { recursive: true });
 await cp('node_modules/@bull-board/ui/dist', 'dist/bull-board/dist', { recursive: true });

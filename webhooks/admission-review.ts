@@ -7,7 +7,7 @@ import { machineResources, Nodes } from '../kube/kinds/resources.ts';
 import { nodeEssence } from '../kube/rules/digest.ts';
 import { type Problem, problemsOf } from '../kube/rules/validation.ts';
 import { glimpseSchema, type Report } from './changes.ts';
-import type { Front } from './front.ts';
+import type { Front } from './dependencies.ts';
 
 const object = z.looseObject({ metadata: z.looseObject({}) }).nullish();
 

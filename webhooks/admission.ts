@@ -3,8 +3,8 @@ import type { FastifyInstance } from 'fastify';
 import { describeProblems } from '../kube/rules/validation.ts';
 import { judge, reportsOf, reviewSchema, type Verdict, type Write } from './admission-review.ts';
 import { type Report, routeReports } from './changes.ts';
+import type { Front } from './dependencies.ts';
 import { orUnavailable } from './enqueue.ts';
-import type { Front } from './front.ts';
 import { parseOrRefuse, Refusal } from './refusal.ts';
 import { addSink } from './tokens.ts';
 

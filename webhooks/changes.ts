@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { defaultTargetId, parseKey } from '../kube/rules/key.ts';
 import { type Change, followerNote, type Route, route, routeNode } from '../kube/rules/routing.ts';
-import type { Front } from './front.ts';
+import type { Front } from './dependencies.ts';
 
 export interface Report extends Change {
   /** Which target a Node is in. */

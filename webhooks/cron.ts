@@ -1,8 +1,8 @@
 /** `POST /cron`: a schedule's tick, or a relay that may have missed events. Either way, the poll runs now. */
 import type { FastifyInstance } from 'fastify';
 import { pollKey } from '../kube/rules/key.ts';
+import type { Front } from './dependencies.ts';
 import { orUnavailable } from './enqueue.ts';
-import type { Front } from './front.ts';
 import { addSink } from './tokens.ts';
 
 export function addCron(app: FastifyInstance, front: Front): void {

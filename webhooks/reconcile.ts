@@ -1,7 +1,7 @@
 /** `POST /reconcile?seconds=N`: works the queues inside the request, for hosts that stop between requests. */
 import type { FastifyInstance } from 'fastify';
 import * as z from 'zod';
-import type { Front } from './front.ts';
+import type { Front } from './dependencies.ts';
 import { parseOrRefuse } from './refusal.ts';
 import { requireBearer } from './tokens.ts';
 

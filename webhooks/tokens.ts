@@ -1,6 +1,6 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify';
-import type { Front } from './front.ts';
+import type { Front } from './dependencies.ts';
 import { Refusal } from './refusal.ts';
 
 type Guard = (request: FastifyRequest, reply: FastifyReply) => Promise<void>;

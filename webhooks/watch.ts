@@ -2,8 +2,8 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import * as z from 'zod';
 import { glimpseSchema, type Report, routeReports } from './changes.ts';
+import type { Front } from './dependencies.ts';
 import { orUnavailable } from './enqueue.ts';
-import type { Front } from './front.ts';
 import { parseOrRefuse, Refusal } from './refusal.ts';
 import { addSink } from './tokens.ts';
 

@@ -1,5 +1,5 @@
 import type { Command, Option } from 'commander';
-import { redisFlags } from '../../functions/hosts/flags/redis-flags.ts';
+import { redisFlags } from '../../hosts/flags/redis-flags.ts';
 import { allNamespacesFlag, kubeconfigFlag, namespaceFlag, outputFlag } from '../kubectl-flags.ts';
 
 const queueActions = (): Promise<typeof import('./queue.ts')> => import('./queue.ts');

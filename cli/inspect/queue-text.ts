@@ -1,8 +1,8 @@
-import type { Notice } from '../../kube/fleet/notices.ts';
-import { counted, figure, relative, span } from '../../kube/fleet/wording.ts';
+import type { Notice } from '../../inspect/fleet/notices.ts';
+import { counted, figure, relative, span } from '../../inspect/fleet/wording.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
-import { jobStates, type QueuedJob, type QueueStats } from '../../queue/inspection.ts';
-import type { LockHolder } from '../../queue/locks.ts';
+import { jobStates, type QueuedJob, type QueueStats } from '../../queue/redis/inspection.ts';
+import type { LockHolder } from '../../queue/redis/locks.ts';
 import { banners, type Terminal, table } from './terminal.ts';
 
 interface Noticed {

@@ -1,11 +1,11 @@
 /** The actions of `millwright queue`. They need Redis, and no cluster. */
-import type { RedisValues } from '../../functions/hosts/flags/redis-flags.ts';
-import { noticesOf, pausesOver, resumeCommand } from '../../kube/fleet/notices.ts';
-import { printable } from '../../kube/fleet/wording.ts';
+import type { RedisValues } from '../../hosts/flags/redis-flags.ts';
+import { noticesOf, pausesOver, resumeCommand } from '../../inspect/fleet/notices.ts';
+import { printable } from '../../inspect/fleet/wording.ts';
 import { choreKey, parseKey, pollKey } from '../../kube/rules/key.ts';
-import type { Backend } from '../../queue/backend.ts';
-import { listJobs, readStats } from '../../queue/inspection.ts';
-import { scopeOf, unscoped } from '../../queue/keys.ts';
+import type { Backend } from '../../queue/redis/backend.ts';
+import { listJobs, readStats } from '../../queue/redis/inspection.ts';
+import { scopeOf, unscoped } from '../../queue/redis/keys.ts';
 import type { Format } from '../kubectl-flags.ts';
 import { jobsText, locksText, statsText } from './queue-text.ts';
 import { RedisLink } from './redis-link.ts';

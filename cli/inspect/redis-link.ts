@@ -1,6 +1,6 @@
-import { type RedisValues, readRedisAccess } from '../../functions/hosts/flags/redis-flags.ts';
-import { type Backend, openBackend } from '../../queue/backend.ts';
-import { whenReady } from '../../queue/redis.ts';
+import { type RedisValues, readRedisAccess } from '../../hosts/flags/redis-flags.ts';
+import { type Backend, openBackend } from '../../queue/redis/backend.ts';
+import { whenReady } from '../../queue/redis/connection.ts';
 
 const connectMs = 5000;
 const silent = { debug(): void {}, info(): void {}, warn(): void {}, error(): void {} };

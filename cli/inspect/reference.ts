@@ -1,6 +1,6 @@
 /** The ways to name an object on the command line. */
-import type { RowKind } from '../../kube/fleet/rows.ts';
-import { printable } from '../../kube/fleet/wording.ts';
+import type { RowKind } from '../../inspect/fleet/rows.ts';
+import { printable } from '../../inspect/fleet/wording.ts';
 import { machineGroup } from '../../kube/kinds/resources.ts';
 import { keyFor, parseKey } from '../../kube/rules/key.ts';
 

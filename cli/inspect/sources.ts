@@ -1,22 +1,22 @@
 /** Where `status` and `why` get their facts: objects from the API server, and the rest from Redis if it is there. */
 import pMap from 'p-map';
-import type { RedisValues } from '../../functions/hosts/flags/redis-flags.ts';
-import { defaultSettings } from '../../functions/settings.ts';
-import { Clusters } from '../../functions/spine/clusters.ts';
-import { holdForUpstream } from '../../functions/spine/holds.ts';
+import { Clusters } from '../../functions/runtime/clusters.ts';
+import { holdForUpstream } from '../../functions/runtime/preconditions.ts';
+import { defaultSettings } from '../../functions/runtime/settings.ts';
+import type { RedisValues } from '../../hosts/flags/redis-flags.ts';
+import type { LastPass, LastPasses } from '../../inspect/fleet/concern.ts';
+import { type Notice, noticesOf, type PoolState } from '../../inspect/fleet/notices.ts';
+import { keysFor } from '../../inspect/fleet/overview.ts';
+import { type Row, rowOf } from '../../inspect/fleet/rows.ts';
+import { printable } from '../../inspect/fleet/wording.ts';
 import type { Query } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
-import type { LastPass, LastPasses } from '../../kube/fleet/concern.ts';
-import { type Notice, noticesOf, type PoolState } from '../../kube/fleet/notices.ts';
-import { keysFor } from '../../kube/fleet/overview.ts';
-import { type Row, rowOf } from '../../kube/fleet/rows.ts';
-import { printable } from '../../kube/fleet/wording.ts';
 import { parseDuration } from '../../kube/kinds/duration.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources, type Resource } from '../../kube/kinds/resources.ts';
 import { choreKey } from '../../kube/rules/key.ts';
-import { readEntries, readStats } from '../../queue/inspection.ts';
 import type { HistoryItem } from '../../queue/ports.ts';
+import { readEntries, readStats } from '../../queue/redis/inspection.ts';
 import { type ControlCluster, type Format, type KubectlValues, openControlCluster } from '../kubectl-flags.ts';
 import { RedisLink } from './redis-link.ts';
 

@@ -1,5 +1,5 @@
-import { type Concern, healthOfPhase } from '../../kube/fleet/concern.ts';
-import type { Notice } from '../../kube/fleet/notices.ts';
+import { type Concern, healthOfPhase } from '../../inspect/fleet/concern.ts';
+import type { Notice } from '../../inspect/fleet/notices.ts';
 import {
   type Cluster,
   type DeploymentItem,
@@ -11,8 +11,8 @@ import {
   type PhaseCounts,
   type SetItem,
   totalOf,
-} from '../../kube/fleet/overview.ts';
-import { counted, excerpt, figure, relative, span } from '../../kube/fleet/wording.ts';
+} from '../../inspect/fleet/overview.ts';
+import { counted, excerpt, figure, relative, span } from '../../inspect/fleet/wording.ts';
 import { banners, symbol, type Terminal, tinted, wrapped } from './terminal.ts';
 
 export interface Status extends Overview {

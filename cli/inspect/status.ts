@@ -1,4 +1,4 @@
-import { overviewOf } from '../../kube/fleet/overview.ts';
+import { overviewOf } from '../../inspect/fleet/overview.ts';
 import { type InspectValues, withSources } from './sources.ts';
 import { type Status, statusText } from './status-text.ts';
 import { print, type Renderer } from './terminal.ts';

@@ -2,9 +2,9 @@
 import picocolors from 'picocolors';
 import stringWidth from 'string-width';
 import wrapAnsi from 'wrap-ansi';
-import type { Health } from '../../kube/fleet/concern.ts';
-import type { Notice } from '../../kube/fleet/notices.ts';
-import { escapeCharacter, printableCopy, unprintable } from '../../kube/fleet/wording.ts';
+import type { Health } from '../../inspect/fleet/concern.ts';
+import type { Notice } from '../../inspect/fleet/notices.ts';
+import { escapeCharacter, printableCopy, unprintable } from '../../inspect/fleet/wording.ts';
 import type { Format } from '../kubectl-flags.ts';
 
 export interface Terminal {

@@ -1,6 +1,6 @@
 /** Shows something again and again: redrawn in place on a terminal, and as a stream of changes in a pipe. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { figure, printable, span } from '../../kube/fleet/wording.ts';
+import { figure, printable, span } from '../../inspect/fleet/wording.ts';
 import type { Format } from '../kubectl-flags.ts';
 import { currentTerminal, linesOf, type Renderer, toJson } from './terminal.ts';
 

@@ -1,7 +1,7 @@
-import type { Explanation, Line } from '../../kube/fleet/explanation.ts';
-import type { Notice } from '../../kube/fleet/notices.ts';
-import type { Item, MachineItem } from '../../kube/fleet/overview.ts';
-import { figure, relative } from '../../kube/fleet/wording.ts';
+import type { Explanation, Line } from '../../inspect/fleet/explanation.ts';
+import type { Notice } from '../../inspect/fleet/notices.ts';
+import type { Item, MachineItem } from '../../inspect/fleet/overview.ts';
+import { figure, relative } from '../../inspect/fleet/wording.ts';
 import { banners, columns, symbol, type Terminal, tinted, wrapped } from './terminal.ts';
 
 export interface Why extends Explanation {

@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
-import { explain, type Subject } from '../../kube/fleet/explanation.ts';
-import type { Row } from '../../kube/fleet/rows.ts';
+import { explain, type Subject } from '../../inspect/fleet/explanation.ts';
+import type { Row } from '../../inspect/fleet/rows.ts';
 import { MachineClasses } from '../../kube/kinds/resources.ts';
 import { keyFor } from '../../kube/rules/key.ts';
 import { parseReference, type Reference } from './reference.ts';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { tokenDirFlag } from '../../functions/hosts/flags/host-flags.ts';
-import { settingFlags } from '../../functions/hosts/flags/setting-flags.ts';
-import { flag, listFlag } from '../../functions/hosts/flags/values.ts';
+import { tokenDirFlag } from '../../hosts/flags/host-flags.ts';
+import { settingFlags } from '../../hosts/flags/setting-flags.ts';
+import { flag, listFlag } from '../../hosts/flags/values.ts';
 import { allNamespacesFlag, kubeconfigFlag, namespaceFlag, outputFlag } from '../kubectl-flags.ts';
 import type { PlanValues } from './run.ts';
 

@@ -2,9 +2,9 @@
  * A plan is made by the real reconcilers, run against API servers that only pretend to be written to. They go on until
  * everything waits for time to pass or for a cloud.
  */
-import { createReconciler } from '../../functions/reconcile.ts';
-import type { Connections, Services, Target } from '../../functions/services.ts';
-import { Clusters } from '../../functions/spine/clusters.ts';
+import { createReconciler } from '../../functions/dispatch.ts';
+import { Clusters } from '../../functions/runtime/clusters.ts';
+import type { Connections, Services, Target } from '../../functions/runtime/services.ts';
 import type { KubeApi } from '../../kube/client/api.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources } from '../../kube/kinds/resources.ts';

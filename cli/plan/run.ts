@@ -1,5 +1,5 @@
-import { openConnections } from '../../functions/hosts/connections.ts';
-import { readSettings, type SettingValues } from '../../functions/hosts/flags/setting-flags.ts';
+import { openConnections } from '../../hosts/connections.ts';
+import { readSettings, type SettingValues } from '../../hosts/flags/setting-flags.ts';
 import { withAdvice } from '../inspect/sources.ts';
 import { print } from '../inspect/terminal.ts';
 import { type Format, findControlCluster, type KubectlValues } from '../kubectl-flags.ts';

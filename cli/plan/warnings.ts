@@ -1,6 +1,6 @@
 /** What would make a take-over go wrong later, though no pass would write anything for it now. */
 import { secretNamesOf } from '../../functions/cloud/class-secrets.ts';
-import type { Clusters } from '../../functions/spine/clusters.ts';
+import type { Clusters } from '../../functions/runtime/clusters.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { MachineClasses, Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { nodeNameOf, phaseOf } from '../../kube/rules/machine-state.ts';

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { createInterface } from 'node:readline';
 import colors from 'picocolors';
-import { printable } from '../../kube/fleet/wording.ts';
+import { printable } from '../../inspect/fleet/wording.ts';
 import { checkClass } from '../../providers/class-check.ts';
 import { checkContract, type Finding } from '../../providers/contract/run.ts';
 import { createDrivers, type DriverOptions } from '../../providers/registry.ts';
-import { realTime } from '../../providers/time.ts';
+import { realTime } from '../../providers/shared/time.ts';
 import type { Meter } from '../../queue/ports.ts';
 import { readClass, readSecrets } from './class-files.ts';
 

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { type LogValues, logFlags, tokenDirFlag } from '../../functions/hosts/flags/host-flags.ts';
-import { portFlag } from '../../functions/hosts/flags/values.ts';
-import { type ProviderValues, providerFlags, readProviderOptions } from '../../functions/hosts/provider-flags.ts';
+import { type LogValues, logFlags, tokenDirFlag } from '../../hosts/flags/host-flags.ts';
+import { type ProviderValues, providerFlags, readProviderOptions } from '../../hosts/flags/provider-flags.ts';
+import { portFlag } from '../../hosts/flags/values.ts';
 import type { CheckOptions } from './check.ts';
 
 export function addProviderCommands(program: Command): void {
@@ -29,7 +29,7 @@ export function addProviderCommands(program: Command): void {
     .action(async (values: LogValues & { kubeconfig: string; port: number }) => {
       const { startVirtualCloud } = await import('../../providers/virtual/start.ts');
       const { loadKubeconfig } = await import('../../kube/client/kubeconfig.ts');
-      const { openLog } = await import('../../functions/hosts/log.ts');
+      const { openLog } = await import('../../hosts/log.ts');
       const log = await openLog(values);
       const url = await startVirtualCloud(loadKubeconfig(values.kubeconfig), values.port, log);
       log.info({ url }, 'the virtual cloud is listening');

@@ -1,7 +1,7 @@
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { Secrets } from '../../kube/kinds/resources.ts';
 import type { SecretData } from '../../providers/driver.ts';
-import type { Pass } from '../pass.ts';
+import type { Pass } from '../runtime/pass.ts';
 
 /** Credentials come last. A Secret in another namespace may be another tenant's, so it is left out. */
 export function secretNamesOf({ metadata, secretRef, credentialsSecretRef }: MachineClass): string[] {

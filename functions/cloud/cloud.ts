@@ -12,7 +12,7 @@ import type {
   VmStatus,
 } from '../../providers/driver.ts';
 import { Deferred, DriverError, hasCode } from '../../providers/errors.ts';
-import type { Pass } from '../pass.ts';
+import type { Pass } from '../runtime/pass.ts';
 import { readSecretData } from './class-secrets.ts';
 import { sanitize } from './failures.ts';
 import { type Check, checks } from './results.ts';

@@ -1,7 +1,7 @@
 /** Whatever a driver throws becomes a `DriverError` or a `Deferred` that is fit for a status. */
 import type { SecretData } from '../../providers/driver.ts';
 import { Deferred, DriverError, errorCodes } from '../../providers/errors.ts';
-import { redact } from '../../providers/redact.ts';
+import { redact } from '../../providers/shared/redact.ts';
 import { isLastKnownState } from './results.ts';
 
 /** The driver threw something without a code, which is most likely a bug in it. */

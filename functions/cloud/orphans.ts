@@ -8,8 +8,8 @@ import { instanceOf, isBeingCreated, phaseOf } from '../../kube/rules/machine-st
 import { createdAt } from '../../kube/rules/metadata.ts';
 import type { ListedVm } from '../../providers/driver.ts';
 import { DriverError, hasCode } from '../../providers/errors.ts';
-import { machinesAnywhere } from '../machines-anywhere.ts';
-import type { Pass } from '../pass.ts';
+import { machinesAnywhere } from '../runtime/machines-anywhere.ts';
+import type { Pass } from '../runtime/pass.ts';
 import { type Cloud, openCloud } from './cloud.ts';
 import { attemptOf, doubtUntil, hasOpenAttempt, vmAbandoned } from './create-attempt.ts';
 import { describeError } from './failures.ts';

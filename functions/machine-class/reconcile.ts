@@ -10,8 +10,8 @@ import { isTransient } from '../../providers/errors.ts';
 import { failed, gone, settled } from '../../queue/outcome.ts';
 import { describeError } from '../cloud/failures.ts';
 import { collectOrphans } from '../cloud/orphans.ts';
-import type { Pass, Reconcile } from '../pass.ts';
-import { retryDelay } from '../settings.ts';
+import type { Pass, Reconcile } from '../runtime/pass.ts';
+import { retryDelay } from '../runtime/settings.ts';
 
 export const reconcileMachineClass: Reconcile = async (pass) => {
   const { control, key } = pass;

@@ -6,8 +6,8 @@ import { Finalizer, targetSecret } from '../../kube/kinds/wire-keys.ts';
 import { addFinalizer, hasFinalizer, isDeleting, removeFinalizer } from '../../kube/rules/metadata.ts';
 import { waiting } from '../../queue/outcome.ts';
 import { secretNamesOf } from '../cloud/class-secrets.ts';
-import type { Pass, Reconcile } from '../pass.ts';
-import { retryDelay } from '../settings.ts';
+import type { Pass, Reconcile } from '../runtime/pass.ts';
+import { retryDelay } from '../runtime/settings.ts';
 
 export const reconcileSecrets: Reconcile = async (pass) => {
   const { control, clock, settings } = pass;

@@ -9,6 +9,7 @@ import { formatTime } from '../../kube/kinds/time.ts';
 import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { verdictOnFailed } from '../../kube/rules/auto-preservation.ts';
 import { annotationOf, isControlledBy, setAnnotation } from '../../kube/rules/metadata.ts';
+import { vacanciesOf } from '../../kube/rules/pending-replacements.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import {
   appliedRemovalsOf,
@@ -18,14 +19,13 @@ import {
   setRemovalRequests,
 } from '../../kube/rules/removal-requests.ts';
 import { isActive, isObserved, sizeOf } from '../../kube/rules/replication.ts';
-import { vacanciesOf } from '../../kube/rules/vacancies.ts';
 import { failed, waiting } from '../../queue/outcome.ts';
 import { goOn, inBatch, readNamed } from '../machine-set/batch.ts';
 import { isCounted } from '../machine-set/plan.ts';
 import { sightNodes } from '../machine-set/preserve.ts';
 import { priorityOf, removalPriority } from '../machine-set/scale-down-order.ts';
-import { retryDelay } from '../settings.ts';
-import { listMachines } from './fleet.ts';
+import { retryDelay } from '../runtime/settings.ts';
+import { listMachines } from './owned-machines.ts';
 import { fallFor, planDeliveries, requestRetention, spentAt } from './plan-requests.ts';
 import { resize } from './resize.ts';
 import { type DeploymentScope, editSet } from './scope.ts';

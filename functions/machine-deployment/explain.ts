@@ -4,10 +4,10 @@ import { sizeOf, sum } from '../../kube/rules/replication.ts';
 import { describeProblems, problemsOf } from '../../kube/rules/validation.ts';
 import { settled, waiting } from '../../queue/outcome.ts';
 import type { Concern } from '../machine-set/scope.ts';
-import { retryDelay } from '../settings.ts';
+import { retryDelay } from '../runtime/settings.ts';
 import { isComplete, progressDeadline, progressingIs } from './progress.ts';
+import { isEmpty, newShare, oldShares, type Standing } from './rollout-state.ts';
 import { type DeploymentScope, standingIn } from './scope.ts';
-import { isEmpty, newShare, oldShares, type Standing } from './standing.ts';
 
 /** The sets wake the deployment when they change, so the timer is only for the deadline and for rechecks. */
 export function explainWait(scope: DeploymentScope): Concern {

@@ -13,8 +13,8 @@ import { templateHash } from '../../kube/rules/template.ts';
 import { problemsOf } from '../../kube/rules/validation.ts';
 import { failed } from '../../queue/outcome.ts';
 import { goOn, inBatch } from '../machine-set/batch.ts';
-import { retryDelay } from '../settings.ts';
-import { listMachines } from './fleet.ts';
+import { retryDelay } from '../runtime/settings.ts';
+import { listMachines } from './owned-machines.ts';
 import { type DeploymentScope, editSet } from './scope.ts';
 
 export async function addHashLabels(scope: DeploymentScope): Promise<void> {

@@ -9,14 +9,14 @@ import { isActive, isManualInPlace, isObserved, sizeOf } from '../../kube/rules/
 import { waiting } from '../../queue/outcome.ts';
 import { inBatch } from '../machine-set/batch.ts';
 import { dueIn, isInTransit } from '../machine-set/plan.ts';
-import { isUpdated, moveMachine, settleArrivals } from './arrivals.ts';
-import { editNode, type Member, readFleet, setNameOf } from './fleet.ts';
 import { isSelected } from './node-marks.ts';
 import { isCleared, markNodes } from './node-sweep.ts';
+import { editNode, type Member, readFleet, setNameOf } from './owned-machines.ts';
+import { isUpdated, moveMachine, settleArrivals } from './ownership-transfer.ts';
 import { checkedAgainst, nodesToSelect, planInPlaceSizes } from './plan-in-place.ts';
 import { resize, resizeAll } from './resize.ts';
+import type { Standing } from './rollout-state.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, standingIn } from './scope.ts';
-import type { Standing } from './standing.ts';
 
 const recheck = { updating: 5 * second, idle: minute };
 

@@ -10,13 +10,13 @@ import { expiryOf } from '../../kube/rules/preservation.ts';
 import { isActive } from '../../kube/rules/replication.ts';
 import { failed, waiting } from '../../queue/outcome.ts';
 import { asKubeError, goOn, inBatch } from '../machine-set/batch.ts';
-import { retryDelay } from '../settings.ts';
-import { settleArrivals } from './arrivals.ts';
-import { editNode, type Member, readFleet, setNameOf } from './fleet.ts';
+import { retryDelay } from '../runtime/settings.ts';
 import { applyMarks, isSelected, type Marks } from './node-marks.ts';
+import { editNode, type Member, readFleet, setNameOf } from './owned-machines.ts';
+import { settleArrivals } from './ownership-transfer.ts';
 import { revisionOf } from './revisions.ts';
+import { isEmpty, oldShares } from './rollout-state.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, standingIn } from './scope.ts';
-import { isEmpty, oldShares } from './standing.ts';
 
 const pause = { afterChange: 5 * second, otherwise: minute };
 const noteLifetime = 24 * hour;

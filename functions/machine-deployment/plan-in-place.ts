@@ -1,7 +1,7 @@
 /** The arithmetic of an in-place update, in which machines move between sets instead of being replaced. */
 import { sum } from '../../kube/rules/replication.ts';
 import { allReported, roomToShrink, shrinkOldSets, surgedSize } from './plan-rollout.ts';
-import { dependable, newShare, oldShares, type Share, type Sizes, type Standing } from './standing.ts';
+import { dependable, newShare, oldShares, type Share, type Sizes, type Standing } from './rollout-state.ts';
 
 /** Believes no set to have more machines available than a look at the machines themselves has just found. */
 export function checkedAgainst(standing: Standing, found: (set: Share) => number): Standing {

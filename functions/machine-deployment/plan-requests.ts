@@ -5,9 +5,9 @@ import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { parseTime } from '../../kube/kinds/time.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { isControlledBy } from '../../kube/rules/metadata.ts';
+import { vacanciesOf } from '../../kube/rules/pending-replacements.ts';
 import type { RemovalRequest } from '../../kube/rules/removal-requests.ts';
 import { integerAnnotation, isActive, sizeOf } from '../../kube/rules/replication.ts';
-import { vacanciesOf } from '../../kube/rules/vacancies.ts';
 
 /** Long enough for the autoscaler's cache to show the deletion, so that it does not ask a second time. */
 export const requestRetention = 2 * minute;

@@ -3,7 +3,7 @@
  * minimum. Both promises rest on the sets' counts, so no step is taken while a set has yet to report.
  */
 import { sum } from '../../kube/rules/replication.ts';
-import { dependable, isEmpty, newShare, oldShares, type Share, type Sizes, type Standing } from './standing.ts';
+import { dependable, isEmpty, newShare, oldShares, type Share, type Sizes, type Standing } from './rollout-state.ts';
 
 export function allReported({ sets }: Standing): boolean {
   return sets.every(({ reported }) => reported);

@@ -1,6 +1,6 @@
 /** Following a change of `spec.replicas`, at rest or in mid-rollout. */
 import { sum } from '../../kube/rules/replication.ts';
-import { isEmpty, newShare, type Share, type Sizes, type Standing } from './standing.ts';
+import { isEmpty, newShare, type Share, type Sizes, type Standing } from './rollout-state.ts';
 
 /**
  * Undefined unless the sets were sized for another number of replicas. Otherwise it names every active set, even one

@@ -4,8 +4,8 @@ import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import type { Labels } from '../../kube/kinds/meta.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { budgetOf, sizeOf } from '../../kube/rules/replication.ts';
+import type { Sizes } from './rollout-state.ts';
 import { type DeploymentScope, editSet } from './scope.ts';
-import type { Sizes } from './standing.ts';
 
 /** Records what the deployment asked for when a set was sized, which is how a later change of replicas is noticed. */
 export function sizingAnnotations(deployment: MachineDeployment): Labels {

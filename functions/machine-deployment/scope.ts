@@ -5,8 +5,8 @@ import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineSets } from '../../kube/kinds/resources.ts';
 import { sameRevision } from '../../kube/rules/template.ts';
 import type { Concern } from '../machine-set/scope.ts';
-import type { Pass } from '../pass.ts';
-import { type Standing, standingOf } from './standing.ts';
+import type { Pass } from '../runtime/pass.ts';
+import { type Standing, standingOf } from './rollout-state.ts';
 
 /** What the steps of a deployment's pass share. Each step records its own writes here. */
 export interface DeploymentScope {

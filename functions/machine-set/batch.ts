@@ -7,7 +7,7 @@ import type { KubeObject } from '../../kube/kinds/meta.ts';
 import type { Resource } from '../../kube/kinds/resources.ts';
 import { waiting } from '../../queue/outcome.ts';
 import type { Waiting } from '../../queue/ports.ts';
-import type { Pass } from '../pass.ts';
+import type { Pass } from '../runtime/pass.ts';
 
 export const writesPerPass = 100;
 export const parallelRequests = 16;

@@ -4,7 +4,7 @@ import { MachineDeployments } from '../../kube/kinds/resources.ts';
 import { controllerOf } from '../../kube/rules/metadata.ts';
 import { isEmptySelector } from '../../kube/rules/selector.ts';
 import { problemsOf } from '../../kube/rules/validation.ts';
-import type { Pass } from '../pass.ts';
+import type { Pass } from '../runtime/pass.ts';
 
 /** Reads the deployment that sizes a set. One that is left alone for a fault in its spec does not, nor does a namesake. */
 export async function deploymentOf(pass: Pass, set: MachineSet): Promise<MachineDeployment | undefined> {

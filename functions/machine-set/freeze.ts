@@ -8,7 +8,7 @@ import { Annotation, Label } from '../../kube/kinds/wire-keys.ts';
 import { annotationOf, labelOf, setAnnotation, setLabel } from '../../kube/rules/metadata.ts';
 import { sizeOf, statedSurge } from '../../kube/rules/replication.ts';
 import { waiting } from '../../queue/outcome.ts';
-import type { Settings } from '../settings.ts';
+import type { Settings } from '../runtime/settings.ts';
 import { conditionOfSet, withCondition, withoutBlanks, withoutCondition } from './conditions.ts';
 import { deploymentOf } from './deployment-of.ts';
 import { machinesOf, type SetScope } from './scope.ts';

@@ -6,7 +6,7 @@ import { addFinalizer, hasFinalizer, removeFinalizer } from '../../kube/rules/me
 import { describeProblems, problemsOf } from '../../kube/rules/validation.ts';
 import { gone, settled, waiting } from '../../queue/outcome.ts';
 import type { Outcome, Waiting } from '../../queue/ports.ts';
-import type { Pass } from '../pass.ts';
+import type { Pass } from '../runtime/pass.ts';
 import type { Owner } from './ownership.ts';
 
 /** Undefined for a valid object. */

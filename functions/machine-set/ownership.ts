@@ -8,7 +8,7 @@ import type { Resource } from '../../kube/kinds/resources.ts';
 import { controllerOf, controllerReference, isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
 import { selects } from '../../kube/rules/selector.ts';
 import { selectorFault } from '../../kube/rules/validation.ts';
-import type { Pass } from '../pass.ts';
+import type { Pass } from '../runtime/pass.ts';
 import { parallelRequests } from './batch.ts';
 
 export type Owner = MachineSet | MachineDeployment;

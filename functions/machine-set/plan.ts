@@ -7,10 +7,10 @@ import { parseTime } from '../../kube/kinds/time.ts';
 import { Annotation, Label, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { annotationOf, controllerOf, isDeleting, labelOf } from '../../kube/rules/metadata.ts';
+import { type Vacancy, vacanciesOf } from '../../kube/rules/pending-replacements.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { appliedRemovalsOf } from '../../kube/rules/removal-requests.ts';
 import { sizeOf } from '../../kube/rules/replication.ts';
-import { type Vacancy, vacanciesOf } from '../../kube/rules/vacancies.ts';
 import { inScaleDownOrder, isVacancy, markedAt, priorityOf, removalPriority } from './scale-down-order.ts';
 
 /** Keeps the annotation well inside the API server's limit. Further failed machines are replaced without a hold. */

@@ -12,12 +12,12 @@ import {
   verdictOnFailed,
 } from '../../kube/rules/auto-preservation.ts';
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { vacanciesOf } from '../../kube/rules/pending-replacements.ts';
 import { expiryOf, isExpired, isFailed } from '../../kube/rules/preservation.ts';
-import { vacanciesOf } from '../../kube/rules/vacancies.ts';
 import { failed, waiting } from '../../queue/outcome.ts';
-import { belongsToAnotherVm } from '../machine/own-node.ts';
-import type { Pass } from '../pass.ts';
-import { retryDelay } from '../settings.ts';
+import { belongsToAnotherVm } from '../machine/node/own-node.ts';
+import type { Pass } from '../runtime/pass.ts';
+import { retryDelay } from '../runtime/settings.ts';
 import { asKubeError, readNamed } from './batch.ts';
 import { dueIn, isCounted } from './plan.ts';
 import { machinesOf, recordMachine, type SetScope } from './scope.ts';

@@ -7,9 +7,9 @@ import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { compareByPreservation } from '../../kube/rules/auto-preservation.ts';
 import { defaultPriority, phaseOf } from '../../kube/rules/machine-state.ts';
 import { annotationOf, createdAt } from '../../kube/rules/metadata.ts';
+import type { Vacancy } from '../../kube/rules/pending-replacements.ts';
 import { isPreserved } from '../../kube/rules/preservation.ts';
 import { integerAnnotation, oldestFirst } from '../../kube/rules/replication.ts';
-import type { Vacancy } from '../../kube/rules/vacancies.ts';
 
 export const removalPriority = 1;
 

@@ -3,7 +3,7 @@ import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import type { NodeSighting } from '../../kube/rules/auto-preservation.ts';
 import type { Gone, Outcome } from '../../queue/ports.ts';
-import type { Pass } from '../pass.ts';
+import type { Pass } from '../runtime/pass.ts';
 
 /** Something that the pass leaves unfinished. The one that is due first becomes its outcome. */
 export type Concern = Exclude<Outcome, Gone>;

@@ -10,9 +10,9 @@ import { hasCode } from '../../providers/errors.ts';
 import type { Waiting } from '../../queue/ports.ts';
 import type { Cloud } from '../cloud/cloud.ts';
 import { attemptOf, doubtUntil, hasOpenAttempt } from '../cloud/create-attempt.ts';
-import { awaitLateVm } from './create-vm.ts';
-import { hasUsableNodeName, isStale } from './own-node.ts';
-import type { Subject } from './subject.ts';
+import { awaitLateVm } from './create/create-vm.ts';
+import { hasUsableNodeName, isStale } from './node/own-node.ts';
+import type { Subject } from './scope.ts';
 
 /** Records what it finds on the Machine. Gives a wait while a create call may still take effect. */
 export async function findVm(subject: Subject, openCloud: () => Promise<Cloud>): Promise<Waiting | undefined> {

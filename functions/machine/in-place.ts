@@ -9,10 +9,10 @@ import { conditionOf, setCondition } from '../../kube/rules/node-conditions.ts';
 import { settled } from '../../queue/outcome.ts';
 import { drainNode } from './drain/drain.ts';
 import type { VolumeIds } from './drain/request.ts';
-import type { NodeProgress } from './node-sync.ts';
+import type { NodeProgress } from './node/sync.ts';
 import { updateFailureOf } from './phases.ts';
+import type { Subject } from './scope.ts';
 import { report } from './status.ts';
-import type { Subject } from './subject.ts';
 
 const type = 'InPlaceUpdate';
 

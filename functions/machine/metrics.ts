@@ -4,7 +4,7 @@ import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
 import { labelOf } from '../../kube/rules/metadata.ts';
 import type { MetricLabels } from '../../queue/ports.ts';
-import type { Subject } from './subject.ts';
+import type { Subject } from './scope.ts';
 
 const wholeSeconds = (ms: number): number => Math.max(0, Math.round(ms / second));
 

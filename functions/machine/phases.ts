@@ -6,7 +6,7 @@ import { hasYetToJoin, nodeNameOf, phaseOf } from '../../kube/rules/machine-stat
 import { annotationOf, labelOf } from '../../kube/rules/metadata.ts';
 import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { ailmentOf } from '../../kube/rules/node-health.ts';
-import type { Settings } from '../settings.ts';
+import type { Settings } from '../runtime/settings.ts';
 import type { Operation } from './status.ts';
 
 export interface Move {

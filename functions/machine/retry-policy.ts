@@ -1,7 +1,7 @@
 /** How soon a failed driver call is tried again. No failure stops the retries for good. */
 import { type DriverError, isTransient } from '../../providers/errors.ts';
 import { UncodedError } from '../cloud/failures.ts';
-import { retryDelay, type Settings } from '../settings.ts';
+import { retryDelay, type Settings } from '../runtime/settings.ts';
 
 type Cause = 'transient' | 'exhausted' | 'refused' | 'uncoded';
 type Delay = keyof typeof retryDelay | 'quota';

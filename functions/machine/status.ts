@@ -14,7 +14,7 @@ import { formatTime, parseTime } from '../../kube/kinds/time.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { isDeleting } from '../../kube/rules/metadata.ts';
 import type { Vm } from '../../providers/driver.ts';
-import { markedStep } from './deletion-steps.ts';
+import { markedStep } from './delete/markers.ts';
 
 export interface Operation {
   readonly type: OperationType;

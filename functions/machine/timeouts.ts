@@ -4,7 +4,7 @@ import type { Machine } from '../../kube/kinds/machine.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { phaseSince } from '../../kube/rules/machine-state.ts';
 import { annotationOf, createdAt } from '../../kube/rules/metadata.ts';
-import type { Settings } from '../settings.ts';
+import type { Settings } from '../runtime/settings.ts';
 
 export function creationTimeout(machine: Machine, settings: Settings): number {
   return (

@@ -9,16 +9,16 @@ import { isBeingCreated, nodeNameOf, phaseOf } from '../../kube/rules/machine-st
 import { addFinalizer, annotationOf, hasFinalizer, isDeleting } from '../../kube/rules/metadata.ts';
 import { settled, soonest } from '../../queue/outcome.ts';
 import { openCloud } from '../cloud/cloud.ts';
-import { stampTarget } from './create-vm.ts';
-import { createMachine, needsCreation } from './creation.ts';
+import { stampTarget } from './create/create-vm.ts';
+import { createMachine, needsCreation } from './create/creation.ts';
 import type { VolumeIds } from './drain/request.ts';
-import { checkHealth, copyConditions } from './health.ts';
+import { checkHealth, copyConditions } from './health/health.ts';
 import { advanceUpdate } from './in-place.ts';
-import { followNodeDeletion, type NodeProgress, syncNode } from './node-sync.ts';
-import { requireDriver, requireUsableClass, requireUserData, requireValid } from './obstacles.ts';
-import { readOwnNode } from './own-node.ts';
+import { readOwnNode } from './node/own-node.ts';
+import { followNodeDeletion, type NodeProgress, syncNode } from './node/sync.ts';
+import { requireDriver, requireUsableClass, requireUserData, requireValid } from './preconditions.ts';
 import { applyPreservation } from './preservation/preservation.ts';
-import type { Progress, Subject } from './subject.ts';
+import type { Progress, Subject } from './scope.ts';
 
 interface Upkeep {
   readonly subject: Subject;

@@ -11,8 +11,8 @@ import { hasFinalizer, labelOf, removeFinalizer, setAnnotation } from '../../kub
 import { followerNote } from '../../kube/rules/routing.ts';
 import { isLabelValue } from '../../kube/rules/selector.ts';
 import { gone } from '../../queue/outcome.ts';
-import { machinesAnywhere } from '../machines-anywhere.ts';
-import type { Pass, Reconcile } from '../pass.ts';
+import { machinesAnywhere } from '../runtime/machines-anywhere.ts';
+import type { Pass, Reconcile } from '../runtime/pass.ts';
 import { isMarkedUnmanaged, isOld } from './unclaimed.ts';
 
 /** It keeps no schedule: events, the poll and the sweep each wake a Node that needs it. */

@@ -2,7 +2,7 @@
 import type { Node } from '../../kube/kinds/core.ts';
 import { Annotation, Finalizer } from '../../kube/kinds/wire-keys.ts';
 import { annotationOf, createdAt, hasFinalizer } from '../../kube/rules/metadata.ts';
-import type { Settings } from '../settings.ts';
+import type { Settings } from '../runtime/settings.ts';
 
 export function isMarkedUnmanaged(node: Node): boolean {
   return annotationOf(node, Annotation.notManaged) !== undefined;

@@ -15,7 +15,7 @@ import type {
   VmStatus,
 } from '../driver.ts';
 import { Deferred, DriverError, hasCode } from '../errors.ts';
-import type { Priority } from '../rate-limit.ts';
+import type { Priority } from '../shared/rate-limit.ts';
 import { type AwsServices, Ec2 } from './ec2.ts';
 import {
   asksForSetUp,

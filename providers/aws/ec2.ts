@@ -14,10 +14,10 @@ import {
   TerminateInstancesCommand,
 } from '@aws-sdk/client-ec2';
 import type { Clock, Meter } from '../../queue/ports.ts';
-import { metered } from '../api-meter.ts';
 import type { ClassRequest } from '../driver.ts';
 import { Deferred, DriverError, hasCode } from '../errors.ts';
-import type { Buckets, Claim, Limit } from '../rate-limit.ts';
+import { metered } from '../shared/api-meter.ts';
+import type { Buckets, Claim, Limit } from '../shared/rate-limit.ts';
 import { isHangUp, isThrottle, toDriverError } from './errors.ts';
 import type { SetUpStep } from './instances.ts';
 import type { Session } from './sessions.ts';

@@ -1,6 +1,6 @@
 import type { ClassRequest } from '../driver.ts';
 import { DriverError, type ErrorCode, interrupted } from '../errors.ts';
-import { redact } from '../redact.ts';
+import { redact } from '../shared/redact.ts';
 
 const throttles = ['RequestLimitExceeded', 'Throttling', 'ThrottlingException'];
 

@@ -1,5 +1,5 @@
 import { minute } from '../../kube/kinds/duration.ts';
-import type { Limit } from '../rate-limit.ts';
+import type { Limit } from '../shared/rate-limit.ts';
 
 export const awsProvider = 'AWS';
 

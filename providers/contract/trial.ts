@@ -2,7 +2,7 @@
 import { second } from '../../kube/kinds/duration.ts';
 import type { ClassRequest, Driver, MachineIdentity, MachineRequest, Traits, Vm } from '../driver.ts';
 import { Deferred, DriverError, hasCode } from '../errors.ts';
-import type { Time } from '../time.ts';
+import type { Time } from '../shared/time.ts';
 
 export interface Subject extends Omit<ClassRequest, 'signal'> {
   readonly driver: Driver;

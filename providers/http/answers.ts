@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import type { SecretData } from '../driver.ts';
 import { Deferred, DriverError, interrupted } from '../errors.ts';
-import { redact } from '../redact.ts';
+import { redact } from '../shared/redact.ts';
 import { type Answer, deferral, deferralStatus, explain, failure, type Operation, operations } from './protocol.ts';
 
 export interface Reply {

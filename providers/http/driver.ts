@@ -3,9 +3,9 @@ import { Pool } from 'undici';
 import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import type { Meter } from '../../queue/ports.ts';
-import { metered } from '../api-meter.ts';
 import type { ClassRequest, CreateRequest, Driver, ListedVm, MachineRequest, Traits, Vm, VmStatus } from '../driver.ts';
 import { DriverError, hasCode } from '../errors.ts';
+import { metered } from '../shared/api-meter.ts';
 import { type Reply, readAnswer, unreachable } from './answers.ts';
 import { type Answer, type Operation, pathOf } from './protocol.ts';
 

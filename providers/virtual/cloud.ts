@@ -2,7 +2,7 @@
 import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
 import type { ClassRequest, CreateRequest, Driver, ListedVm, MachineRequest, Traits, Vm, VmStatus } from '../driver.ts';
 import { DriverError } from '../errors.ts';
-import type { Time } from '../time.ts';
+import type { Time } from '../shared/time.ts';
 import { type Knobs, parseKnobs, salvageKnobs } from './knobs.ts';
 import { Ledger, type VirtualVm } from './ledger.ts';
 import { virtualVolumeId } from './volumes.ts';

@@ -12,7 +12,7 @@ import { formatTime } from '../../kube/kinds/time.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
 import type { Log } from '../../queue/ports.ts';
 import type { CreateRequest } from '../driver.ts';
-import type { Time } from '../time.ts';
+import type { Time } from '../shared/time.ts';
 import type { Guests } from './cloud.ts';
 import type { Knobs } from './knobs.ts';
 import type { VirtualVm } from './ledger.ts';

@@ -6,7 +6,7 @@ import { second } from '../../kube/kinds/duration.ts';
 import { Pods } from '../../kube/kinds/resources.ts';
 import { annotationOf, isDeleting } from '../../kube/rules/metadata.ts';
 import type { Log } from '../../queue/ports.ts';
-import type { Time } from '../time.ts';
+import type { Time } from '../shared/time.ts';
 import { delay } from './knobs.ts';
 import { attach, detach, spareNode, type Volume, volumesOf } from './volumes.ts';
 

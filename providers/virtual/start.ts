@@ -6,7 +6,7 @@ import { watch } from '../../kube/client/watch.ts';
 import { Pods } from '../../kube/kinds/resources.ts';
 import type { Log } from '../../queue/ports.ts';
 import { DriverError } from '../errors.ts';
-import { realTime } from '../time.ts';
+import { realTime } from '../shared/time.ts';
 import { VirtualCloud } from './cloud.ts';
 import { Kubelets } from './kubelets.ts';
 import { PodRunner } from './pods.ts';

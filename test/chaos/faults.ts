@@ -1,6 +1,6 @@
 /** What goes wrong. Each fault strikes, and gives a function that mends it. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { leaseMs } from '../../queue/locks.ts';
+import { leaseMs } from '../../queue/redis/locks.ts';
 import { killInMidPass } from './workers.ts';
 
 const outage = (process, needs, longestMs) => ({

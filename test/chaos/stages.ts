@@ -5,7 +5,7 @@
 import { MachineDeployments, Machines } from '../../kube/kinds/resources.ts';
 import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { expiryOf } from '../../kube/rules/preservation.ts';
-import { leaseMs } from '../../queue/locks.ts';
+import { leaseMs } from '../../queue/redis/locks.ts';
 import { className } from '../support/builders.ts';
 import { until } from '../support/until.ts';
 

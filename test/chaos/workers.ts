@@ -1,6 +1,6 @@
 /** Catches a worker in mid-pass, and times how long its keys then lie idle. */
-import { redisKey } from '../../queue/keys.ts';
-import { Locks } from '../../queue/locks.ts';
+import { redisKey } from '../../queue/redis/keys.ts';
+import { Locks } from '../../queue/redis/locks.ts';
 import { until } from '../support/until.ts';
 
 /** The keys whose locks each of these workers holds, by the sandbox's name for it. */

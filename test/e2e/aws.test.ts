@@ -9,7 +9,7 @@ import pMap from 'p-map';
 import t from 'tap';
 import { readYamlFile } from '../../kube/client/yaml-file.ts';
 import { MachineClasses, Machines, Nodes, Secrets } from '../../kube/kinds/resources.ts';
-import { redisKey } from '../../queue/keys.ts';
+import { redisKey } from '../../queue/redis/keys.ts';
 import {
   aMachine,
   aMachineClass,

@@ -1,15 +1,15 @@
 /** The pages and the census on a real Redis, with a made-up fleet in place of an API server. */
 import t from 'tap';
-import { beginCensus, CensusReader } from '../../functions/cron/census.ts';
-import { defaultSettings } from '../../functions/settings.ts';
-import { openBackend } from '../../queue/backend.ts';
-import { listJobs } from '../../queue/inspection.ts';
-import { redisKey } from '../../queue/keys.ts';
-import { whenReady } from '../../queue/redis.ts';
-import { parseRedisUrl } from '../../queue/redis-url.ts';
+import { defaultSettings } from '../../functions/runtime/settings.ts';
+import { createPages } from '../../inspect/pages/app.ts';
+import { addPages } from '../../inspect/pages/mount.ts';
+import { beginCensus, CensusReader } from '../../inspect/snapshot.ts';
+import { openBackend } from '../../queue/redis/backend.ts';
+import { whenReady } from '../../queue/redis/connection.ts';
+import { listJobs } from '../../queue/redis/inspection.ts';
+import { redisKey } from '../../queue/redis/keys.ts';
+import { parseRedisUrl } from '../../queue/redis/url.ts';
 import { createApp } from '../../webhooks/app.ts';
-import { createPages } from '../../webhooks/pages/app.ts';
-import { addPages } from '../../webhooks/pages/mount.ts';
 import { poolOf } from '../support/fleet.ts';
 import { startBareRedis } from '../support/servers.ts';
 import { until } from '../support/until.ts';

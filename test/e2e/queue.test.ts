@@ -1,11 +1,11 @@
 /** The queue on a real Redis, with reconcilers that only record their passes. */
 import t from 'tap';
-import { openBackend } from '../../queue/backend.ts';
 import { runUntil } from '../../queue/bounded-run.ts';
-import { Membership } from '../../queue/membership.ts';
 import { settled, waiting } from '../../queue/outcome.ts';
-import { whenReady } from '../../queue/redis.ts';
-import { parseRedisUrl } from '../../queue/redis-url.ts';
+import { openBackend } from '../../queue/redis/backend.ts';
+import { whenReady } from '../../queue/redis/connection.ts';
+import { Membership } from '../../queue/redis/membership.ts';
+import { parseRedisUrl } from '../../queue/redis/url.ts';
 import { QueueWorker } from '../../queue/worker.ts';
 import { startBareRedis } from '../support/servers.ts';
 import { until } from '../support/until.ts';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import t from 'tap';
-import { redisBuckets } from '../../providers/rate-limit.ts';
+import { redisBuckets } from '../../providers/shared/rate-limit.ts';
 import { startBareRedis } from '../support/servers.ts';
 
 const redis = new Redis((await startBareRedis(t)).url).on('error', () => {});

@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { findPrograms, sandboxPackages } from '../../cli/sandbox/programs.ts';
+import { findPrograms, sandboxPackages } from '../../sandbox/programs.ts';
 import { bundle, millwright, repository, run, workspace } from '../support/processes.ts';
 import { until } from '../support/until.ts';
 

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import t from 'tap';
-import { admissionHook } from '../../cli/sandbox/manifests.ts';
 import { watch } from '../../kube/client/watch.ts';
 import { MachineDeployments, Machines, machineResources, Nodes } from '../../kube/kinds/resources.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { expiryOf } from '../../kube/rules/preservation.ts';
+import { admissionHook } from '../../sandbox/manifests.ts';
 import { deployFunctions } from '../support/aws-lambda.ts';
 import { aMachine } from '../support/builders.ts';
 import { scaleUpAndDown } from '../support/main-job.ts';

@@ -4,8 +4,8 @@ import { Events, MachineDeployments, MachineSets, Machines, Namespaces, Nodes } 
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { keyOf } from '../../kube/rules/key.ts';
 import { conditionOf } from '../../kube/rules/node-conditions.ts';
-import { openBackend } from '../../queue/backend.ts';
-import { parseRedisUrl } from '../../queue/redis-url.ts';
+import { openBackend } from '../../queue/redis/backend.ts';
+import { parseRedisUrl } from '../../queue/redis/url.ts';
 import { merged } from '../support/builders.ts';
 import { readDump, readManifests, renewLease, resourceOf, restoreDump } from '../support/dumps.ts';
 import { startSandbox } from '../support/sandbox.ts';

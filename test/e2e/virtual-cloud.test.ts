@@ -2,8 +2,6 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { stringify } from 'yaml';
-import { answers } from '../../cli/sandbox/loopback.ts';
-import { freePort } from '../../cli/sandbox/ports.ts';
 import {
   Nodes,
   PersistentVolumeClaims,
@@ -13,6 +11,8 @@ import {
 } from '../../kube/kinds/resources.ts';
 import { HttpDriver } from '../../providers/http/driver.ts';
 import { stopDelayAnnotation } from '../../providers/virtual/pods.ts';
+import { answers } from '../../sandbox/loopback.ts';
+import { freePort } from '../../sandbox/ports.ts';
 import { aMachineClass, aPod, aSecret } from '../support/builders.ts';
 import { cloudAt } from '../support/cloud.ts';
 import { aRequest, recordingMeter } from '../support/driver-requests.ts';

@@ -11,9 +11,9 @@
  *   console.log(world.trace());
  */
 import { setImmediate as turn } from 'node:timers/promises';
-import { createReconciler } from '../../functions/reconcile.ts';
-import type { Services } from '../../functions/services.ts';
-import { defaultSettings, type Settings } from '../../functions/settings.ts';
+import { createReconciler } from '../../functions/dispatch.ts';
+import type { Services } from '../../functions/runtime/services.ts';
+import { defaultSettings, type Settings } from '../../functions/runtime/settings.ts';
 import type { KubeApi } from '../../kube/client/api.ts';
 import type { Event, Node } from '../../kube/kinds/core.ts';
 import { hour, minute, second } from '../../kube/kinds/duration.ts';

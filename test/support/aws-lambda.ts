@@ -10,7 +10,7 @@ import { createServer as createSecureServer } from 'node:https';
 import { basename, dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { unzipSync } from 'fflate';
-import { loopback, loopbackCertificate } from '../../cli/sandbox/loopback.ts';
+import { loopback, loopbackCertificate } from '../../sandbox/loopback.ts';
 import { plainFork, repository, run, workspace } from './processes.ts';
 
 const tools = join(repository, 'deploy/functions');

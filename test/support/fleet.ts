@@ -1,5 +1,5 @@
 /** Stored objects in the states that an operator's tools show, for tests that need no cluster. */
-import { rowOf } from '../../kube/fleet/rows.ts';
+import { rowOf } from '../../inspect/fleet/rows.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { aMachine, aMachineClass, aMachineDeployment, aMachineSet, merged, ownedBy, stored } from './builders.ts';

@@ -5,9 +5,9 @@ import {
   DescribeImagesCommand,
   EC2Client,
 } from '@aws-sdk/client-ec2';
-import { answers, loopback } from '../../cli/sandbox/loopback.ts';
-import { freePort } from '../../cli/sandbox/ports.ts';
-import { findPrograms } from '../../cli/sandbox/programs.ts';
+import { answers, loopback } from '../../sandbox/loopback.ts';
+import { freePort } from '../../sandbox/ports.ts';
+import { findPrograms } from '../../sandbox/programs.ts';
 import { workspace } from './processes.ts';
 
 /** An EC2 emulator on loopback, with the network, image and instance profile that a launch needs. */

@@ -4,7 +4,7 @@ import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { Children } from '../../cli/sandbox/children.ts';
+import { Children } from '../../sandbox/children.ts';
 
 export const repository = fileURLToPath(new URL('../..', import.meta.url));
 /** Made by `npm run build`, which `npm test` runs first. */

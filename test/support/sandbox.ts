@@ -12,10 +12,10 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
-import { answers, loopback } from '../../cli/sandbox/loopback.ts';
-import { freePort } from '../../cli/sandbox/ports.ts';
-import { findPrograms, sandboxPackages } from '../../cli/sandbox/programs.ts';
 import { Namespaces } from '../../kube/kinds/resources.ts';
+import { answers, loopback } from '../../sandbox/loopback.ts';
+import { freePort } from '../../sandbox/ports.ts';
+import { findPrograms, sandboxPackages } from '../../sandbox/programs.ts';
 import { cloudAt } from './cloud.ts';
 import { createNamespace } from './namespace.ts';
 import { bundle, isAlive, jsonLines, millwright, run, workspace } from './processes.ts';

@@ -1,11 +1,11 @@
 /** Single servers, for tests that need no controller. */
 import { readFileSync } from 'node:fs';
-import { startControlPlane } from '../../cli/sandbox/control-plane.ts';
-import { installKinds } from '../../cli/sandbox/kinds.ts';
-import { findPrograms, sandboxPackages } from '../../cli/sandbox/programs.ts';
-import { startRedis } from '../../cli/sandbox/redis.ts';
 import { connect } from '../../kube/client/client.ts';
 import { loadKubeconfig } from '../../kube/client/kubeconfig.ts';
+import { startControlPlane } from '../../sandbox/control-plane.ts';
+import { installKinds } from '../../sandbox/kinds.ts';
+import { findPrograms, sandboxPackages } from '../../sandbox/programs.ts';
+import { startRedis } from '../../sandbox/redis.ts';
 import { workspace } from './processes.ts';
 
 // etcd reads this. No test survives a power cut, and waiting for the disk is most of the cost of a write.

@@ -5,7 +5,7 @@ import { watch } from '../../kube/client/watch.ts';
 import type { Secret } from '../../kube/kinds/core.ts';
 import { Secrets } from '../../kube/kinds/resources.ts';
 import { targetSecret } from '../../kube/kinds/wire-keys.ts';
-import { Membership } from '../../queue/membership.ts';
+import { Membership } from '../../queue/redis/membership.ts';
 import { type Outlet, type WatchedTarget, watchNodes, watchObjects } from './watches.ts';
 
 export interface RelayOptions extends Outlet {

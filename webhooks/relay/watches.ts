@@ -5,7 +5,7 @@ import type { Node } from '../../kube/kinds/core.ts';
 import { machineResources, Nodes } from '../../kube/kinds/resources.ts';
 import { nodeEssence } from '../../kube/rules/digest.ts';
 import type { Log } from '../../queue/ports.ts';
-import type { Courier } from './courier.ts';
+import type { Courier } from './event-sender.ts';
 
 export interface WatchedTarget {
   readonly id: string;

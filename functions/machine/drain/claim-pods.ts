@@ -2,9 +2,9 @@
 import type { Pod } from '../../../kube/kinds/core.ts';
 import { isDeleting } from '../../../kube/rules/metadata.ts';
 import { Deferred } from '../../../providers/errors.ts';
-import { retryDelay } from '../../settings.ts';
+import { retryDelay } from '../../runtime/settings.ts';
+import { type Hold, kubeFailure, recheckAt } from './blockers.ts';
 import type { Evictor } from './eviction.ts';
-import { type Hold, kubeFailure, recheckAt } from './hold.ts';
 import type { Memory } from './memory.ts';
 import { graceOf, inEvictionOrder, nameOf, sharedClaims } from './pods.ts';
 import type { Drain } from './request.ts';

@@ -6,15 +6,15 @@ import { Nodes, Pods } from '../../../kube/kinds/resources.ts';
 import { conditionOf, setCondition } from '../../../kube/rules/node-conditions.ts';
 import { waiting } from '../../../queue/outcome.ts';
 import type { Waiting } from '../../../queue/ports.ts';
-import type { Pass } from '../../pass.ts';
-import { retryDelay } from '../../settings.ts';
+import type { Pass } from '../../runtime/pass.ts';
+import { retryDelay } from '../../runtime/settings.ts';
 import { measureDrain } from '../metrics.ts';
+import { describeHolds, describeWait, type Hold, kubeFailure } from './blockers.ts';
 import { deletePods } from './forced.ts';
-import { describeHolds, describeWait, type Hold, kubeFailure } from './hold.ts';
 import { evictPods } from './normal.ts';
 import { isDrainable } from './pods.ts';
+import { type Terms, termsOf } from './policy.ts';
 import type { DrainRequest } from './request.ts';
-import { type Terms, termsOf } from './terms.ts';
 
 /** Each result carries the Node as it now stands. */
 export type DrainResult = { readonly node: Node | undefined } & (

@@ -5,12 +5,12 @@ import { second } from '../../../kube/kinds/duration.ts';
 import { PodDisruptionBudgets, Pods } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { isDeleting } from '../../../kube/rules/metadata.ts';
+import { type Hold, kubeFailure, recheckAt } from './blockers.ts';
 import { deleteOutright } from './forced.ts';
-import { type Hold, kubeFailure, recheckAt } from './hold.ts';
 import type { Memory } from './memory.ts';
 import { budgetOf, claimsOf, graceOf, isUnsatisfiable, nameOf, stoppingSince } from './pods.ts';
+import { evictionSpacing } from './policy.ts';
 import type { Drain } from './request.ts';
-import { evictionSpacing } from './terms.ts';
 
 /** Drains that began together drift apart by up to this much each round, and stop arriving in one burst. */
 const spread = second;

@@ -4,8 +4,8 @@ import { isConflict } from '../../../kube/client/errors.ts';
 import type { Pod } from '../../../kube/kinds/core.ts';
 import { minute } from '../../../kube/kinds/duration.ts';
 import { Pods } from '../../../kube/kinds/resources.ts';
-import { retryDelay } from '../../settings.ts';
-import { describeHolds, type Hold, kubeFailure } from './hold.ts';
+import { retryDelay } from '../../runtime/settings.ts';
+import { describeHolds, type Hold, kubeFailure } from './blockers.ts';
 import { nameOf, parallelPods } from './pods.ts';
 import type { Drain } from './request.ts';
 

@@ -4,7 +4,7 @@
  */
 import type { Pod } from '../../../kube/kinds/core.ts';
 import { hour } from '../../../kube/kinds/duration.ts';
-import type { Hold } from './hold.ts';
+import type { Hold } from './blockers.ts';
 import type { Drain } from './request.ts';
 
 export interface TrackedVolume {

@@ -1,8 +1,8 @@
 import pMap from 'p-map';
 import type { Pod } from '../../../kube/kinds/core.ts';
+import { describeWait, type Hold } from './blockers.ts';
 import { advanceClaimPods } from './claim-pods.ts';
 import { Evictor } from './eviction.ts';
-import { describeWait, type Hold } from './hold.ts';
 import { loadMemory } from './memory.ts';
 import { claimsOf, parallelPods } from './pods.ts';
 import type { Drain } from './request.ts';

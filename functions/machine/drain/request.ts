@@ -1,7 +1,7 @@
 import type { KubeApi } from '../../../kube/client/api.ts';
 import type { PersistentVolumeSpec } from '../../../kube/kinds/core.ts';
-import type { Pass } from '../../pass.ts';
-import type { Circumstances, Terms } from './terms.ts';
+import type { Pass } from '../../runtime/pass.ts';
+import type { Circumstances, Terms } from './policy.ts';
 
 /** Asks the machine's driver. A `DriverError` leaves the volumes untracked; `Deferred` makes their pod wait. */
 export type VolumeIds = (volumes: readonly PersistentVolumeSpec[]) => Promise<readonly string[]>;

@@ -7,11 +7,11 @@ import { Annotation } from '../../../kube/kinds/wire-keys.ts';
 import { annotationOf, isDeleting, setAnnotation } from '../../../kube/rules/metadata.ts';
 import { decidePreservation, expiryOf, nodeGoverns, wishOf } from '../../../kube/rules/preservation.ts';
 import type { Alarm } from '../../../queue/ports.ts';
-import type { Pass } from '../../pass.ts';
+import type { Pass } from '../../runtime/pass.ts';
 import type { VolumeIds } from '../drain/request.ts';
 import { preserve } from './preserve.ts';
+import type { Applied, Subjects } from './scope.ts';
 import { stopPreserving } from './stop.ts';
-import type { Applied, Subjects } from './subjects.ts';
 
 /**
  * Call it on every pass over a machine that is not being deleted, in any phase, once a change of phase is written.

@@ -12,12 +12,12 @@ import { setCondition } from '../../../kube/rules/node-conditions.ts';
 import { expiryAfter, expiryOf, isFailed, setExpiry } from '../../../kube/rules/preservation.ts';
 import { disableScaleDown } from '../../../kube/rules/scale-down.ts';
 import { failed, settled } from '../../../queue/outcome.ts';
-import type { Pass } from '../../pass.ts';
-import { retryDelay } from '../../settings.ts';
+import type { Pass } from '../../runtime/pass.ts';
+import { retryDelay } from '../../runtime/settings.ts';
 import { drainNode } from '../drain/drain.ts';
 import type { VolumeIds } from '../drain/request.ts';
 import { type DrainState, isDrained, preservedCondition, setPreservedTaint } from './marks.ts';
-import type { Applied, Subjects } from './subjects.ts';
+import type { Applied, Subjects } from './scope.ts';
 
 const drainStates = { drained: 'finished', forced: 'finished', waiting: 'pending', failed: 'failed' } as const;
 

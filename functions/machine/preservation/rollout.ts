@@ -4,7 +4,7 @@ import { MachineSets } from '../../../kube/kinds/resources.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
 import { controllerOf } from '../../../kube/rules/metadata.ts';
 import { integerAnnotation, isActive } from '../../../kube/rules/replication.ts';
-import type { Pass } from '../../pass.ts';
+import type { Pass } from '../../runtime/pass.ts';
 
 /**
  * Whether the machine's deployment is rolling out. A rollout keeps the autoscaler off its Nodes with the

@@ -9,10 +9,10 @@ import { setCondition } from '../../../kube/rules/node-conditions.ts';
 import { expiryOf, type PreservationStep, setExpiry, wishOf } from '../../../kube/rules/preservation.ts';
 import { enableScaleDown } from '../../../kube/rules/scale-down.ts';
 import { settled } from '../../../queue/outcome.ts';
-import type { Pass } from '../../pass.ts';
+import type { Pass } from '../../runtime/pass.ts';
 import { setPreservedTaint, stoppedCondition } from './marks.ts';
 import { isInRollout } from './rollout.ts';
-import type { Applied, Subjects } from './subjects.ts';
+import type { Applied, Subjects } from './scope.ts';
 
 type Stop = Extract<PreservationStep, { action: 'stop' }>;
 

@@ -3,7 +3,7 @@
  * that: each removal stands between the reconcilers and their ports, and undoes what the guard does there.
  */
 
-import type { Services } from '../../../functions/services.ts';
+import type { Services } from '../../../functions/runtime/services.ts';
 import type { KubeApi } from '../../../kube/client/api.ts';
 import type { KubeObject } from '../../../kube/kinds/meta.ts';
 import { MachineDeployments, MachineSets, Machines, Pods, type Resource } from '../../../kube/kinds/resources.ts';

@@ -1,4 +1,4 @@
-import type { Random } from '../../../functions/pass.ts';
+import type { Random } from '../../../functions/runtime/pass.ts';
 
 /** Seeded randomness: a Weyl sequence through an integer hash, so that neighbouring seeds share nothing. */
 export class Dice implements Random {

@@ -1,4 +1,4 @@
-import type { Services, Target } from '../../../functions/services.ts';
+import type { Services, Target } from '../../../functions/runtime/services.ts';
 import type { Log, Meter } from '../../../queue/ports.ts';
 import type { ApiServer } from './api-server.ts';
 import type { Cloud } from './cloud.ts';

@@ -1,0 +1,57 @@
+/** A deployment's machines and Nodes. They are costly to read, so only the steps that cannot do without them do. */
+import type { Edit } from '../../kube/client/modify.ts';
+import { modify } from '../../kube/client/modify.ts';
+import type { Node } from '../../kube/kinds/core.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
+import { Machines, Nodes } from '../../kube/kinds/resources.ts';
+import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { controllerOf } from '../../kube/rules/metadata.ts';
+import { formatSelector } from '../../kube/rules/selector.ts';
+import { readNamed } from '../machine-set/batch.ts';
+import { isCounted } from '../machine-set/plan.ts';
+import type { Pass } from '../runtime/pass.ts';
+import type { DeploymentScope } from './scope.ts';
+
+/** Steps record their writes here. */
+export interface Member {
+  machine: Machine;
+  node: Node | undefined;
+}
+
+export function setNameOf({ machine }: Member): string | undefined {
+  return controllerOf(machine)?.name;
+}
+
+export async function listMachines({ pass, deployment, sets }: DeploymentScope): Promise<Machine[]> {
+  // A machine need only have the labels that its own set selects, and an adopted set may select fewer than we do.
+  const shared = Object.entries(deployment.spec?.selector?.matchLabels ?? {}).filter(([key, value]) =>
+    sets.every(({ spec }) => spec?.selector?.matchLabels?.[key] === value),
+  );
+  const labelSelector = formatSelector({ matchLabels: Object.fromEntries(shared) }) || undefined;
+  const query = { namespace: deployment.metadata.namespace, labelSelector };
+  const owners = new Set<string | undefined>(sets.map(({ metadata }) => metadata.uid));
+  return (await pass.control.list(Machines, query)).filter((machine) => owners.has(controllerOf(machine)?.uid));
+}
+
+/** By name, without the machines that are being deleted. */
+export async function readFleet(scope: DeploymentScope): Promise<Member[]> {
+  const { target } = scope.pass;
+  if (!target) return [];
+  const machines = (await listMachines(scope)).filter(isCounted);
+  const nodeName = (machine: Machine): string => nodeNameOf(machine) ?? '';
+  const nodes = await readNamed(target, Nodes, machines.map(nodeName).filter(Boolean));
+  return machines
+    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))
+    .map((machine) => ({ machine, node: nodes.get(nodeName(machine)) }));
+}
+
+export async function editNode({ target }: Pass, member: Member, edit: Edit<Node>): Promise<void> {
+  if (target && member.node) member.node = await modify(target, Nodes, member.node, edit);
+}
+
+export async function editMachine({ control }: Pass, member: Member, edit: Edit<Machine>): Promise<void> {
+  const { machine } = member;
+  // One that has vanished meanwhile belongs to no set.
+  const ownerless = { ...machine, metadata: { ...machine.metadata, ownerReferences: [] } };
+  member.machine = (await modify(control, Machines, machine, edit)) ?? ownerless;
+}

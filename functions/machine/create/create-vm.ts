@@ -1,0 +1,83 @@
+/** The one call that can cost money twice, and the bookkeeping that keeps it from doing so. */
+import type { Machine } from '../../../kube/kinds/machine.ts';
+import { formatTime } from '../../../kube/kinds/time.ts';
+import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { setAnnotation } from '../../../kube/rules/metadata.ts';
+import type { Vm } from '../../../providers/driver.ts';
+import { Deferred, DriverError } from '../../../providers/errors.ts';
+import { waiting } from '../../../queue/outcome.ts';
+import type { Waiting } from '../../../queue/ports.ts';
+import type { Cloud } from '../../cloud/cloud.ts';
+import {
+  type Attempt,
+  attemptOf,
+  doubtUntil,
+  idempotencyToken,
+  latestStart,
+  nextAttempt,
+  setAttempt,
+} from '../../cloud/create-attempt.ts';
+import type { Pass } from '../../runtime/pass.ts';
+import { retryDelay } from '../../runtime/settings.ts';
+import type { Subject } from '../scope.ts';
+
+export interface Creation {
+  readonly subject: Subject;
+  /** With this machine's own user data. */
+  readonly cloud: Cloud;
+  readonly mayCreate: boolean;
+  readonly tokenReceipt: string | undefined;
+}
+
+/** Notes that the machine's Node is to be sought in the namespace's own target, and nowhere else. */
+export function stampTarget(pass: Pass, machine: Machine): void {
+  if (pass.hasOwnTarget) setAnnotation(machine, OwnAnnotation.ownTarget, 'true');
+}
+
+export function awaitLateVm(until: number, now: number, then: string): Waiting {
+  const message = `The last create call went unanswered and may still make a VM. If none has appeared by ${formatTime(until)}, ${then}.`;
+  return waiting('create-in-doubt', message, Math.min(now + retryDelay.short, until), until);
+}
+
+/** `probedAt` is when the probe that found no VM began. */
+export async function createVm(creation: Creation, probedAt: number): Promise<Vm | Waiting> {
+  const { subject, cloud } = creation;
+  const { pass } = subject;
+  const traits = await cloud.traits();
+  const now = pass.clock.now();
+  const last = attemptOf(subject.machine);
+  const until = doubtUntil(last, traits);
+  const lastInDoubt = probedAt < until;
+  if (lastInDoubt && !traits.idempotentCreate) return awaitLateVm(until, now, 'another call is made');
+  if (now + traits.callDeadlineMs > pass.deadline) {
+    return waiting('next-run', 'This run ends too soon for a create call, so the next one makes it.', pass.deadline);
+  }
+
+  let attempt = nextAttempt(last, traits, now);
+  await announce(creation, attempt);
+  if (pass.clock.now() > latestStart(attempt)) {
+    // Dated ahead, or an API server that is always this slow would never let a call begin.
+    const tookMs = pass.clock.now() - now;
+    attempt = { ...attempt, startedAt: pass.clock.now() + 2 * tookMs };
+    await announce(creation, attempt);
+  }
+  try {
+    return await cloud.create(subject.machine, idempotencyToken(subject.machine, attempt), latestStart(attempt));
+  } catch (error) {
+    // A call that had no effect says nothing about an earlier one that may have had.
+    if (error instanceof Deferred || (error instanceof DriverError && !error.inDoubt)) {
+      const note = error instanceof Deferred || lastInDoubt ? last : { ...attempt, failed: true };
+      await subject.edit((draft) => setAttempt(draft, note));
+    }
+    throw error;
+  }
+}
+
+/** Conditional, so that no call begins for a machine that has been deleted since it was read. */
+function announce({ subject, tokenReceipt }: Creation, attempt: Attempt): Promise<void> {
+  return subject.editIfUnchanged((draft) => {
+    setAttempt(draft, attempt);
+    setAnnotation(draft, OwnAnnotation.tokenReceipt, tokenReceipt);
+    stampTarget(subject.pass, draft);
+  });
+}

@@ -1,0 +1,72 @@
+/** How patient a drain is. All of it comes from the objects, so it survives any loss of workers or of Redis. */
+import type { Node } from '../../../kube/kinds/core.ts';
+import { formatDuration, minute, parseDuration, second } from '../../../kube/kinds/duration.ts';
+import type { Machine } from '../../../kube/kinds/machine.ts';
+import { parseTime } from '../../../kube/kinds/time.ts';
+import { Label } from '../../../kube/kinds/wire-keys.ts';
+import { labelOf } from '../../../kube/rules/metadata.ts';
+import { conditionOf } from '../../../kube/rules/node-conditions.ts';
+import type { Settings } from '../../runtime/settings.ts';
+
+export const evictionSpacing = 20 * second;
+
+/** A kubelet that has been in trouble this long will not stop its pods, so waiting for them is pointless. */
+const troubleLimit = 5 * minute;
+const healthyStatus = { Ready: 'True', ReadonlyFilesystem: 'False' };
+
+/** What Go's `strconv.ParseBool` takes for true. */
+const truths = ['True', 'true', 'TRUE', 't', 'T', '1'];
+
+export interface Circumstances {
+  readonly occasion: 'deletion' | 'in-place-update' | 'preservation';
+  readonly machine: Machine;
+  /** As read in this pass, or undefined if it does not exist. Pods still bound to its name are drained all the same. */
+  readonly node: Node | undefined;
+}
+
+export interface Terms {
+  readonly startedAt: number;
+  readonly timeout: number;
+  /** Refused evictions after which a pod is deleted outright. */
+  readonly maxAttempts: number;
+  /** From when the drain is forced, if nothing changes, and why. */
+  readonly forcedAt: number;
+  readonly cause: string;
+}
+
+type Forcing = Pick<Terms, 'forcedAt' | 'cause'>;
+
+export function termsOf(circumstances: Circumstances, settings: Settings, now: number): Terms {
+  const { spec } = circumstances.machine;
+  const startedAt = parseTime(startOf(circumstances)) ?? now;
+  const timeout = parseDuration(spec?.drainTimeout) ?? settings.machineDrainTimeout;
+  const retries = spec?.maxEvictRetries ?? settings.machineMaxEvictRetries;
+  const byTimeout = { forcedAt: startedAt + timeout, cause: `its timeout of ${formatDuration(timeout)} has passed` };
+  const first = [...byLabel(circumstances), ...byConditions(circumstances)].reduce(
+    (best, each) => (each.forcedAt < best.forcedAt ? each : best),
+    byTimeout,
+  );
+  return { startedAt, timeout, maxAttempts: Math.min(retries, Math.floor(timeout / evictionSpacing)), ...first };
+}
+
+function startOf({ occasion, machine, node }: Circumstances): string | undefined {
+  if (occasion === 'deletion') return machine.metadata.deletionTimestamp;
+  if (occasion === 'preservation') return machine.status?.currentStatus?.lastUpdateTime;
+  return conditionOf(node ?? machine, 'InPlaceUpdate')?.lastTransitionTime;
+}
+
+function byLabel({ occasion, machine }: Circumstances): Forcing[] {
+  const [label, values] = occasion === 'deletion' ? [Label.forceDeletion, truths] : [Label.forceDrain, ['True']];
+  const present = values.includes(labelOf(machine, label) ?? '');
+  return present ? [{ forcedAt: 0, cause: `the machine has the label ${label}` }] : [];
+}
+
+function byConditions({ machine, node }: Circumstances): Forcing[] {
+  return Object.entries(healthyStatus).flatMap(([type, healthy]) => {
+    const condition = conditionOf(node ?? machine, type);
+    const since = parseTime(condition?.lastTransitionTime);
+    if (!condition || since === undefined || condition.status === healthy) return [];
+    const cause = `the Node's condition ${type} has not been ${healthy} for ${formatDuration(troubleLimit)}`;
+    return [{ forcedAt: since + troubleLimit, cause }];
+  });
+}

@@ -1,0 +1,90 @@
+import { type Edit, modify, modifyStatus } from '../../kube/client/modify.ts';
+import { copyOf } from '../../kube/kinds/json.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
+import { Machines } from '../../kube/kinds/resources.ts';
+import type { Gone, Outcome } from '../../queue/ports.ts';
+import type { Pass } from '../runtime/pass.ts';
+
+/** How one concern of a machine stands. */
+export type Progress = Exclude<Outcome, Gone>;
+
+/** The Machine was removed, or replaced by a namesake, while its pass ran. */
+export class Vanished extends Error {
+  override readonly name = 'Vanished';
+}
+
+/**
+ * The Machine that a pass works on. Changes to its status are staged, so that steps which follow each other at once
+ * share one write.
+ */
+export class Subject {
+  readonly pass: Pass;
+  #stored: Machine;
+  #machine: Machine;
+  #staged: Edit<Machine>[] = [];
+
+  constructor(pass: Pass, machine: Machine) {
+    this.pass = pass;
+    this.#stored = machine;
+    this.#machine = machine;
+  }
+
+  /** As it will be once the staged changes are saved. */
+  get machine(): Machine {
+    return this.#machine;
+  }
+
+  /** As the API server last gave it. */
+  get stored(): Machine {
+    return this.#stored;
+  }
+
+  stage(edit: Edit<Machine>): void {
+    this.#staged.push(edit);
+    this.#machine = copyOf(this.#machine);
+    edit(this.#machine);
+  }
+
+  /** Writes the staged status, on top of whatever others have changed meanwhile. Says whether there was news. */
+  async save(): Promise<boolean> {
+    const edits = this.#staged;
+    if (edits.length === 0) return false;
+    const before = this.#stored;
+    const saved = await modifyStatus(this.pass.control, Machines, this.#stored, (draft) => applyAll(edits, draft));
+    this.#staged = [];
+    this.adopt(saved);
+    return saved !== before;
+  }
+
+  /** Writes the staged status, or fails with a conflict if the Machine is no longer the one that was judged. */
+  async saveIfUnchanged(): Promise<void> {
+    const wanted = this.#machine;
+    this.#staged = [];
+    this.#machine = this.#stored;
+    this.adopt(await this.pass.control.updateStatus(Machines, wanted));
+  }
+
+  /** Writes metadata or spec at once. */
+  async edit(edit: Edit<Machine>): Promise<void> {
+    this.adopt(await modify(this.pass.control, Machines, this.#stored, edit));
+  }
+
+  /** As `edit`, but fails with a conflict if the Machine has changed. */
+  async editIfUnchanged(edit: Edit<Machine>): Promise<void> {
+    const draft = copyOf(this.#stored);
+    edit(draft);
+    this.adopt(await this.pass.control.update(Machines, draft));
+  }
+
+  /** Takes over the result of a write. */
+  adopt(stored: Machine | undefined): void {
+    if (!stored) throw new Vanished();
+    this.#stored = stored;
+    this.#machine = this.#staged.length > 0 ? applyAll(this.#staged, copyOf(stored)) : stored;
+  }
+}
+
+function applyAll(edits: readonly Edit<Machine>[], draft: Machine): Machine {
+  for (const edit of edits) edit(draft);
+  return draft;
+}

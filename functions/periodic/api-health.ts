@@ -1,0 +1,91 @@
+/**
+ * While an API server is down, kubelets cannot report either, and on its return every Node looks ill. So a cluster is
+ * frozen during an outage, and its machines get a whole new health timeout afterwards.
+ */
+import pMap from 'p-map';
+import type { KubeApi } from '../../kube/client/api.ts';
+import { KubeError } from '../../kube/client/errors.ts';
+import { modifyStatus } from '../../kube/client/modify.ts';
+import { second } from '../../kube/kinds/duration.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
+import { Machines, Nodes } from '../../kube/kinds/resources.ts';
+import { afterFailedProbe, afterGoodProbe } from '../../kube/rules/api-health.ts';
+import { keyOf } from '../../kube/rules/key.ts';
+import { phaseOf } from '../../kube/rules/machine-state.ts';
+import { settled, waiting } from '../../queue/outcome.ts';
+import type { Outcome } from '../../queue/ports.ts';
+import { report } from '../machine/status.ts';
+import { readApiHealth, writeApiHealth } from '../runtime/api-health.ts';
+import type { Pass, Reconcile } from '../runtime/pass.ts';
+
+const probesPerOutageLimit = 5;
+const writesAtOnce = 10;
+/** Keeps a period of zero from spinning. */
+const shortestPause = second / 10;
+
+/** No object need have this name: "not found" is an answer too. */
+const probeName = 'millwright-probe';
+
+export const probeApiHealth: Reconcile = async (pass) => {
+  const { target, clock, settings } = pass;
+  if (!target) return settled;
+  const startedAt = clock.now();
+  const failure = await probe(pass, target);
+  if (failure) return recordOutage(pass, failure, startedAt);
+
+  const health = await readApiHealth(pass);
+  const machines = health.frozen ? await resetUnknownMachines(pass) : [];
+  await writeApiHealth(pass, afterGoodProbe(health, clock.now()));
+  if (health.frozen) pass.log.info({}, 'the API servers are back, and the freeze is lifted');
+  await Promise.all(machines.map((machine) => pass.wake(keyOf(machine))));
+  const period = Math.max(settings.machineSafetyApiserverStatuscheckPeriod, shortestPause);
+  return waiting('api-probe', 'The API servers answer.', clock.now() + period);
+};
+
+async function probe({ control, key }: Pass, target: KubeApi): Promise<string | undefined> {
+  const ask = async (server: string, read: Promise<unknown>): Promise<string | undefined> => {
+    try {
+      await read;
+      return undefined;
+    } catch (error) {
+      if (error instanceof KubeError) return `The ${server} API server does not answer: ${error.message}`;
+      throw error;
+    }
+  };
+  const failures = await Promise.all([
+    ask('control', control.get(Machines, { namespace: key.scope, name: probeName })),
+    ask('target', target.get(Nodes, { name: probeName })),
+  ]);
+  return failures.find(Boolean);
+}
+
+export async function recordOutage(pass: Pass, cause: string, startedAt = pass.clock.now()): Promise<Outcome> {
+  const limit = pass.settings.machineSafetyApiserverStatuscheckTimeout;
+  const before = await readApiHealth(pass);
+  const now = pass.clock.now();
+  const health = afterFailedProbe(before, startedAt, now, limit);
+  await writeApiHealth(pass, health);
+  if (health.frozen && !before.frozen) pass.log.warn({ cause }, 'an API server is down, so the cluster is frozen');
+
+  const wakeAt = now + Math.max(limit / probesPerOutageLimit, shortestPause);
+  return health.frozen
+    ? waiting('api-freeze', `${cause}. Only deletions go on until it is back.`, wakeAt)
+    : waiting('api-probe', `${cause}. If that lasts, the cluster is frozen.`, wakeAt);
+}
+
+/** Gives all the namespace's machines. */
+async function resetUnknownMachines({ control, key, clock, log }: Pass): Promise<Machine[]> {
+  const machines = await control.list(Machines, { namespace: key.scope });
+  const description = 'The API servers are reachable again, so the health of the Node is judged anew';
+  const reset = report('Running', { type: 'HealthCheck', state: 'Successful', description }, clock.now());
+  const resetIfUnknown = (machine: Machine): Promise<unknown> =>
+    modifyStatus(control, Machines, machine, (draft) => {
+      if (phaseOf(draft) === 'Unknown') reset(draft);
+    }).catch((error: unknown) => {
+      // One machine that refuses a write must not keep its cluster frozen. Its health timeout starts anew all the same.
+      if (!(error instanceof KubeError) || error.status < 400 || error.status >= 500) throw error;
+      log.warn({ machine: machine.metadata.name, cause: error.message }, 'machine could not be reset after the freeze');
+    });
+  await pMap(machines, resetIfUnknown, { concurrency: writesAtOnce });
+  return machines;
+}

@@ -1,0 +1,19 @@
+import { hour } from '../../kube/kinds/duration.ts';
+import { type ApiHealth, apiHealthNote, parseApiHealth } from '../../kube/rules/api-health.ts';
+import type { Pass } from './pass.ts';
+
+/** Every probe renews the note, so this only clears up after namespaces that are no longer served. */
+const keptFor = 7 * 24 * hour;
+
+/** When nothing is known, as after Redis was emptied, the cluster counts as reachable from now on. */
+export async function readApiHealth({ notes, clock, key }: Pass): Promise<ApiHealth> {
+  const known = parseApiHealth(await notes.get(apiHealthNote(key.scope)));
+  if (known) return known;
+  const fresh = { reachableSince: clock.now(), frozen: false };
+  await notes.claim(apiHealthNote(key.scope), JSON.stringify(fresh), keptFor);
+  return fresh;
+}
+
+export function writeApiHealth({ notes, key }: Pass, health: ApiHealth): Promise<void> {
+  return notes.set(apiHealthNote(key.scope), JSON.stringify(health), keptFor);
+}

@@ -1,0 +1,26 @@
+import type { Query } from '../../kube/client/api.ts';
+import { KubeError } from '../../kube/client/errors.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
+import { Machines } from '../../kube/kinds/resources.ts';
+import type { Pass } from './pass.ts';
+
+/**
+ * Before something without an owner is deleted, this looks for one in every namespace that we may read. Another
+ * controller may be at work in those that we do not serve.
+ */
+export async function machinesAnywhere(pass: Pass, query?: Query): Promise<Machine[]> {
+  const all = await listIfAllowed(pass, query);
+  if (all) return all;
+  const served = await pass.listServed(Machines, query);
+  // An API server that has just started refuses everyone. Only now, after an answer, does a refusal mean what it says.
+  return (await listIfAllowed(pass, query)) ?? served;
+}
+
+async function listIfAllowed({ control }: Pass, query: Query | undefined): Promise<Machine[] | undefined> {
+  try {
+    return await control.list(Machines, query);
+  } catch (error) {
+    if (error instanceof KubeError && error.status === 403) return undefined;
+    throw error;
+  }
+}

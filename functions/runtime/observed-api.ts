@@ -1,0 +1,100 @@
+import type { DeleteOptions, KubeApi, Query } from '../../kube/client/api.ts';
+import type { Pod } from '../../kube/kinds/core.ts';
+import type { Draft, KubeObject, Ref } from '../../kube/kinds/meta.ts';
+import { Pods, type Resource } from '../../kube/kinds/resources.ts';
+import type { Change } from '../../kube/rules/routing.ts';
+import type { Clock } from '../../queue/ports.ts';
+import type { Rest } from './cooldown.ts';
+import type { Observations } from './observations.ts';
+
+export interface Observer {
+  readonly observations: Observations;
+  readonly rest: Rest;
+  readonly clock: Clock;
+  /** Runs before each write, and stops it by throwing. */
+  beforeWrite(resource: Resource, ref: Ref): Promise<void>;
+  changed(change: Change): Promise<void>;
+}
+
+/** The API as a pass sees it: reads are noted, and writes need the lock and wake whom they concern. */
+export class ObservedApi implements KubeApi {
+  readonly #api: KubeApi;
+  readonly #observer: Observer;
+
+  constructor(api: KubeApi, observer: Observer) {
+    this.#api = api;
+    this.#observer = observer;
+  }
+
+  async get<T extends KubeObject>(resource: Resource<T>, ref: Ref): Promise<T | undefined> {
+    const object = await this.#api.get(resource, ref);
+    this.#observer.observations.read(resource.kind, ref, object);
+    return object;
+  }
+
+  async list<T extends KubeObject>(resource: Resource<T>, query?: Query): Promise<T[]> {
+    const { clock, observations, rest } = this.#observer;
+    const startedAt = clock.now();
+    const objects = await this.#api.list(resource, query);
+    rest.listTook(clock.now() - startedAt);
+    for (const object of objects) rest.listed(object);
+    if (query?.limit === undefined && !query?.metadataOnly) observations.listed(resource.kind, objects);
+    return objects;
+  }
+
+  async *scan<T extends KubeObject>(resource: Resource<T>, query?: Query): AsyncIterable<T> {
+    const { clock, rest } = this.#observer;
+    const startedAt = clock.now();
+    for await (const object of this.#api.scan(resource, query)) {
+      rest.listed(object);
+      yield object;
+    }
+    rest.listTook(clock.now() - startedAt);
+  }
+
+  async create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): Promise<T> {
+    await this.#observer.beforeWrite(resource, { name: '', ...draft.metadata });
+    const object = await this.#api.create(resource, draft);
+    this.#observer.observations.wrote(undefined, object);
+    await this.#observer.changed({ object });
+    return object;
+  }
+
+  async update<T extends KubeObject>(resource: Resource<T>, object: T): Promise<T> {
+    await this.#observer.beforeWrite(resource, object.metadata);
+    return this.#updated(object, await this.#api.update(resource, object));
+  }
+
+  async updateStatus<T extends KubeObject>(resource: Resource<T>, object: T): Promise<T> {
+    await this.#observer.beforeWrite(resource, object.metadata);
+    return this.#updated(object, await this.#api.updateStatus(resource, object));
+  }
+
+  async delete<T extends KubeObject>(
+    resource: Resource<T>,
+    object: T,
+    options?: DeleteOptions,
+  ): Promise<T | undefined> {
+    await this.#observer.beforeWrite(resource, object.metadata);
+    const remains = await this.#api.delete(resource, object, options);
+    // After an unconditional delete, what remains may hold changes that this pass has not seen.
+    if (!remains || options?.ifUnchanged) this.#observer.observations.wrote(object, remains);
+    await this.#observer.changed({ object: remains ?? object, gone: !remains });
+    return remains;
+  }
+
+  async evict(pod: Pod): Promise<void> {
+    await this.#observer.beforeWrite(Pods, pod.metadata);
+    await this.#api.evict(pod);
+  }
+
+  async #updated<T extends KubeObject>(before: T, after: T): Promise<T> {
+    // Taking the last finalizer off an object that is being deleted removes it.
+    const gone = before.metadata.deletionTimestamp !== undefined && !before.metadata.finalizers?.length;
+    this.#observer.observations.wrote(before, gone ? undefined : after);
+    if (gone || after.metadata.resourceVersion !== before.metadata.resourceVersion) {
+      await this.#observer.changed({ object: after, gone });
+    }
+    return after;
+  }
+}

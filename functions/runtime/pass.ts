@@ -1,0 +1,68 @@
+import type { KubeApi, Query } from '../../kube/client/api.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
+import type { KubeObject, NamespacedObject, Ref } from '../../kube/kinds/meta.ts';
+import type { Resource } from '../../kube/kinds/resources.ts';
+import type { Key } from '../../kube/rules/key.ts';
+import type { Drivers } from '../../providers/driver.ts';
+import type { Clock, Entry, Log, Meter, Notes, Outcome } from '../../queue/ports.ts';
+import type { Settings } from './settings.ts';
+
+export interface Random {
+  /** From 0 up to, but not including, 1. Unpredictable enough for a secret. */
+  fraction(): number;
+}
+
+/** Kubernetes Events, which also go into the object's history. They are rate-limited per object and never fail a pass. */
+export interface Announcer {
+  inform(object: NamespacedObject, reason: string, message: string): Promise<void>;
+  warn(object: NamespacedObject, reason: string, message: string): Promise<void>;
+}
+
+/**
+ * Everything that a reconciler may touch.
+ *
+ * `control` and `target` confirm the lock before each write, and wake the owners and children that it concerns. What a
+ * pass reads with `get` and `list` makes up its digest; what it reads with `scan` does not.
+ */
+export interface Pass {
+  readonly key: Key;
+  readonly control: KubeApi;
+  /** Undefined when running without a target cluster. */
+  readonly target: KubeApi | undefined;
+  /** The scope of this target's Node keys. */
+  readonly targetId: string;
+  /** Whether the target comes from the namespace's own Secret. */
+  readonly hasOwnTarget: boolean;
+
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Log;
+  readonly drivers: Drivers;
+  readonly notes: Notes;
+  readonly meter: Meter;
+  readonly events: Announcer;
+
+  /** What the last pass over this key left, if Redis still has it. */
+  readonly previous: Entry | undefined;
+  /** When the host stops. Start no call that could outlast it. */
+  readonly deadline: number;
+
+  /** Throws once the lock is lost. Call it before any effect outside Kubernetes. */
+  confirm(): Promise<void>;
+  wake(key: string, afterMs?: number): Promise<void>;
+  /** Adds a line to the log and to an object's history, which `millwright why` shows even after the object is gone. */
+  remember(object: NamespacedObject, text: string): Promise<void>;
+
+  /** Reads a class or Secret from the control cluster, or reuses a read of the last two seconds that found it. */
+  reuse<T extends KubeObject>(resource: Resource<T>, ref: Ref): Promise<T | undefined>;
+  /** Routes this Node's events to this Machine. Call it before reading the Node, or an event could fall in between. */
+  followNode(nodeName: string): Promise<void>;
+  /** Lists across every served namespace of the control cluster. */
+  listServed<T extends KubeObject>(resource: Resource<T>, query?: Query): Promise<T[]>;
+  /** The machines that name this Node, in all namespaces that share the target. Throws if that cannot be known. */
+  claimantsOf(nodeName: string): Promise<Machine[]>;
+}
+
+/** An error that escapes becomes a failed outcome: a conflict is retried at once, anything else after a short delay. */
+export type Reconcile = (pass: Pass) => Promise<Outcome>;

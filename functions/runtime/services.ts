@@ -1,0 +1,47 @@
+import type { KubeApi } from '../../kube/client/api.ts';
+import type { NamespacedObject } from '../../kube/kinds/meta.ts';
+import type { Drivers } from '../../providers/driver.ts';
+import type { Clock, Entries, History, Log, Meter, Notes, Waker } from '../../queue/ports.ts';
+import type { Random } from './pass.ts';
+import type { Settings } from './settings.ts';
+
+export interface Target {
+  /** The same for every way of reaching one API server. */
+  readonly id: string;
+  readonly api: KubeApi;
+}
+
+/** The API servers that a host can reach. */
+export interface Connections {
+  readonly control: KubeApi;
+  /** For namespaces without a target Secret. With `none` they run without a target; with undefined they wait. */
+  readonly defaultTarget: Target | 'none' | undefined;
+  /** Opens a tenant's kubeconfig. Throws, with a message fit for an Event, if it is broken or not allowed. */
+  connect(kubeconfig: Buffer, namespace: string): Target;
+}
+
+/** One round of counting. It is shown every object of the four kinds, and must keep none of them whole. */
+export interface Tally {
+  add(object: NamespacedObject): void;
+  /** Called only when every list was complete. */
+  publish(): Promise<void>;
+}
+
+/** What a host, or the simulation, hands the reconcilers. */
+export interface Services {
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Log;
+  readonly connections: Connections;
+  readonly drivers: Drivers;
+  readonly waker: Waker;
+  readonly notes: Notes;
+  readonly entries: Entries;
+  readonly history: History;
+  readonly meter: Meter;
+  /** Begins a count of the fleet, for which each poll of all namespaces lends its lists. */
+  readonly census?: () => Tally;
+  /** The queue holds a paused namespace's own keys back; this lets work on shared Nodes respect the pause too. */
+  readonly isPaused?: (namespace: string) => Promise<boolean>;
+}

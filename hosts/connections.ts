@@ -1,0 +1,90 @@
+import { hash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import type { Connections } from '../functions/runtime/services.ts';
+import { connect, type KubeClient } from '../kube/client/client.ts';
+import { inClusterKubeconfig, type KubeConfig, loadKubeconfig } from '../kube/client/kubeconfig.ts';
+import { parseTenantKubeconfig } from '../kube/client/tenant-kubeconfig.ts';
+import { shortHash } from '../kube/rules/digest.ts';
+import { defaultTargetId } from '../kube/rules/key.ts';
+import type { HostOptions } from './options.ts';
+
+export interface ClientTarget {
+  readonly id: string;
+  readonly api: KubeClient;
+}
+
+export interface ClientConnections extends Connections {
+  readonly control: KubeClient;
+  readonly defaultTarget: ClientTarget | 'none' | undefined;
+  connect(kubeconfig: Buffer, namespace: string): ClientTarget;
+}
+
+/** Kubeconfigs that come from somewhere other than a file, such as a secret store. They beat the flags. */
+export interface Kubeconfigs {
+  readonly control?: KubeConfig | undefined;
+  readonly target?: KubeConfig | undefined;
+}
+
+type Needs = Pick<
+  HostOptions,
+  'controlKubeconfig' | 'targetKubeconfig' | 'tokenDir' | 'kubeApiQps' | 'kubeApiBurst' | 'settings'
+>;
+
+/** Shorter than the control cluster's, since a tenant's server may hang on purpose. */
+const tenantTimeoutMs = 15_000;
+const openTargets = 10_000;
+
+export function openConnections(options: Needs, given: Kubeconfigs = {}): ClientConnections {
+  const { kubeApiQps: qps, kubeApiBurst: burst, tokenDir } = options;
+  const rateLimit = qps ? { qps, burst } : undefined;
+  const configs = chooseKubeconfigs(options, given);
+  const control = connect(configs.control, { rateLimit });
+  const targetApi =
+    configs.target && (configs.target === configs.control ? control : connect(configs.target, { rateLimit }));
+
+  // Namespaces with the very same credentials share a client, but each has its kubeconfig vetted for itself.
+  const byCredentials = new LRUCache<string, ClientTarget>({ max: openTargets });
+  const vetted = new LRUCache<string, ClientTarget>({ max: openTargets });
+
+  function openTenant(kubeconfig: Buffer, namespace: string, credentials: string): ClientTarget {
+    const api = connect(parseTenantKubeconfig(kubeconfig, namespace, tokenDir), {
+      rateLimit,
+      timeoutMs: tenantTimeoutMs,
+    });
+    const { server } = api.transport;
+    const id = server === targetApi?.transport.server ? defaultTargetId : shortHash(server);
+    const target = byCredentials.get(credentials) ?? { id, api };
+    byCredentials.set(credentials, target);
+    return target;
+  }
+
+  return {
+    control,
+    defaultTarget: options.targetKubeconfig === 'none' ? 'none' : targetApi && { id: defaultTargetId, api: targetApi },
+    connect(kubeconfig, namespace) {
+      const credentials = hash('sha256', kubeconfig);
+      const target = vetted.get(`${namespace}/${credentials}`) ?? openTenant(kubeconfig, namespace, credentials);
+      vetted.set(`${namespace}/${credentials}`, target);
+      return target;
+    },
+  };
+}
+
+function chooseKubeconfigs(
+  options: Needs,
+  given: Kubeconfigs,
+): { control: KubeConfig; target: KubeConfig | undefined } {
+  const { controlKubeconfig: controlPath, targetKubeconfig: targetPath, settings } = options;
+  const load = (path: string): KubeConfig =>
+    path === 'inClusterConfig' ? inClusterKubeconfig() : loadKubeconfig(path);
+  const target = given.target ?? (targetPath && targetPath !== 'none' ? load(targetPath) : undefined);
+  const control =
+    given.control ?? (controlPath && controlPath !== targetPath ? load(controlPath) : (target ?? loadKubeconfig()));
+  if (target || targetPath === 'none' || settings.namespaces?.length !== 1) return { control, target };
+
+  // Upstream would take the pod's own cluster here. A wrong guess finds every Node missing and replaces every machine.
+  if (controlPath && controlPath !== 'inClusterConfig' && process.env.KUBERNETES_SERVICE_HOST) {
+    throw new Error('say where the Nodes are: give --target-kubeconfig a file, inClusterConfig or none');
+  }
+  return { control, target: control };
+}

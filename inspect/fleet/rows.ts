@@ -1,0 +1,212 @@
+/**
+ * Objects, reduced to what an operator is shown. Rows go into Redis, pages and metrics, so each field is picked by
+ * name: nothing of a provider spec, a template or an annotation can come along.
+ */
+import type { Condition, Machine, MachineSpec, Phase } from '../../kube/kinds/machine.ts';
+import type { MachineClass } from '../../kube/kinds/machine-class.ts';
+import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
+import type { MachineSet, MachineSetStatus } from '../../kube/kinds/machine-set.ts';
+import type { NamespacedObject } from '../../kube/kinds/meta.ts';
+import { machineResources } from '../../kube/kinds/resources.ts';
+import { parseTime } from '../../kube/kinds/time.ts';
+import { Annotation, Label } from '../../kube/kinds/wire-keys.ts';
+import { keyFor } from '../../kube/rules/key.ts';
+import { annotationOf, controllerOf, createdAt, labelOf } from '../../kube/rules/metadata.ts';
+
+interface CommonRow {
+  readonly namespace: string;
+  readonly name: string;
+  readonly createdAt: number;
+  readonly deletingSince?: number | undefined;
+  /** The name of the set or deployment that controls it. */
+  readonly owner?: string | undefined;
+}
+
+export interface MachineRow extends CommonRow {
+  readonly kind: 'Machine';
+  readonly phase?: Phase | undefined;
+  readonly phaseSince?: number | undefined;
+  readonly class?: MachineSpec['class'];
+  readonly providerID?: string | undefined;
+  readonly node?: string | undefined;
+  /** From type to status. */
+  readonly conditions: Readonly<Record<string, string>>;
+  /** Left out after a success on a running machine, which is most of them. */
+  readonly operation?: { readonly failed: boolean; readonly text: string };
+  readonly preservedUntil?: number | undefined;
+}
+
+export interface FailedMachineRow {
+  readonly name: string;
+  readonly providerID: string;
+  readonly owner: string;
+  readonly state: string;
+  readonly operation: string;
+}
+
+interface GroupRow extends CommonRow {
+  readonly desired: number;
+  readonly current: number;
+  readonly ready: number;
+  readonly available: number;
+  readonly minReadySeconds: number;
+  readonly revision?: string | undefined;
+  readonly className?: string | undefined;
+  readonly conditions: readonly Pick<Condition, 'type' | 'status' | 'reason' | 'message'>[];
+  readonly failedMachines: readonly FailedMachineRow[];
+}
+
+export interface SetRow extends GroupRow {
+  readonly kind: 'MachineSet';
+  readonly fullyLabeled: number;
+  readonly machineClass?: MachineSpec['class'];
+}
+
+export interface DeploymentRow extends GroupRow {
+  readonly kind: 'MachineDeployment';
+  readonly updated: number;
+  readonly unavailable: number;
+  readonly paused: boolean;
+  readonly strategy?: string | undefined;
+  readonly maxSurge?: number | string | undefined;
+  readonly maxUnavailable?: number | string | undefined;
+  readonly revisionHistoryLimit?: number | undefined;
+  readonly progressDeadlineSeconds?: number | undefined;
+  readonly rollbackTo?: number | undefined;
+  readonly collisionCount?: number | undefined;
+}
+
+export interface ClassRow extends CommonRow {
+  readonly kind: 'MachineClass';
+  readonly provider?: string | undefined;
+}
+
+export type Row = MachineRow | SetRow | DeploymentRow | ClassRow;
+export type RowKind = Row['kind'];
+
+/** The fleet as one listing found it. */
+export interface Snapshot {
+  readonly takenAt: number;
+  readonly rows: readonly Row[];
+}
+
+export function isRowKind(kind: string): kind is RowKind {
+  return machineResources.some((resource) => resource.kind === kind);
+}
+
+export function keyOfRow({ kind, namespace, name }: Row): string {
+  return keyFor(kind, namespace, name);
+}
+
+export function rowsOfKind<K extends RowKind>(rows: readonly Row[], kind: K): Extract<Row, { kind: K }>[] {
+  return rows.filter((row): row is Extract<Row, { kind: K }> => row.kind === kind);
+}
+
+/** Gives undefined for a kind that is not one of our four. */
+export function rowOf(object: NamespacedObject): Row | undefined {
+  switch (object.kind) {
+    case 'Machine':
+      return machineRow(object);
+    case 'MachineSet':
+      return setRow(object);
+    case 'MachineDeployment':
+      return deploymentRow(object);
+    case 'MachineClass':
+      return { kind: 'MachineClass', ...commonRow(object), provider: (object as MachineClass).provider };
+    default:
+      return undefined;
+  }
+}
+
+const longestText = 1000;
+
+function clip(text: string): string {
+  return text.length > longestText ? `${text.slice(0, longestText)}…` : text;
+}
+
+function commonRow(object: NamespacedObject): CommonRow {
+  const { namespace, name, deletionTimestamp } = object.metadata;
+  return {
+    namespace,
+    name,
+    createdAt: createdAt(object),
+    deletingSince: parseTime(deletionTimestamp),
+    owner: controllerOf(object)?.name,
+  };
+}
+
+function machineRow(machine: Machine): MachineRow {
+  const { currentStatus, lastOperation, conditions = [] } = machine.status ?? {};
+  const { state, description } = lastOperation ?? {};
+  const isRoutine = currentStatus?.phase === 'Running' && state === 'Successful';
+  return {
+    kind: 'Machine',
+    ...commonRow(machine),
+    phase: currentStatus?.phase || undefined,
+    phaseSince: parseTime(currentStatus?.lastUpdateTime),
+    class: machine.spec?.class,
+    providerID: machine.spec?.providerID,
+    node: labelOf(machine, Label.node),
+    conditions: Object.fromEntries(conditions.map(({ type, status }) => [type, status])),
+    operation: description && !isRoutine ? { failed: state === 'Failed', text: clip(description) } : undefined,
+    preservedUntil: parseTime(currentStatus?.preserveExpiryTime),
+  };
+}
+
+function groupRow(group: MachineSet | MachineDeployment, conditions: readonly Condition[] = []): GroupRow {
+  const { spec, status } = group;
+  return {
+    ...commonRow(group),
+    desired: spec?.replicas ?? 0,
+    current: status?.replicas ?? 0,
+    ready: status?.readyReplicas ?? 0,
+    available: status?.availableReplicas ?? 0,
+    minReadySeconds: spec?.minReadySeconds ?? 0,
+    revision: annotationOf(group, Annotation.revision),
+    className: spec?.template?.spec?.class?.name,
+    conditions: conditions.map(({ type, status, reason, message }) => ({
+      type,
+      status,
+      reason,
+      message: message && clip(message),
+    })),
+    failedMachines: failedMachineRows(status?.failedMachines),
+  };
+}
+
+function failedMachineRows(machines: MachineSetStatus['failedMachines'] = []): FailedMachineRow[] {
+  return machines.map(({ name = '', providerID = '', ownerRef = '', lastOperation }) => ({
+    name,
+    providerID,
+    owner: ownerRef,
+    state: lastOperation?.state ?? '',
+    operation: lastOperation?.type ?? '',
+  }));
+}
+
+function setRow(set: MachineSet): SetRow {
+  return {
+    kind: 'MachineSet',
+    ...groupRow(set, set.status?.machineSetCondition),
+    fullyLabeled: set.status?.fullyLabeledReplicas ?? 0,
+    machineClass: set.spec?.machineClass,
+  };
+}
+
+function deploymentRow(deployment: MachineDeployment): DeploymentRow {
+  const { spec, status } = deployment;
+  return {
+    kind: 'MachineDeployment',
+    ...groupRow(deployment, status?.conditions),
+    updated: status?.updatedReplicas ?? 0,
+    unavailable: status?.unavailableReplicas ?? 0,
+    paused: spec?.paused ?? false,
+    strategy: spec?.strategy?.type,
+    maxSurge: spec?.strategy?.rollingUpdate?.maxSurge,
+    maxUnavailable: spec?.strategy?.rollingUpdate?.maxUnavailable,
+    revisionHistoryLimit: spec?.revisionHistoryLimit,
+    progressDeadlineSeconds: spec?.progressDeadlineSeconds,
+    rollbackTo: spec?.rollbackTo ? (spec.rollbackTo.revision ?? 0) : undefined,
+    collisionCount: status?.collisionCount,
+  };
+}

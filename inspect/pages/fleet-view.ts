@@ -1,0 +1,137 @@
+/** What the fleet page shows. Every list is cut short, worst first, so the page has the same size for any fleet. */
+import { type Health, healthOfPhase, worst, worstFirst } from '../fleet/concern.ts';
+import {
+  type Cluster,
+  type DeploymentItem,
+  groupBy,
+  type Item,
+  itemsOf,
+  type MachineItem,
+  type Overview,
+  type PhaseCounts,
+  type SetItem,
+  totalOf,
+} from '../fleet/overview.ts';
+import { type Excerpt, excerpt, figure } from '../fleet/wording.ts';
+
+interface Bar {
+  readonly label: string;
+  /** Start and width are percentages. */
+  readonly parts: readonly { label: string; tone: string; start: number; width: number }[];
+}
+
+interface GroupLine {
+  readonly key?: string;
+  readonly name: string;
+  readonly health: Health;
+  readonly marks: readonly string[];
+  readonly detail: string;
+  readonly bar: Bar;
+  readonly count: string;
+}
+
+interface ClusterCard extends Pick<Cluster, 'namespace' | 'holds'> {
+  readonly machines: number;
+  readonly groups: Excerpt<GroupLine>;
+}
+
+export interface FleetView {
+  readonly machines: number;
+  readonly bar: Bar;
+  readonly clusters: Excerpt<ClusterCard>;
+  readonly waits: readonly (Excerpt<Item> & { readonly reason: string })[];
+  readonly expiries: Excerpt<MachineItem>;
+}
+
+const most = { clusters: 30, groups: 12, groupsOfOneCluster: 500, perReason: 3, expiries: 10 };
+const tones = new Map([
+  ['Terminating', 'leaving'],
+  ['Unknown', 'doubtful'],
+]);
+
+/** One failed machine among thousands must still be a visible sliver. */
+const leastShare = 0.012;
+
+function barOf(phases: PhaseCounts, wanted = 0): Bar {
+  const total = totalOf(phases);
+  const weightOf = (count: number): number => Math.max(count, total * leastShare);
+  const weights = Object.values(phases).reduce((sum, count) => sum + weightOf(count), 0);
+  const scale = 100 / (weights + Math.max(0, wanted - total));
+  let end = 0;
+  const parts = Object.entries(phases).map(([phase, count]) => {
+    const start = end;
+    end += weightOf(count) * scale;
+    return {
+      label: `${figure(count)} ${phase}`,
+      tone: tones.get(phase) ?? healthOfPhase(phase),
+      start: Number(start.toFixed(2)),
+      width: Number((end - start).toFixed(2)),
+    };
+  });
+  return { label: parts.map(({ label }) => label).join(', ') || 'No machines', parts };
+}
+
+function groupLine(group: DeploymentItem | SetItem): GroupLine {
+  const { key, name, health, className, revision, desired, ready } = group;
+  const rollout = 'sets' in group ? group.rollout : undefined;
+  const details = ['sets' in group ? '' : 'MachineSet', className, revision && `revision ${revision}`];
+  return {
+    key,
+    name,
+    health,
+    marks: rollout ? [`rolling out ${figure(rollout.updated)}/${figure(rollout.total)}`, ...group.marks] : group.marks,
+    detail: details.filter(Boolean).join(' · '),
+    bar: barOf(group.phases, desired),
+    count: `${figure(ready)}/${figure(desired)} ready`,
+  };
+}
+
+function clusterCard({ namespace, holds, phases, deployments, sets, unowned }: Cluster, limit: number): ClusterCard {
+  const lines = [...deployments, ...sets].map(groupLine);
+  if (totalOf(unowned.phases) > 0) {
+    lines.push({
+      name: 'Machines without a set',
+      health: worst(unowned.machines.map(({ health }) => health)),
+      marks: [],
+      detail: '',
+      bar: barOf(unowned.phases),
+      count: figure(totalOf(unowned.phases)),
+    });
+  }
+  return { namespace, holds, machines: totalOf(phases), groups: excerpt(firstToShow(lines, limit), limit) };
+}
+
+/** A list that fits keeps its order by name, so that rows do not jump about as their health changes. */
+function firstToShow<T extends { health: Health }>(items: readonly T[], limit: number): readonly T[] {
+  return items.length > limit ? items.toSorted(worstFirst) : items;
+}
+
+/** An owner that only waits for what it owns would repeat the cause, or bury it. */
+function isCause(item: Item | SetItem | DeploymentItem): boolean {
+  if (item.concerns.some(({ failing }) => failing)) return true;
+  const machines = 'sets' in item ? item.sets.flatMap((set) => set.machines) : 'machines' in item ? item.machines : [];
+  return item.concerns.length > 0 && !machines.some(({ concerns }) => concerns.length > 0);
+}
+
+/** By reason, worst first. */
+export function waitingItems({ clusters }: Overview): Map<string, Item[]> {
+  const waiting = clusters.flatMap(itemsOf).filter(isCause);
+  return groupBy(waiting.sort(worstFirst), ({ concerns }) => concerns[0]?.reason ?? '');
+}
+
+export function fleetView(overview: Overview): FleetView {
+  const { clusters, phases } = overview;
+  const groupLimit = clusters.length === 1 ? most.groupsOfOneCluster : most.groups;
+  const listed = excerpt(firstToShow(clusters, most.clusters), most.clusters);
+  const preserved = clusters
+    .flatMap(itemsOf)
+    .filter((item): item is MachineItem => 'preservedUntil' in item && item.preservedUntil !== undefined)
+    .sort((a, b) => (a.preservedUntil ?? 0) - (b.preservedUntil ?? 0));
+  return {
+    machines: totalOf(phases),
+    bar: barOf(phases),
+    clusters: { ...listed, shown: listed.shown.map((cluster) => clusterCard(cluster, groupLimit)) },
+    waits: [...waitingItems(overview)].map(([reason, items]) => ({ reason, ...excerpt(items, most.perReason) })),
+    expiries: excerpt(preserved, most.expiries),
+  };
+}

@@ -1,0 +1,99 @@
+import { Cluster, Redis, type RedisOptions } from 'ioredis';
+import type { Log } from '../ports.ts';
+import type { RedisAddress } from './url.ts';
+
+export type RedisClient = Redis | Cluster;
+
+export interface RedisAccess {
+  readonly address: RedisAddress;
+  /** PEM, for a server whose certificate no public authority signed. */
+  readonly ca?: Buffer | undefined;
+}
+
+/** A command fails after this long, or at once while there is no connection. `never` is what BullMQ's workers need. */
+export type GiveUp = number | 'never';
+
+/**
+ * Sends the commands of one turn of the event loop in one write, since a write costs more than a command. ioredis's own
+ * auto-pipelining loses that gain by copying all of BullMQ's scripts for each pipeline.
+ */
+class BatchingRedis extends Redis {
+  override sendCommand(...command: Parameters<Redis['sendCommand']>): unknown {
+    const { stream } = this;
+    if (this.status === 'ready' && stream.writableCorked === 0) {
+      stream.cork();
+      setImmediate(() => stream.uncork());
+    }
+    return super.sendCommand(...command);
+  }
+}
+
+const reconnectMs = (attempt: number): number => Math.min(attempt * 100, 1000);
+
+export function connectRedis({ address, ca }: RedisAccess, giveUp: GiveUp, log: Log): RedisClient {
+  const { topology, hosts, username, password, db } = address;
+  const tls = address.tls ? { ca } : undefined;
+  const patience =
+    giveUp === 'never'
+      ? { maxRetriesPerRequest: null }
+      : { enableOfflineQueue: false, maxRetriesPerRequest: 1, commandTimeout: giveUp };
+  const options = {
+    ...{ username, password, tls, ...patience },
+    retryStrategy: reconnectMs,
+    // After a failover the old master is still there, as a replica.
+    reconnectOnError: ({ message }: Error): boolean => message.includes('READONLY'),
+  } satisfies RedisOptions;
+
+  const sentinel = {
+    sentinels: [...hosts],
+    name: address.master,
+    sentinelPassword: address.sentinelPassword,
+    sentinelTLS: tls,
+    enableTLSForSentinelMode: address.tls,
+    sentinelRetryStrategy: reconnectMs,
+    failoverDetector: true,
+  };
+  const client =
+    topology === 'cluster'
+      ? new Cluster([...hosts], {
+          redisOptions: options,
+          enableOfflineQueue: giveUp === 'never',
+          clusterRetryStrategy: reconnectMs,
+        })
+      : new BatchingRedis({ ...options, db, ...(topology === 'sentinel' ? sentinel : hosts[0]) });
+  reportOutages(client, log);
+  return client;
+}
+
+function reportOutages(client: RedisClient, log: Log): void {
+  let isDown = false;
+  client.on('error', ({ message, code }: NodeJS.ErrnoException) => {
+    if (!isDown) log.warn({ cause: message || code }, 'Redis is not available');
+    isDown = true;
+  });
+  client.on('ready', () => {
+    if (isDown) log.info({}, 'Redis is available again');
+    isDown = false;
+  });
+}
+
+/** Says whether the client became ready in time. It goes on trying either way. */
+export function whenReady(client: RedisClient, withinMs: number): Promise<boolean> {
+  if (client.status === 'ready') return Promise.resolve(true);
+  return new Promise((resolve) => {
+    const finish = (): void => {
+      clearTimeout(timer);
+      client.off('ready', finish);
+      resolve(client.status === 'ready');
+    };
+    const timer = setTimeout(finish, withinMs);
+    client.on('ready', finish);
+  });
+}
+
+/** Under any other policy a full Redis drops jobs and locks without a word. */
+export async function warnOfEviction(client: RedisClient, log: Log): Promise<void> {
+  const policy = /^maxmemory_policy:(\S+)/m.exec(await client.info('memory'))?.[1];
+  if (policy && policy !== 'noeviction')
+    log.warn({ policy }, 'Redis may evict jobs; set maxmemory-policy to noeviction');
+}

@@ -1,0 +1,181 @@
+/**
+ * A pass begins and ends with one script each. Beginning takes the key's lock and a place in its lane; ending stores
+ * the entry under that lock's token and gives both back.
+ */
+import { randomUUID } from 'node:crypto';
+import type { Entry } from '../ports.ts';
+import type { RedisClient } from './connection.ts';
+import { laneOf, redisKey, scopeOf, unscoped, wholePool } from './keys.ts';
+import { armed, scored } from './observed-versions.ts';
+import { defineScript, type Script } from './script.ts';
+import { parseEntry } from './stores.ts';
+
+/** A dead worker's keys are free again after this long. */
+export const leaseMs = 6000;
+
+/** A parked key that was called but did not come is called again after this long. */
+export const recallMs = 5000;
+
+const seenMs = 60_000;
+
+export interface Lock {
+  readonly key: string;
+  readonly token: string;
+}
+
+export interface LockHolder {
+  readonly key: string;
+  readonly worker: string;
+  readonly since: number;
+}
+
+export type Beginning =
+  | { readonly kind: 'run'; readonly lock: Lock; readonly previous: Entry | undefined }
+  /** Every wake-up told of something that a pass had already seen. */
+  | { readonly kind: 'echo' }
+  /** The lane is full or paused; the key is called when there is room. */
+  | { readonly kind: 'parked' }
+  | { readonly kind: 'locked' | 'resting'; readonly forMs: number };
+
+export interface Ending {
+  readonly entry: Entry | undefined;
+  readonly seen: readonly string[];
+  readonly restMs: number;
+}
+
+const names = `local lock, lane, locked, heard, seen, rest, parked, parkedLanes, paused, entries = unpack(KEYS)
+local key, token = ARGV[1], ARGV[2]
+local function hasNews()
+  local hints = redis.call('ZRANGE', heard, 0, -1, 'WITHSCORES')
+  for index = 1, #hints, 2 do
+    if tonumber(redis.call('ZSCORE', seen, hints[index]) or 0) < tonumber(hints[index + 1]) then return true end
+  end
+  return #hints == 0
+end
+-- A job may still be on its way whose hint this one has dealt with. With nothing heard at all, it would have to run.
+local function markHandled()
+  redis.call('DEL', heard)
+  redis.call('ZADD', heard, 0, 'handled')
+  redis.call('PEXPIRE', heard, ${seenMs})
+end
+`;
+
+const begin = `${names}
+local laneName, scope, limit = ARGV[3], ARGV[4], tonumber(ARGV[5])
+local wasParked = redis.call('ZREM', parked, key) == 1
+
+local lockMs = redis.call('PTTL', lock)
+if lockMs > 0 then return {'locked', lockMs} end
+
+if not hasNews() then
+  markHandled()
+  return {'echo'}
+end
+
+local restMs = redis.call('PTTL', rest)
+if restMs > 0 then
+  redis.call('SET', rest, '${armed}', 'PX', restMs)
+  return {'resting', restMs}
+end
+
+redis.call('ZREMRANGEBYSCORE', lane, '-inf', now)
+local isPaused = scope ~= '${unscoped}' and redis.call('HEXISTS', paused, '${wholePool}') + redis.call('HEXISTS', paused, scope) > 0
+if isPaused or redis.call('ZCARD', lane) >= limit then
+  redis.call('ZADD', parked, wasParked and 0 or now, key)
+  redis.call('SADD', parkedLanes, laneName)
+  return {'parked'}
+end
+
+redis.call('SET', lock, token, 'PX', ${leaseMs})
+redis.call('ZADD', lane, now + ${leaseMs}, key)
+redis.call('ZADD', locked, now + ${leaseMs}, key)
+-- Left behind if this worker dies, so that the repeated job is not taken for an echo.
+redis.call('DEL', heard)
+redis.call('ZADD', heard, 1, 'unfinished')
+return {'run', redis.call('HGET', entries, key) or ''}`;
+
+const renew = `${names}
+if redis.call('GET', lock) ~= token then return 0 end
+redis.call('PEXPIRE', lock, ${leaseMs})
+redis.call('ZADD', lane, now + ${leaseMs}, key)
+redis.call('ZADD', locked, now + ${leaseMs}, key)
+return 1`;
+
+const end = `${names}
+if redis.call('GET', lock) ~= token then return 0 end
+local entry, restMs = ARGV[3], tonumber(ARGV[4])
+if entry == '' then redis.call('HDEL', entries, key) else redis.call('HSET', entries, key, entry) end
+if restMs > 0 then redis.call('SET', rest, 1, 'PX', restMs) end
+for index = 5, #ARGV, 1000 do redis.call('ZADD', seen, 'GT', unpack(ARGV, index, math.min(index + 999, #ARGV))) end
+redis.call('PEXPIRE', seen, ${seenMs})
+local due = {}
+redis.call('ZADD', heard, 0, 'unfinished')
+if hasNews() then table.insert(due, key) else markHandled() end
+redis.call('DEL', lock)
+redis.call('ZREM', lane, key)
+redis.call('ZREM', locked, key)
+
+local called = redis.call('ZRANGEBYSCORE', parked, '-inf', now, 'LIMIT', 0, 1)[1]
+if called then
+  redis.call('ZADD', parked, now + ${recallMs}, called)
+  table.insert(due, called)
+end
+return due`;
+
+export class Locks {
+  readonly #redis: RedisClient;
+  readonly #begin: Script<[string, (string | number)?]>;
+  readonly #renew: Script<number>;
+  readonly #end: Script<string[] | 0>;
+
+  constructor(redis: RedisClient) {
+    this.#redis = redis;
+    this.#begin = defineScript(redis, 'beginPass', begin);
+    this.#renew = defineScript(redis, 'renewLock', renew);
+    this.#end = defineScript(redis, 'endPass', end);
+  }
+
+  async begin(key: string, worker: string, laneLimit: number): Promise<Beginning> {
+    const token = JSON.stringify({ worker, since: Date.now(), nonce: randomUUID() });
+    const [kind, detail] = await this.#begin(keysOf(key), [key, token, laneOf(key), scopeOf(key), laneLimit]);
+    if (kind === 'run') return { kind, lock: { key, token }, previous: parseEntry(String(detail)) };
+    if (kind === 'locked' || kind === 'resting') return { kind, forMs: Number(detail) };
+    return { kind: kind as 'echo' | 'parked' };
+  }
+
+  async holds({ key, token }: Lock): Promise<boolean> {
+    return (await this.#redis.get(redisKey.lock(key))) === token;
+  }
+
+  async renew({ key, token }: Lock): Promise<void> {
+    await this.#renew(keysOf(key), [key, token]);
+  }
+
+  /**
+   * Gives the keys that need a job now: this one if news came during its pass, and a parked one whose turn has come.
+   * Gives undefined, and stores nothing, if the lock was lost.
+   */
+  async end({ key, token }: Lock, { entry, seen, restMs }: Ending): Promise<string[] | undefined> {
+    const stored = entry ? JSON.stringify(entry) : '';
+    const due = await this.#end(keysOf(key), [key, token, stored, Math.floor(restMs), ...scored(seen)]);
+    return due || undefined;
+  }
+
+  async holders(): Promise<LockHolder[]> {
+    const keys = await this.#redis.zrangebyscore(redisKey.locked, '-inf', '+inf');
+    const tokens = keys.length > 0 ? await this.#redis.mget(keys.map(redisKey.lock)) : [];
+    return keys.flatMap((key, index) => {
+      const { worker, since } = JSON.parse(tokens[index] ?? '{}');
+      return worker ? [{ key, worker, since }] : [];
+    });
+  }
+}
+
+function keysOf(key: string): string[] {
+  const lane = laneOf(key);
+  const { locked, parkedLanes, paused, entries } = redisKey;
+  return [
+    ...[redisKey.lock(key), redisKey.lane(lane), locked, redisKey.heard(key), redisKey.seen(key), redisKey.rest(key)],
+    ...[redisKey.parked(lane), parkedLanes, paused, entries],
+  ];
+}

@@ -1,0 +1,117 @@
+/** Who is working, what is paused, and which keys wait for room. */
+
+import type { RedisClient } from './connection.ts';
+import { redisKey, unscoped, wholePool } from './keys.ts';
+import { recallMs } from './locks.ts';
+import { defineScript, type Script } from './script.ts';
+
+export interface WorkerInfo {
+  readonly id: string;
+  readonly startedAt: number;
+  /** Passes that it adds to each lane's limit. */
+  readonly slots: number;
+  readonly active: number;
+  readonly passes: number;
+}
+
+export interface Pause {
+  /** Undefined for the whole pool. */
+  readonly scope: string | undefined;
+  readonly since: number;
+}
+
+export interface Beat {
+  /** The slots of all live workers. */
+  readonly laneLimit: number;
+  /** Parked keys for which there is room again. */
+  readonly called: string[];
+}
+
+const silenceMs = 5000;
+
+const liveWorkers = `local live = {}
+local fields = redis.call('HGETALL', KEYS[1])
+for index = 1, #fields, 2 do
+  local worker = cjson.decode(fields[index + 1])
+  if worker.seenAt + ${silenceMs} < now then redis.call('HDEL', KEYS[1], fields[index]) else table.insert(live, worker) end
+end
+`;
+
+const beat = `local workers, parkedLanes, paused, locked = unpack(KEYS)
+local me = cjson.decode(ARGV[1])
+me.seenAt = now
+redis.call('HSET', workers, me.id, cjson.encode(me))
+redis.call('ZREMRANGEBYSCORE', locked, '-inf', now)
+${liveWorkers}
+local limit = 0
+for _, worker in ipairs(live) do limit = limit + worker.slots end
+
+local called = {}
+for _, lane in ipairs(redis.call('SMEMBERS', parkedLanes)) do
+  local parked, scope = '${redisKey.parked('')}' .. lane, string.match(lane, '/(.*)')
+  local isPaused = scope ~= '${unscoped}' and redis.call('HEXISTS', paused, '${wholePool}') + redis.call('HEXISTS', paused, scope) > 0
+  if redis.call('EXISTS', parked) == 0 then
+    redis.call('SREM', parkedLanes, lane)
+  elseif not isPaused then
+    local room = limit - redis.call('ZCOUNT', '${redisKey.lane('')}' .. lane, now, '+inf') - redis.call('ZCOUNT', parked, now + 1, '+inf')
+    for _, key in ipairs(redis.call('ZRANGEBYSCORE', parked, '-inf', now, 'LIMIT', 0, math.max(room, 0))) do
+      redis.call('ZADD', parked, now + ${recallMs}, key)
+      table.insert(called, key)
+    end
+  end
+end
+return {limit, called}`;
+
+export class Pool {
+  readonly #redis: RedisClient;
+  readonly #beat: Script<[number, string[]]>;
+  readonly #workers: Script<string[]>;
+
+  constructor(redis: RedisClient) {
+    this.#redis = redis;
+    this.#beat = defineScript(redis, 'beat', beat);
+    const encoded = 'for index, worker in ipairs(live) do live[index] = cjson.encode(worker) end return live';
+    this.#workers = defineScript(redis, 'liveWorkers', liveWorkers + encoded);
+  }
+
+  async beat(worker: WorkerInfo): Promise<Beat> {
+    const { workers, parkedLanes, paused, locked } = redisKey;
+    const [laneLimit, called] = await this.#beat([workers, parkedLanes, paused, locked], [JSON.stringify(worker)]);
+    return { laneLimit, called };
+  }
+
+  async leave(id: string): Promise<void> {
+    await this.#redis.hdel(redisKey.workers, id);
+  }
+
+  async workers(): Promise<WorkerInfo[]> {
+    return (await this.#workers([redisKey.workers], [])).map((text): WorkerInfo => JSON.parse(text));
+  }
+
+  /** Passes under way finish; no other starts. Without a scope, pauses the whole pool. */
+  async pause(scope?: string): Promise<void> {
+    await this.#redis.hsetnx(redisKey.paused, scope ?? wholePool, Date.now());
+  }
+
+  /** Says whether there was such a pause. */
+  async resume(scope?: string): Promise<boolean> {
+    return (await this.#redis.hdel(redisKey.paused, scope ?? wholePool)) > 0;
+  }
+
+  async pauses(): Promise<Pause[]> {
+    const fields = Object.entries(await this.#redis.hgetall(redisKey.paused));
+    return fields.map(([scope, since]) => ({ scope: scope === wholePool ? undefined : scope, since: Number(since) }));
+  }
+
+  async isPaused(scope: string): Promise<boolean> {
+    return (await this.#redis.hmget(redisKey.paused, wholePool, scope)).some(Boolean);
+  }
+
+  /** Keys that wait for room in their lane, or for a pause to end. */
+  async parked(): Promise<string[]> {
+    const lanes = await this.#redis.smembers(redisKey.parkedLanes);
+    return (
+      await Promise.all(lanes.map((lane) => this.#redis.zrangebyscore(redisKey.parked(lane), '-inf', '+inf')))
+    ).flat();
+  }
+}

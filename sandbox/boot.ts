@@ -1,0 +1,136 @@
+import { randomBytes } from 'node:crypto';
+import { machineApiVersion } from '../kube/kinds/resources.ts';
+import type { Child, Children } from './children.ts';
+import { type ControlPlane, controllerUser, startControlPlane } from './control-plane.ts';
+import { sandboxEnvironment, type Variables } from './environment.ts';
+import { installKinds } from './kinds.ts';
+import type { Kubectl } from './kubectl.ts';
+import { answers, loopback } from './loopback.ts';
+import { admissionHook, examplesDir, rolesFor } from './manifests.ts';
+import { freePort } from './ports.ts';
+import type { Programs } from './programs.ts';
+import { startRedis } from './redis.ts';
+
+export type EventSource = 'watch' | 'admission';
+
+export interface SandboxOptions {
+  readonly dir: string;
+  readonly empty: boolean;
+  readonly workers: number;
+  readonly events: readonly EventSource[];
+  readonly crds?: string;
+  /** The controller flags. */
+  readonly variables: Variables;
+}
+
+export interface Surroundings {
+  /** An empty directory for data and credentials. */
+  readonly stateDir: string;
+  readonly programs: Programs;
+  readonly children: Children;
+  readonly signal: AbortSignal;
+  readonly report: (message: string) => void;
+}
+
+/** The content of `sandbox.json`. */
+export interface SandboxInfo {
+  readonly kubeconfig: string;
+  readonly kubectl: string;
+  readonly redisUrl: string;
+  readonly url: string;
+  readonly token: string;
+  readonly cloudUrl: string;
+  readonly auditLog: string;
+  readonly env: Variables;
+  readonly pids: Readonly<Record<'etcd' | 'apiserver' | 'redis' | 'cloud' | 'serve', number>> & {
+    readonly relay?: number | undefined;
+    readonly workers: readonly number[];
+  };
+}
+
+export async function boot(options: SandboxOptions, surroundings: Surroundings): Promise<SandboxInfo> {
+  const { stateDir, programs, children, signal, report } = surroundings;
+
+  report('Starting etcd, kube-apiserver and Redis');
+  const redis = await startRedis(children, programs['redis-server'], stateDir);
+  const plane = await startControlPlane({ dir: stateDir, programs, children, signal });
+  await installKinds(plane, children, options.crds);
+  await create(plane.kubectl, rolesFor(controllerUser));
+
+  report('Starting the virtual cloud, the webhooks and the workers');
+  const [port, cloudPort, admissionPort] = [await freePort(), await freePort(), await freePort()];
+  const access = {
+    redisUrl: redis.url,
+    url: `http://${loopback}:${port}`,
+    token: newToken(),
+    cloudUrl: `http://${loopback}:${cloudPort}`,
+  };
+  const { admin, [controllerUser]: controllerKubeconfig } = plane.kubeconfigs;
+  const env = sandboxEnvironment(
+    { ...access, sinkToken: newToken(), adminKubeconfig: admin, controllerKubeconfig },
+    options.variables,
+  );
+
+  const launch = async (name: string, args: readonly string[], ownPort: number, path: string): Promise<Child> => {
+    const self = [...process.execArgv, ...process.argv.slice(1, 2)];
+    const child = children.start(name, {
+      program: process.execPath,
+      args: [...self, ...args, `--port=${ownPort}`],
+      env: { ...env, MILLWRIGHT_ADDRESS: loopback },
+    });
+    await children.ready(child, () => answers(`http://${loopback}:${ownPort}${path}`));
+    return child;
+  };
+  const cloudArgs = ['provider', 'virtual', `--kubeconfig=${plane.kubeconfigs['virtual-cloud']}`];
+  const serveArgs = [
+    'serve',
+    `--admission-port=${admissionPort}`,
+    `--tls-cert-file=${plane.tls.certFile}`,
+    `--tls-private-key-file=${plane.tls.keyFile}`,
+  ];
+  const [cloud, serve, relay, ...workers] = await Promise.all([
+    launch('cloud', cloudArgs, cloudPort, '/vms'),
+    launch('serve', serveArgs, port, '/readyz'),
+    options.events.includes('watch') ? launch('relay', ['relay'], await freePort(), '/readyz') : undefined,
+    ...Array.from({ length: options.workers }, async (_, index) =>
+      launch(`worker-${index + 1}`, ['worker'], await freePort(), '/readyz'),
+    ),
+  ]);
+
+  if (options.events.includes('admission')) {
+    const url = `https://${loopback}:${admissionPort}/admission/${env.MILLWRIGHT_SINK_TOKEN}`;
+    await registerAdmission(plane, url, relay === undefined);
+    await children.ready(serve, () => refusesInvalidObjects(plane.kubectl));
+  }
+  if (!options.empty) await plane.kubectl(['apply', '--validate=false', `--filename=${examplesDir}`]);
+
+  const pids = {
+    etcd: plane.etcd.pid,
+    apiserver: plane.apiserver.pid,
+    redis: redis.pid,
+    cloud: cloud.pid,
+    serve: serve.pid,
+    relay: relay?.pid,
+    workers: workers.map(({ pid }) => pid),
+  };
+  return { kubeconfig: admin, kubectl: programs.kubectl, ...access, auditLog: plane.auditLog, env, pids };
+}
+
+const newToken = (): string => randomBytes(16).toString('hex');
+
+function create(kubectl: Kubectl, objects: readonly object[], ...flags: string[]): Promise<string> {
+  return kubectl(['create', '--validate=false', '--filename=-', ...flags], objects);
+}
+
+async function registerAdmission({ kubectl, tls }: ControlPlane, url: string, withNodes: boolean): Promise<void> {
+  await create(kubectl, [admissionHook({ url, authority: tls.cert, skippedUser: controllerUser, withNodes })]);
+}
+
+/** The API server takes a moment to act on a new hook, and a write made before then would go unheard. */
+function refusesInvalidObjects(kubectl: Kubectl): Promise<boolean> {
+  const classless = { apiVersion: machineApiVersion, kind: 'Machine', metadata: { name: 'probe' }, spec: {} };
+  return create(kubectl, [classless], '--dry-run=server').then(
+    () => false,
+    (error: Error) => error.message.includes('denied the request'),
+  );
+}

@@ -1,0 +1,272 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import t from 'tap';
+import { stringify } from 'yaml';
+import { defaultSettings } from '../../../functions/runtime/settings.ts';
+import { openConnections } from '../../../hosts/connections.ts';
+import { connect, KubeClient } from '../../../kube/client/client.ts';
+import { loadKubeconfig, parseKubeconfig } from '../../../kube/client/kubeconfig.ts';
+import { SlowLists } from '../../../kube/client/slow-lists.ts';
+import { parseTenantKubeconfig } from '../../../kube/client/tenant-kubeconfig.ts';
+import { Throttle } from '../../../kube/client/throttle.ts';
+import { watch } from '../../../kube/client/watch.ts';
+import { Machines, Nodes } from '../../../kube/kinds/resources.ts';
+import { until } from '../../support/until.ts';
+
+const kubeconfig = ({ server = 'https://127.0.0.1:1', cluster = {}, user = { token: 'hunter2' } } = {}) =>
+  stringify({
+    'current-context': 'c',
+    contexts: [{ name: 'c', context: { cluster: 'k', user: 'u' } }],
+    clusters: [{ name: 'k', cluster: { server, 'insecure-skip-tls-verify': true, ...cluster } }],
+    users: [{ name: 'u', user }],
+  });
+
+/** `answer` gives `[status, body, headers]`, or nothing to leave the request hanging. */
+async function fakeServer(t, answer, options) {
+  const requests = [];
+  const server = createServer((request, response) => {
+    const [status, body, headers] = answer(request, requests.push(request), response) ?? [];
+    if (status) response.writeHead(status, headers).end(typeof body === 'string' ? body : JSON.stringify(body));
+  }).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  t.teardown(() => server.close().closeAllConnections());
+  const url = `http://127.0.0.1:${server.address().port}`;
+  return { url, requests, kube: connect(parseKubeconfig(Buffer.from(kubeconfig({ server: url })), 'test'), options) };
+}
+
+const node = (name, resourceVersion = '1') => ({ metadata: { name, resourceVersion } });
+const page = (items, more) => ({ items, metadata: { resourceVersion: '7', ...more } });
+
+t.test('only the API server can say that an object is missing', async (t) => {
+  const answers = [
+    [404, { kind: 'Status', reason: 'NotFound', details: { name: 'a' } }],
+    [404, '404 page not found'],
+    [404, { kind: 'Status', reason: 'NotFound', details: {} }],
+    [200, '<html>Sign in</html>'],
+    [200, {}],
+  ];
+  const { kube } = await fakeServer(t, (_, count) => answers[count - 1]);
+  t.equal(await kube.get(Nodes, { name: 'a' }), undefined);
+  for (const [, body] of answers.slice(1))
+    await t.rejects(kube.get(Nodes, { name: 'a' }), { name: 'KubeError' }, JSON.stringify(body));
+});
+
+t.test('a list is whole or fails', async (t) => {
+  const answers = [
+    [200, page([node('a')], { continue: 'x' })],
+    [200, page([node('b')])],
+    [200, page([node('a')], { continue: 'x' })],
+    [503, ''],
+    [200, {}],
+  ];
+  const { kube, requests } = await fakeServer(t, (_, count) => answers[count - 1]);
+  t.match(await kube.list(Nodes), [{ kind: 'Node', metadata: { name: 'a' } }, { metadata: { name: 'b' } }]);
+  await t.rejects(kube.list(Nodes), { status: 503 });
+  await t.rejects(kube.list(Nodes), { reason: 'BadAnswer' });
+  t.ok(new Set(requests.map(({ socket }) => socket)).size < requests.length, 'connections are kept');
+});
+
+t.test('every kind of request keeps its connection', async (t) => {
+  const { kube, requests } = await fakeServer(t, () => [200, node('a')]);
+  for (let round = 0; round < 5; round++) {
+    await kube.delete(Nodes, await kube.update(Nodes, await kube.get(Nodes, { name: 'a' })));
+  }
+  t.same(new Set(requests.map(({ headers }) => headers.connection)), new Set(['keep-alive']));
+});
+
+t.test('a name cannot address anything but its object', async (t) => {
+  const { kube, requests } = await fakeServer(t, () => [200, node('a')]);
+  for (const name of ['', '..', '../secrets/x', 'a%2Fb'])
+    await t.rejects(kube.get(Machines, { namespace: 'n', name }), /cannot name/);
+  await kube.get(Nodes, { name: 'a?watch=1' });
+  t.same(
+    requests.map(({ url }) => url),
+    ['/api/v1/nodes/a%3Fwatch%3D1'],
+  );
+});
+
+t.test('a brief throttling is waited out, and a long one is left to a timer', async (t) => {
+  const answers = [
+    [429, '', { 'retry-after': '0.01' }],
+    [200, node('a')],
+    [429, '', { 'retry-after': '30' }],
+  ];
+  const { kube } = await fakeServer(t, (_, count) => answers[count - 1]);
+  t.ok(await kube.get(Nodes, { name: 'a' }));
+  await t.rejects(kube.get(Nodes, { name: 'a' }), { status: 429, retryAfterMs: 30_000 });
+});
+
+t.test('a server that hangs is spared further requests until it answers again', async (t) => {
+  let hangs = true;
+  const { kube, requests } = await fakeServer(t, () => (hangs ? undefined : [200, node('a')]), { timeoutMs: 500 });
+  await t.rejects(kube.get(Nodes, { name: 'a' }), { reason: 'Timeout' });
+  await t.rejects(kube.get(Nodes, { name: 'b' }), { reason: 'Timeout' });
+  t.notOk(requests.some(({ url }) => url.endsWith('/b')));
+  hangs = false;
+  t.ok(await until('it is tried again', () => kube.get(Nodes, { name: 'a' })));
+});
+
+t.test('a rate limit allows its burst and then spaces requests', async (t) => {
+  const throttle = new Throttle({ qps: 10, burst: 2 });
+  t.same(
+    [1000, 1000, 1000, 1000, 9000].map((now) => throttle.reserve(now)),
+    [0, 0, 100, 200, 0],
+  );
+});
+
+t.test('a watch resumes after a reset, and lists again after its version has expired', async (t) => {
+  const line = (type, object) => `${JSON.stringify({ type, object })}\n`;
+  const steps = [
+    () => [200, page([node('a')])],
+    (response) =>
+      void response.write(line('ADDED', node('b', '8')) + line('BOOKMARK', node('', '9')), () => response.destroy()),
+    () => [200, line('ERROR', { code: 410 })],
+    () => [200, page([node('c')])],
+  ];
+  const { kube, requests } = await fakeServer(t, (_, count, response) => steps[count - 1]?.(response));
+  const seen = [];
+  const note = (what) => (object) => seen.push(`${what} ${object.metadata.name}`);
+  const stop = new AbortController();
+  const watcher = { listed: note('listed'), changed: (type, object) => note(type)(object), failed() {} };
+  const watching = watch(kube, Nodes, {}, watcher, stop.signal);
+  await until('it watches a third time', () => requests.length === 5);
+  stop.abort();
+  await watching;
+  t.same(seen, ['listed a', 'ADDED b', 'listed c']);
+  t.match(requests[2].url, 'resourceVersion=9');
+});
+
+t.test('a quiet watch is ended by the server before its silence counts as a failure', async (t) => {
+  const { kube } = await fakeServer(t, () => [200, page([])]);
+  const stop = new AbortController();
+  const opened = t.capture(kube.transport, 'stream', () => Promise.reject(stop.abort()));
+  await watch(kube, Nodes, {}, { changed() {}, failed() {} }, stop.signal);
+  const [[path, silenceMs]] = opened.args();
+  t.ok(Number(/timeoutSeconds=(\d+)/.exec(path)[1]) * 1000 < silenceMs);
+});
+
+t.test('only a list by label that was slow goes through the cache, and never takes an older version', async (t) => {
+  const answers = [
+    [200, page([node('plain')])],
+    [200, page([], { resourceVersion: '41' })],
+    [200, page([node('cached')])],
+    [200, page([], { resourceVersion: '42' })],
+    [504, { kind: 'Status', reason: 'Timeout', message: 'Too large resource version' }],
+    [200, page([node('plain')])],
+  ];
+  const { kube, requests } = await fakeServer(t, (_, count) => answers[count - 1] ?? answers[0]);
+  const slow = new KubeClient(kube.transport, new SlowLists(0));
+  const query = { labelSelector: 'a' };
+  for (const name of ['plain', 'cached', 'plain']) t.match(await slow.list(Nodes, query), [node(name)]);
+  await slow.list(Nodes);
+  const quick = new KubeClient(kube.transport, new SlowLists(Number.POSITIVE_INFINITY));
+  await quick.list(Nodes, query);
+  await quick.list(Nodes, query);
+
+  const plain = 'labelSelector=a&limit=500';
+  const cached = (version) => `labelSelector=a&resourceVersion=${version}&resourceVersionMatch=NotOlderThan`;
+  t.same(
+    requests.map(({ url }) => url.split('?')[1]),
+    [plain, 'limit=1', cached(41), 'limit=1', cached(42), plain, 'limit=500', plain, plain],
+  );
+});
+
+t.test('a kubeconfig gives the same credentials however it was saved', async (t) => {
+  const { url, requests } = await fakeServer(t, () => [200, node('a')]);
+  const text = kubeconfig({ server: `${url}/`, user: { tokenFile: 'token' } });
+  const saved = {
+    plain: text,
+    bom: `\ufeff${text}`,
+    crlf: `---\n${text}`.replaceAll('\n', '\r\n'),
+    utf16: Buffer.from(`\ufeff${text}`, 'utf16le'),
+  };
+  const dir = t.testdir({ ...saved, token: 'from-file\n' });
+  for (const name of Object.keys(saved)) {
+    await connect(loadKubeconfig(join(dir, name))).get(Nodes, { name: 'a' });
+    t.equal(requests.at(-1).headers.authorization, 'Bearer from-file', name);
+  }
+});
+
+t.test('a token file gives the same token however it was saved, and beats a token beside it', async (t) => {
+  const { url, requests } = await fakeServer(t, () => [200, node('a')]);
+  const saved = { bom: '\ufefffresh', padded: '\r\n fresh\r\n', utf16: Buffer.from('\ufefffresh\r\n', 'utf16le') };
+  const dir = t.testdir(saved);
+  for (const name of Object.keys(saved)) {
+    const text = kubeconfig({ server: url, user: { token: 'stale', tokenFile: join(dir, name) } });
+    await connect(parseKubeconfig(Buffer.from(text), 'test')).get(Nodes, { name: 'a' });
+    t.equal(requests.at(-1).headers.authorization, 'Bearer fresh', name);
+  }
+});
+
+t.test('an empty token file is reported, and no request goes out without a token', async (t) => {
+  const { url, requests } = await fakeServer(t, () => [200, node('a')]);
+  const dir = t.testdir({ token: '\n', config: kubeconfig({ server: url, user: { tokenFile: 'token' } }) });
+  await t.rejects(connect(loadKubeconfig(join(dir, 'config'))).get(Nodes, { name: 'a' }), /token file .* is empty/);
+  t.same(requests, []);
+});
+
+t.test('the cluster is the one that kubectl would choose', async (t) => {
+  const dir = t.testdir({
+    first: kubeconfig({ server: 'https://127.0.0.1:1' }),
+    second: kubeconfig({ server: 'https://127.0.0.1:2' }).replaceAll(/\b[cku]\n/g, (name) => `other-${name}`),
+    choice: 'current-context: other-c',
+    '.kube': { config: Buffer.from(`\ufeff${kubeconfig({ server: 'https://127.0.0.1:3' })}`, 'utf16le') },
+  });
+  const { env } = process;
+  const home = env.HOME;
+  env.HOME = dir;
+  t.teardown(() => Object.assign(env, { HOME: home, KUBECONFIG: '' }));
+  const portWith = (names, path) => {
+    env.KUBECONFIG = names.map((name) => join(dir, name)).join(':');
+    return loadKubeconfig(path).getCurrentCluster().server.at(-1);
+  };
+  t.equal(portWith([]), '3');
+  t.equal(portWith(['missing', 'first', 'second', 'first']), '1');
+  t.equal(portWith(['choice', 'first', 'second']), '2');
+  t.equal(portWith(['first'], join(dir, 'second')), '2');
+  t.throws(() => portWith(['missing']), /found no kubeconfig at .*missing/);
+  t.throws(() => portWith(['first'], 'a:b'), /found no kubeconfig at a:b/);
+});
+
+t.test("a tenant's kubeconfig reaches no command, and no file but its own token", async (t) => {
+  const dir = t.testdir({ a: { token: 'a', link: t.fixture('symlink', '../b/token') }, b: { token: 'b' } });
+  const parse = (parts) => parseTenantKubeconfig(Buffer.from(kubeconfig(parts)), 'a', dir);
+  t.ok(parse({ user: { tokenFile: join(dir, 'a/token') } }));
+  for (const key of ['exec', 'auth-provider', 'client-certificate', 'client-key', 'token-file']) {
+    t.throws(() => parse({ user: { [key]: join(dir, 'b/token') } }), new RegExp(`user.${key}`));
+  }
+  t.throws(() => parse({ cluster: { 'certificate-authority': join(dir, 'b/token') } }), /certificate-authority/);
+  for (const path of ['b/token', 'a/../b/token', 'a/link', 'a/missing']) {
+    t.throws(() => parse({ user: { tokenFile: `${dir}/${path}` } }), /must be a file under/, path);
+  }
+});
+
+t.test('a broken kubeconfig is refused without quoting it', async (t) => {
+  for (const text of [
+    'token: "hunter2',
+    'hunter2',
+    'a: *hunter2',
+    kubeconfig({ server: 'hunter2' }),
+    'x'.repeat(300_000),
+  ]) {
+    t.throws(() => parseTenantKubeconfig(Buffer.from(text), 'a', undefined), {
+      message: /^the kubeconfig(?!.*hunter2)/,
+    });
+  }
+});
+
+t.test('the control cluster is the target only when a single namespace is served', async (t) => {
+  const dir = t.testdir({ control: kubeconfig() });
+  const open = (namespaces) =>
+    openConnections({ controlKubeconfig: join(dir, 'control'), settings: { ...defaultSettings, namespaces } });
+  delete process.env.KUBERNETES_SERVICE_HOST;
+  const single = open(['a']);
+  t.equal(single.defaultTarget.api, single.control);
+  t.equal(open(['a', 'b']).defaultTarget, undefined);
+  t.equal(open(undefined).defaultTarget, undefined);
+
+  process.env.KUBERNETES_SERVICE_HOST = '127.0.0.1';
+  t.teardown(() => delete process.env.KUBERNETES_SERVICE_HOST);
+  t.throws(() => open(['a']), /say where the Nodes are/, "in a pod it could as well be the pod's cluster");
+});
