@@ -5,10 +5,10 @@ import { pollKey } from '../kube/rules/key.ts';
 import { addAdmission } from '../webhooks/admission.ts';
 import { createApp } from '../webhooks/app.ts';
 import { addCron } from '../webhooks/cron.ts';
-import type { Front } from '../webhooks/dependencies.ts';
+import type { WebhookDependencies } from '../webhooks/dependencies.ts';
 import { addWatch } from '../webhooks/watch.ts';
 import { keptWarm, requiredVariable } from './lambda.ts';
-import { openFront } from './webhook-dependencies.ts';
+import { openWebhookDependencies } from './webhook-dependencies.ts';
 
 type Handler = (event: { readonly requestContext?: object }, context: object) => Promise<unknown>;
 
@@ -29,23 +29,23 @@ async function invokeWorker(): Promise<void> {
 }
 
 function handlerFor(
-  addRoutes: (app: FastifyInstance, front: Front) => void,
-  onSchedule?: (front: Front) => Promise<void>,
+  addRoutes: (app: FastifyInstance, dependencies: WebhookDependencies) => void,
+  onSchedule?: (dependencies: WebhookDependencies) => Promise<void>,
 ): Handler {
   const open = keptWarm(async (host) => {
-    const front = openFront(host, async () => {
+    const dependencies = openWebhookDependencies(host, async () => {
       invocation = invokeWorker();
       await invocation;
     });
     const app = createApp(host.log);
-    addRoutes(app, front);
-    return { front, proxy: awsLambdaFastify<object>(app, { decorateRequest: false }) };
+    addRoutes(app, dependencies);
+    return { dependencies, proxy: awsLambdaFastify<object>(app, { decorateRequest: false }) };
   });
 
   return async (event, context) => {
-    const { front, proxy } = await open();
+    const { dependencies, proxy } = await open();
     // Only API Gateway's events have a request context, and anything else has already passed IAM.
-    if (onSchedule && !event.requestContext) return onSchedule(front);
+    if (onSchedule && !event.requestContext) return onSchedule(dependencies);
     const response = await proxy(event, context);
     await Promise.allSettled([invocation]);
     return response;

@@ -1,6 +1,6 @@
 /** `millwright relay`: holds the watches, and posts what they show to `serve`. */
 import { Membership } from '../queue/redis/membership.ts';
-import { Courier } from '../webhooks/relay/event-sender.ts';
+import { EventSender } from '../webhooks/relay/event-sender.ts';
 import { Relay } from '../webhooks/relay/relay.ts';
 import { openConnections } from './connections.ts';
 import type { Host } from './host.ts';
@@ -11,10 +11,10 @@ export async function startRelay({ options, log, backend }: Host): Promise<Runni
   const token = options.sinkToken ?? options.token;
   if (!sinkUrl || !token) throw new Error('the relay needs --sink-url, and --sink-token or --token');
   const { control, defaultTarget, connect } = openConnections(options);
-  const courier = new Courier(sinkUrl, token, log);
+  const sender = new EventSender(sinkUrl, token, log);
   const membership = new Membership(backend.redis, 'relays');
   const relay = new Relay({
-    ...{ control, connect, courier, membership, log },
+    ...{ control, connect, sender, membership, log },
     namespaces: settings.namespaces,
     defaultTarget: defaultTarget === 'none' ? undefined : defaultTarget,
   });

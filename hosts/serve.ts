@@ -14,24 +14,27 @@ import { addWatch } from '../webhooks/watch.ts';
 import { defaultServePort } from './flags/host-flags.ts';
 import type { Host } from './host.ts';
 import type { Running } from './process.ts';
-import { openFront } from './webhook-dependencies.ts';
+import { openWebhookDependencies } from './webhook-dependencies.ts';
 
 const certificateCheckMs = 60_000;
 
 export async function startServe(host: Host): Promise<Running> {
   const { address, port = defaultServePort, admissionPort, reconcileUrl } = host.options;
-  const front = openFront(host, reconcileUrl ? async () => requestRun(host, reconcileUrl) : undefined);
+  const dependencies = openWebhookDependencies(
+    host,
+    reconcileUrl ? async () => requestRun(host, reconcileUrl) : undefined,
+  );
   const stopping = new AbortController();
   let work: Promise<WorkerOptions> | undefined;
 
   const app = createApp(host.log);
   // Admission needs no Redis, so an outage of Redis must not take this pod out of its Service.
   addHealth(app, { stopping: stopping.signal, isReady: () => true });
-  addAdmission(app, front);
-  addWatch(app, front);
-  addCron(app, front);
-  addPages(app, async () => (await import('./pages.ts')).openPages(host, front));
-  addReconcile(app, front, async (deadline) => {
+  addAdmission(app, dependencies);
+  addWatch(app, dependencies);
+  addCron(app, dependencies);
+  addPages(app, async () => (await import('./pages.ts')).openPages(host, dependencies));
+  addReconcile(app, dependencies, async (deadline) => {
     work ??= loadWork(host);
     return runUntil(host.backend, { ...(await work), deadline }, stopping.signal);
   });
@@ -39,7 +42,7 @@ export async function startServe(host: Host): Promise<Running> {
   const apps = [app];
   if (admissionPort) {
     const secure = createSecureApp(host);
-    addAdmission(secure, front);
+    addAdmission(secure, dependencies);
     await secure.listen({ host: address, port: admissionPort });
     apps.push(secure);
   }

@@ -2,7 +2,7 @@
 import { randomInt } from 'node:crypto';
 import { createReconciler } from '../functions/dispatch.ts';
 import type { Connections, Services } from '../functions/runtime/services.ts';
-import { beginCensus } from '../inspect/snapshot.ts';
+import { beginSnapshot } from '../inspect/snapshot.ts';
 import { pollKey } from '../kube/rules/key.ts';
 import { createDrivers } from '../providers/registry.ts';
 import { redisBuckets } from '../providers/shared/rate-limit.ts';
@@ -20,7 +20,7 @@ function openServices({ options, log, backend }: Host, connections: Connections)
     random: { fraction: () => randomInt(randomRange) / randomRange },
     drivers: createDrivers({ ...options.drivers, meter, buckets: redisBuckets(backend.redis) }),
     waker: jobs,
-    census: () => beginCensus({ notes, clock: Date }),
+    beginSnapshot: () => beginSnapshot({ notes, clock: Date }),
     isPaused: (namespace) => pool.isPaused(namespace),
   };
 }

@@ -20,7 +20,7 @@ function paceFor(objects: number): number {
   return Math.max(2 * second, objects * 6);
 }
 
-export function beginCensus({ notes, clock }: Pick<Services, 'notes' | 'clock'>): Tally {
+export function beginSnapshot({ notes, clock }: Pick<Services, 'notes' | 'clock'>): Tally {
   const takenAt = clock.now();
   const rows: Row[] = [];
   return {
@@ -39,7 +39,7 @@ export function beginCensus({ notes, clock }: Pick<Services, 'notes' | 'clock'>)
 
 type Needs = Pick<Services, 'notes' | 'clock' | 'settings' | 'connections' | 'log'>;
 
-export class CensusReader {
+export class SnapshotReader {
   readonly #services: Needs;
   #unpacked: Snapshot | undefined;
   #taking: Promise<void> | undefined;
@@ -76,7 +76,7 @@ export class CensusReader {
     const { notes, log } = this.#services;
     try {
       if (!(await notes.claim(note.taking, '1', paceMs))) return;
-      const tally = beginCensus(this.#services);
+      const tally = beginSnapshot(this.#services);
       const clusters = new Clusters(this.#services);
       for (const resource of machineResources) {
         for await (const object of clusters.scanServed(resource)) tally.add(object as NamespacedObject);

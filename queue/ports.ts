@@ -76,7 +76,7 @@ export interface Report {
   /** Hints of the changes that this pass took into account. Wake-ups that bring only these need no further pass. */
   readonly seen?: readonly string[] | undefined;
   /** The key's next pass waits this long, so that many wake-ups share it. */
-  readonly restMs?: number | undefined;
+  readonly cooldownMs?: number | undefined;
 }
 
 /** Never throws: every error becomes an outcome. */
@@ -85,7 +85,7 @@ export type Reconciler = (run: Run) => Promise<Report>;
 export interface WakeUp {
   readonly key: string;
   /** Names the change that caused it. Without one, a pass is certain. */
-  readonly hint?: string | undefined;
+  readonly version?: string | undefined;
   readonly afterMs?: number | undefined;
 }
 

@@ -42,9 +42,9 @@ export class Runner {
   }
 
   /** Throws only when Redis fails, and then the key must be woken again. */
-  async run(key: string, queuedAt: number, laneLimit: number): Promise<void> {
+  async run(key: string, queuedAt: number, groupLimit: number): Promise<void> {
     const { locks, jobs, meter } = this.#backend;
-    const beginning = await locks.begin(key, this.#options.workerId, laneLimit);
+    const beginning = await locks.begin(key, this.#options.workerId, groupLimit);
     if (beginning.kind === 'echo' || beginning.kind === 'parked') return;
     if (beginning.kind !== 'run') {
       const waitMs = beginning.kind === 'locked' ? Math.min(beginning.forMs, lockPollMs) : beginning.forMs;

@@ -15,16 +15,16 @@ export interface Schedule {
   /** The key's next timer. A settled key has none: the poll sees when it is due. */
   readonly timer: Alarm | undefined;
   readonly alarm: Alarm | undefined;
-  readonly restMs: number;
+  readonly cooldownMs: number;
 }
 
 /** Backing off stops here, unless the cause itself asks for longer. */
 const longestBackoffMs = 60_000;
 
 export function scheduleAfter(report: Report, previous: Entry | undefined, timing: Timing): Schedule {
-  const { outcome, digest, restMs = 0 } = report;
+  const { outcome, digest, cooldownMs = 0 } = report;
   const { now, jitter } = timing;
-  if (outcome.kind === 'gone') return { entry: undefined, timer: undefined, alarm: undefined, restMs };
+  if (outcome.kind === 'gone') return { entry: undefined, timer: undefined, alarm: undefined, cooldownMs };
 
   // A pass that failed may not have got as far as its alarm.
   const alarm = outcome.alarm ?? (outcome.kind === 'failed' ? previous?.alarm : undefined);
@@ -34,7 +34,7 @@ export function scheduleAfter(report: Report, previous: Entry | undefined, timin
   if (outcome.kind === 'settled') {
     const resyncAt = now + Math.round(timing.resyncMs * (1 - jitter / 4));
     const dueAt = Math.min(resyncAt, pending?.at ?? resyncAt);
-    return { entry: { ...common, dueAt, failures: 0 }, timer: undefined, alarm: pending, restMs };
+    return { entry: { ...common, dueAt, failures: 0 }, timer: undefined, alarm: pending, cooldownMs };
   }
 
   const { reason, message, deadline } = outcome;
@@ -45,7 +45,7 @@ export function scheduleAfter(report: Report, previous: Entry | undefined, timin
     entry: { ...common, reason, message, deadline, failures, dueAt: alarmComesFirst ? pending.at : at },
     timer: alarmComesFirst ? undefined : { name: outcome.kind === 'failed' ? 'retry' : reason, at },
     alarm: pending,
-    restMs: Math.max(0, Math.min(restMs, at - now)),
+    cooldownMs: Math.max(0, Math.min(cooldownMs, at - now)),
   };
 }
 

@@ -7,7 +7,7 @@ import type { Log, Reconciler } from './ports.ts';
 import type { Backend } from './redis/backend.ts';
 import { connectRedis, type RedisClient } from './redis/connection.ts';
 import type { KeyJob } from './redis/jobs.ts';
-import { prefix, queueName, redisKey, summonsNote } from './redis/keys.ts';
+import { prefix, queueName, redisKey, startRequestNote } from './redis/keys.ts';
 import { leaseMs } from './redis/locks.ts';
 import { Runner } from './runner.ts';
 
@@ -26,7 +26,7 @@ export interface WorkerOptions {
 
 const beatMs = 1000;
 /** A worker runs this many lanes at their limit at once, so that one stuck cluster leaves room for the others. */
-const fullLanes = 4;
+const fullGroups = 4;
 const seedOverdueMs = 5000;
 
 export class QueueWorker {
@@ -38,19 +38,19 @@ export class QueueWorker {
   readonly #consumers: Worker<KeyJob>[];
   readonly #heartbeat: NodeJS.Timeout;
   readonly #startedAt = Date.now();
-  #laneLimit: number;
+  #groupLimit: number;
   #stopping = false;
 
   constructor(backend: Backend, options: WorkerOptions) {
     const { deadline = Number.POSITIVE_INFINITY, slots, log } = options;
     this.#backend = backend;
     this.#options = options;
-    this.#laneLimit = slots;
+    this.#groupLimit = slots;
     this.#runner = new Runner(backend, { ...options, workerId: this.id, deadline });
     // The backend's own connection reports outages; this one would only repeat it.
     this.#connection = connectRedis(backend.access, 'never', { ...log, warn() {}, info() {} });
     this.#consumers = [
-      this.#consume(queueName.reconcile, slots * fullLanes, (job) => this.#reconcile(job)),
+      this.#consume(queueName.reconcile, slots * fullGroups, (job) => this.#reconcile(job)),
       this.#consume(queueName.timers, 50, (job) => this.#ring(job)),
     ];
     this.#heartbeat = setInterval(() => void this.beat(), beatMs);
@@ -73,7 +73,7 @@ export class QueueWorker {
         active,
         passes,
       });
-      this.#laneLimit = beat.laneLimit;
+      this.#groupLimit = beat.groupLimit;
       await Promise.all([jobs.enqueue(beat.called), this.#seed(), meter.flush()]);
     } catch (error) {
       this.#options.log.debug({ cause: (error as Error).message }, 'missed a heartbeat');
@@ -85,7 +85,7 @@ export class QueueWorker {
     this.#stopping = true;
     clearInterval(this.#heartbeat);
     this.#backend.redis.off('ready', this.#reconnected);
-    await Promise.allSettled([this.#backend.pool.leave(this.id), this.#backend.notes.remove(summonsNote)]);
+    await Promise.allSettled([this.#backend.pool.leave(this.id), this.#backend.notes.remove(startRequestNote)]);
 
     const patience = new AbortController();
     const closed = Promise.allSettled(this.#consumers.map((consumer) => consumer.close()));
@@ -113,7 +113,7 @@ export class QueueWorker {
   }
 
   #reconcile({ data, timestamp }: Job<KeyJob>): Promise<void> {
-    return this.#runner.run(data.key, timestamp, this.#laneLimit);
+    return this.#runner.run(data.key, timestamp, this.#groupLimit);
   }
 
   async #ring({ data, name, timestamp, opts }: Job<KeyJob>): Promise<void> {

@@ -4,10 +4,10 @@ import type { Node } from '../kube/kinds/core.ts';
 import type { MachineClass } from '../kube/kinds/machine-class.ts';
 import type { KubeObject } from '../kube/kinds/meta.ts';
 import { machineResources, Nodes } from '../kube/kinds/resources.ts';
-import { nodeEssence } from '../kube/rules/digest.ts';
+import { nodeFingerprint } from '../kube/rules/digest.ts';
 import { type Problem, problemsOf } from '../kube/rules/validation.ts';
 import { glimpseSchema, type Report } from './changes.ts';
-import type { Front } from './dependencies.ts';
+import type { WebhookDependencies } from './dependencies.ts';
 
 const object = z.looseObject({ metadata: z.looseObject({}) }).nullish();
 
@@ -33,14 +33,14 @@ export interface Verdict {
 }
 
 /** Only an error that this write brings in counts, so an invalid object can always be mended, scaled or deleted. */
-export function judge(write: Write, front: Pick<Front, 'serves' | 'reviewClass'>): Verdict {
+export function judge(write: Write, dependencies: Pick<WebhookDependencies, 'serves' | 'reviewClass'>): Verdict {
   const [after, before] = objectsOf(write);
-  if (!after || write.subResource || after.metadata.deletionTimestamp || !front.serves(write.namespace ?? '')) {
+  if (!after || write.subResource || after.metadata.deletionTimestamp || !dependencies.serves(write.namespace ?? '')) {
     return { problems: [], warnings: [] };
   }
   const review = (each: KubeObject): Verdict =>
     each.kind === 'MachineClass'
-      ? front.reviewClass(each as MachineClass)
+      ? dependencies.reviewClass(each as MachineClass)
       : { problems: problemsOf(each), warnings: [] };
   const idOf = ({ field, message }: Problem): string => `${field} ${message}`;
   const known = new Set(before && review(before).problems.map(idOf));
@@ -52,7 +52,8 @@ export function reportsOf(write: Write): Report[] {
   const [after, before] = objectsOf(write);
   const last = after ?? before;
   if (!last || write.dryRun) return [];
-  if (last.kind === 'Node' && after && before && nodeEssence(after as Node) === nodeEssence(before as Node)) return [];
+  if (last.kind === 'Node' && after && before && nodeFingerprint(after as Node) === nodeFingerprint(before as Node))
+    return [];
 
   const { deletionTimestamp, finalizers = [] } = last.metadata;
   const gone = finalizers.length === 0 && (!after || deletionTimestamp !== undefined);

@@ -3,7 +3,7 @@ import type { FastifyInstance } from 'fastify';
 import { describeProblems } from '../kube/rules/validation.ts';
 import { judge, reportsOf, reviewSchema, type Verdict, type Write } from './admission-review.ts';
 import { type Report, routeReports } from './changes.ts';
-import type { Front } from './dependencies.ts';
+import type { WebhookDependencies } from './dependencies.ts';
 import { orUnavailable } from './enqueue.ts';
 import { parseOrRefuse, Refusal } from './refusal.ts';
 import { addSink } from './tokens.ts';
@@ -12,13 +12,13 @@ import { addSink } from './tokens.ts';
 const looksAfterMs = [50, 1000, 5000, 30_000];
 const problemsShown = 20;
 
-export function addAdmission(app: FastifyInstance, front: Front): void {
-  addSink(app, front, '/admission', async ({ body }) => {
+export function addAdmission(app: FastifyInstance, dependencies: WebhookDependencies): void {
+  addSink(app, dependencies, '/admission', async ({ body }) => {
     const { request: write } = parseOrRefuse(reviewSchema, body, 'review');
-    const { problems, warnings, reports } = assess(write, front);
+    const { problems, warnings, reports } = assess(write, dependencies);
     const allowed = problems.length === 0;
     // If the queue is down, the poll finds the change.
-    if (allowed) await orUnavailable(wakeRepeatedly(front, reports)).catch(() => undefined);
+    if (allowed) await orUnavailable(wakeRepeatedly(dependencies, reports)).catch(() => undefined);
     const message = describeProblems(problems.slice(0, problemsShown));
     return {
       apiVersion: 'admission.k8s.io/v1',
@@ -29,17 +29,17 @@ export function addAdmission(app: FastifyInstance, front: Front): void {
 }
 
 /** The API server checks an object against its schema first, so one that we cannot even read did not come from there. */
-function assess(write: Write, front: Front): Verdict & { reports: Report[] } {
+function assess(write: Write, dependencies: WebhookDependencies): Verdict & { reports: Report[] } {
   try {
-    return { ...judge(write, front), reports: reportsOf(write) };
+    return { ...judge(write, dependencies), reports: reportsOf(write) };
   } catch {
     throw new Refusal(400, 'review.request.object does not fit the schema of its kind');
   }
 }
 
-async function wakeRepeatedly(front: Front, reports: readonly Report[]): Promise<void> {
-  const routes = new Map((await routeReports(front, reports)).map(({ key, afterMs = 0 }) => [key, afterMs]));
-  await front.waker.wake(
+async function wakeRepeatedly(dependencies: WebhookDependencies, reports: readonly Report[]): Promise<void> {
+  const routes = new Map((await routeReports(dependencies, reports)).map(({ key, afterMs = 0 }) => [key, afterMs]));
+  await dependencies.waker.wake(
     [...routes].flatMap(([key, afterMs]) => looksAfterMs.map((ms) => ({ key, afterMs: afterMs + ms }))),
   );
 }

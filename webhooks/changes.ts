@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { defaultTargetId, parseKey } from '../kube/rules/key.ts';
 import { type Change, followerNote, type Route, route, routeNode } from '../kube/rules/routing.ts';
-import type { Front } from './dependencies.ts';
+import type { WebhookDependencies } from './dependencies.ts';
 
 export interface Report extends Change {
   /** Which target a Node is in. */
@@ -30,13 +30,13 @@ export const glimpseSchema = z.object({
   spec: z.object({ class: z.object({ name: z.string().optional() }).optional() }).optional(),
 });
 
-export async function routeReports(front: Front, reports: readonly Report[]): Promise<Route[]> {
+export async function routeReports(dependencies: WebhookDependencies, reports: readonly Report[]): Promise<Route[]> {
   const nodes = reports.filter(({ object }) => object.kind === 'Node');
   const targetOf = ({ targetId }: Report): string => targetId ?? defaultTargetId;
-  const followers = await front.notes.getMany(
+  const followers = await dependencies.notes.getMany(
     nodes.map((node) => followerNote(targetOf(node), node.object.metadata.name)),
   );
-  const served = reports.filter(({ object }) => front.serves(object.metadata.namespace ?? ''));
+  const served = reports.filter(({ object }) => dependencies.serves(object.metadata.namespace ?? ''));
   return [
     ...nodes.flatMap((node, index) => routeNode(node, targetOf(node), followers[index], node.early)),
     ...served.flatMap(route),

@@ -3,7 +3,7 @@ import type { Problem } from '../kube/rules/validation.ts';
 import type { Log, Notes, Waker } from '../queue/ports.ts';
 
 /** What a host hands the webhooks. */
-export interface Front {
+export interface WebhookDependencies {
   /** Opens every route. */
   readonly token: string;
   /** Opens only the routes that take events, and may be given in their path. */

@@ -1,7 +1,7 @@
 /** `POST /reconcile?seconds=N`: works the queues inside the request, for hosts that stop between requests. */
 import type { FastifyInstance } from 'fastify';
 import * as z from 'zod';
-import type { Front } from './dependencies.ts';
+import type { WebhookDependencies } from './dependencies.ts';
 import { parseOrRefuse } from './refusal.ts';
 import { requireBearer } from './tokens.ts';
 
@@ -10,10 +10,10 @@ const querySchema = z.object({ seconds: z.coerce.number().positive().max(900).de
 
 export function addReconcile(
   app: FastifyInstance,
-  front: Front,
+  dependencies: WebhookDependencies,
   runUntil: (deadline: number) => Promise<object>,
 ): void {
-  app.post('/reconcile', { onRequest: requireBearer(front.token) }, async ({ query }) => {
+  app.post('/reconcile', { onRequest: requireBearer(dependencies.token) }, async ({ query }) => {
     const { seconds } = parseOrRefuse(querySchema, query, 'query');
     return runUntil(Date.now() + seconds * 1000);
   });

@@ -1,6 +1,6 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify';
-import type { Front } from './dependencies.ts';
+import type { WebhookDependencies } from './dependencies.ts';
 import { Refusal } from './refusal.ts';
 
 type Guard = (request: FastifyRequest, reply: FastifyReply) => Promise<void>;
@@ -20,9 +20,14 @@ export function requireBearer(...accepted: (string | undefined)[]): Guard {
 }
 
 /** Adds `POST path`, and `POST path/SINK-TOKEN` for senders that cannot set a header. */
-export function addSink(app: FastifyInstance, front: Front, path: string, handler: RouteHandlerMethod): void {
-  const inPath = guard(({ params }) => isToken((params as { token: string }).token, front.sinkToken));
-  app.post(path, { onRequest: requireBearer(front.token, front.sinkToken) }, handler);
+export function addSink(
+  app: FastifyInstance,
+  dependencies: WebhookDependencies,
+  path: string,
+  handler: RouteHandlerMethod,
+): void {
+  const inPath = guard(({ params }) => isToken((params as { token: string }).token, dependencies.sinkToken));
+  app.post(path, { onRequest: requireBearer(dependencies.token, dependencies.sinkToken) }, handler);
   app.post(`${path}/:token`, { onRequest: inPath }, handler);
 }
 

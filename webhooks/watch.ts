@@ -2,7 +2,7 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import * as z from 'zod';
 import { glimpseSchema, type Report, routeReports } from './changes.ts';
-import type { Front } from './dependencies.ts';
+import type { WebhookDependencies } from './dependencies.ts';
 import { orUnavailable } from './enqueue.ts';
 import { parseOrRefuse, Refusal } from './refusal.ts';
 import { addSink } from './tokens.ts';
@@ -19,10 +19,10 @@ const eventSchema = z.object({
 
 const referenceSchema = z.object({ kind: z.string(), name: z.string(), namespace: z.string().optional() });
 
-export function addWatch(app: FastifyInstance, front: Front): void {
-  addSink(app, front, '/watch', async (request, reply) => {
+export function addWatch(app: FastifyInstance, dependencies: WebhookDependencies): void {
+  addSink(app, dependencies, '/watch', async (request, reply) => {
     const reports = eventsOf(request).map(reportOf);
-    await orUnavailable(routeReports(front, reports).then((routes) => front.waker.wake(routes)));
+    await orUnavailable(routeReports(dependencies, reports).then((routes) => dependencies.waker.wake(routes)));
     // Knative would take a body for a reply event.
     return reply.code(202).send();
   });

@@ -2,7 +2,7 @@
 import type { RedisValues } from '../../hosts/flags/redis-flags.ts';
 import { noticesOf, pausesOver, resumeCommand } from '../../inspect/fleet/notices.ts';
 import { printable } from '../../inspect/fleet/wording.ts';
-import { choreKey, parseKey, pollKey } from '../../kube/rules/key.ts';
+import { parseKey, periodicKey, pollKey } from '../../kube/rules/key.ts';
 import type { Backend } from '../../queue/redis/backend.ts';
 import { listJobs, readStats } from '../../queue/redis/inspection.ts';
 import { scopeOf, unscoped } from '../../queue/redis/keys.ts';
@@ -81,7 +81,7 @@ export function pause(values: QueueValues): Promise<void> {
     await pool.pause(namespace);
     const underWay = (await locks.holders()).filter(within(namespace)).filter(({ key }) => scopeOf(key) !== unscoped);
     // A mistyped namespace would leave the real one running, with the operator believing it stopped.
-    const isUnknown = namespace !== undefined && !(await entries.getMany([choreKey('ApiHealth', namespace)]))[0];
+    const isUnknown = namespace !== undefined && !(await entries.getMany([periodicKey('ApiHealth', namespace)]))[0];
     report({ pauses: await pool.pauses(), underWay }, values, [
       `Paused ${subject(namespace)}. To go on: ${resumeCommand(namespace)}`,
       underWay.length > 0 && `Passes already under way will finish (${underWay.length}): millwright queue locks`,

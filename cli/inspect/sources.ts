@@ -14,7 +14,7 @@ import { KubeError } from '../../kube/client/errors.ts';
 import { parseDuration } from '../../kube/kinds/duration.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources, type Resource } from '../../kube/kinds/resources.ts';
-import { choreKey } from '../../kube/rules/key.ts';
+import { periodicKey } from '../../kube/rules/key.ts';
 import type { HistoryItem } from '../../queue/ports.ts';
 import { readEntries, readStats } from '../../queue/redis/inspection.ts';
 import { type ControlCluster, type Format, type KubectlValues, openControlCluster } from '../kubectl-flags.ts';
@@ -97,7 +97,7 @@ export class Sources {
       const now = Date.now();
       const hold = await holdForUpstream(clusters, namespace, now);
       if (hold?.kind !== 'waiting') return;
-      passes.set(choreKey('ApiHealth', namespace), { ...hold, state: 'waiting', dueAt: hold.wakeAt, failures: 0 });
+      passes.set(periodicKey('ApiHealth', namespace), { ...hold, state: 'waiting', dueAt: hold.wakeAt, failures: 0 });
     };
     await pMap(new Set(rows.map(({ namespace }) => namespace)), look, { concurrency: 16 });
     return passes;

@@ -8,7 +8,7 @@ import type { Connections, Services, Target } from '../../functions/runtime/serv
 import type { KubeApi } from '../../kube/client/api.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources } from '../../kube/kinds/resources.ts';
-import { choreKey, keyOf, parseKey } from '../../kube/rules/key.ts';
+import { keyOf, parseKey, periodicKey } from '../../kube/rules/key.ts';
 import { failed, gone } from '../../queue/outcome.ts';
 import type { Entry, Notes, Reconciler, Report } from '../../queue/ports.ts';
 import { scheduleAfter } from '../../queue/schedule.ts';
@@ -65,7 +65,7 @@ class Rehearsal {
     for (const namespace of namespaces) {
       const claim = await clusters.upstreamClaim(namespace);
       if (claim) leases.push({ kind: 'Lease', namespace, name: claim.lease });
-      this.#due.add(choreKey('Poll', namespace));
+      this.#due.add(periodicKey('Poll', namespace));
     }
     const warnings = await findWarnings(clusters, this.#needs.providers);
     await this.#work(createReconciler(this.#services()));

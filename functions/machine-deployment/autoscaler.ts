@@ -9,7 +9,7 @@ import { formatTime } from '../../kube/kinds/time.ts';
 import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { verdictOnFailed } from '../../kube/rules/auto-preservation.ts';
 import { annotationOf, isControlledBy, setAnnotation } from '../../kube/rules/metadata.ts';
-import { vacanciesOf } from '../../kube/rules/pending-replacements.ts';
+import { pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import {
   appliedRemovalsOf,
@@ -142,7 +142,7 @@ async function forgetSpent(scope: DeploymentScope): Promise<void> {
   const requested = removalRequestsOf(scope.deployment).map(({ machine }) => machine);
   for (const set of scope.sets.filter((each) => appliedRemovalsOf(each).length > 0 && isObserved(each))) {
     await editSet(scope, set.metadata.name, (draft) => {
-      const needed = new Set([...requested, ...vacanciesOf(draft).map(({ machine }) => machine)]);
+      const needed = new Set([...requested, ...pendingReplacementsOf(draft).map(({ machine }) => machine)]);
       setAppliedRemovals(
         draft,
         appliedRemovalsOf(draft).filter((name) => needed.has(name)),

@@ -5,7 +5,7 @@ import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { parseTime } from '../../kube/kinds/time.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { isControlledBy } from '../../kube/rules/metadata.ts';
-import { vacanciesOf } from '../../kube/rules/pending-replacements.ts';
+import { pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
 import type { RemovalRequest } from '../../kube/rules/removal-requests.ts';
 import { integerAnnotation, isActive, sizeOf } from '../../kube/rules/replication.ts';
 
@@ -37,7 +37,9 @@ export function planDeliveries(
   replicas: number,
 ): Delivery[] {
   const active = sets.filter(isActive);
-  const vacated = new Map(sets.flatMap((set) => vacanciesOf(set).map(({ machine }) => [machine, set] as const)));
+  const vacated = new Map(
+    sets.flatMap((set) => pendingReplacementsOf(set).map(({ machine }) => [machine, set] as const)),
+  );
   const holderOf = (name: string): MachineSet | undefined => {
     const machine = machines.get(name);
     const owner = machine && sets.find((set) => isControlledBy(machine, set));

@@ -6,7 +6,7 @@ import { formatTime } from '../../kube/kinds/time.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { keyOf } from '../../kube/rules/key.ts';
 import { isControlledBy } from '../../kube/rules/metadata.ts';
-import { setVacancies, type Vacancy } from '../../kube/rules/pending-replacements.ts';
+import { type PendingReplacement, setPendingReplacements } from '../../kube/rules/pending-replacements.ts';
 import { newlyNamed } from '../../kube/rules/removal-requests.ts';
 import { integerAnnotation, sizeOf } from '../../kube/rules/replication.ts';
 import { waiting } from '../../queue/outcome.ts';
@@ -45,7 +45,7 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
   const rest = planCreations(set, machines, pass.clock.now());
   const written = await modify(pass.control, MachineSets, set, (draft) => {
     // A delete that failed may have taken effect, so a vacancy stays even if its machine still seems to be there.
-    setVacancies(draft, unfilledVacancies(set, machines));
+    setPendingReplacements(draft, unfilledVacancies(set, machines));
     raiseCounter(draft, taken, rest.additions + rest.refills.length > 0 ? 'keep' : 'skip');
   });
   // A new spec that the write picked up has not been acted on, so the status must not claim it.
@@ -54,7 +54,7 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
   return true;
 }
 
-function reportHold({ concerns }: SetScope, held: readonly Vacancy[]): void {
+function reportHold({ concerns }: SetScope, held: readonly PendingReplacement[]): void {
   const [next] = held.toSorted((a, b) => a.holdUntil - b.holdUntil);
   if (!next) return;
   const message =

@@ -7,7 +7,7 @@ import { parseTime } from '../../kube/kinds/time.ts';
 import { Annotation, Label, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { annotationOf, controllerOf, isDeleting, labelOf } from '../../kube/rules/metadata.ts';
-import { type Vacancy, vacanciesOf } from '../../kube/rules/pending-replacements.ts';
+import { type PendingReplacement, pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { appliedRemovalsOf } from '../../kube/rules/removal-requests.ts';
 import { sizeOf } from '../../kube/rules/replication.ts';
@@ -43,8 +43,8 @@ export function dueIn(set: MachineSet): (machine: Machine) => boolean {
 }
 
 /** The recorded vacancies, without those whose machine was replaced or was named for removal. */
-export function unfilledVacancies(set: MachineSet, machines: readonly Machine[]): Vacancy[] {
-  const recorded = vacanciesOf(set);
+export function unfilledVacancies(set: MachineSet, machines: readonly Machine[]): PendingReplacement[] {
+  const recorded = pendingReplacementsOf(set);
   if (recorded.length === 0 || isBarredFromGrowing(set)) return [];
   const closed = new Set([
     ...appliedRemovalsOf(set),
@@ -54,7 +54,7 @@ export function unfilledVacancies(set: MachineSet, machines: readonly Machine[])
 }
 
 /** The unfilled vacancies whose machine is known to have left. */
-function openVacancies(set: MachineSet, machines: readonly Machine[]): Vacancy[] {
+function openVacancies(set: MachineSet, machines: readonly Machine[]): PendingReplacement[] {
   const present = new Set(machines.filter(isCounted).map(({ metadata }) => metadata.name));
   return unfilledVacancies(set, machines).filter(({ machine }) => !present.has(machine));
 }
@@ -77,7 +77,7 @@ export interface RemovalInput {
 export interface RemovalPlan {
   readonly removals: readonly Removal[];
   /** What the set must record before it deletes. */
-  readonly vacancies: readonly Vacancy[];
+  readonly vacancies: readonly PendingReplacement[];
 }
 
 export function planRemovals(input: RemovalInput): RemovalPlan {
@@ -103,7 +103,7 @@ export function planRemovals(input: RemovalInput): RemovalPlan {
   };
 }
 
-function vacancyFor(machine: Machine, { set, now, hold }: RemovalInput): Vacancy {
+function vacancyFor(machine: Machine, { set, now, hold }: RemovalInput): PendingReplacement {
   // The autoscaler gives up on a machine that never joined at about the moment that we do.
   const mayRace = machine.status?.lastOperation?.type === 'Create' && controllerOf(set)?.kind === 'MachineDeployment';
   const seconds = mayRace && hold > 0 ? Math.ceil((now + hold) / second) : Math.floor(now / second);
@@ -113,8 +113,8 @@ function vacancyFor(machine: Machine, { set, now, hold }: RemovalInput): Vacancy
 export interface CreationPlan {
   /** Machines to make that replace no particular one. */
   readonly additions: number;
-  readonly refills: readonly Vacancy[];
-  readonly held: readonly Vacancy[];
+  readonly refills: readonly PendingReplacement[];
+  readonly held: readonly PendingReplacement[];
 }
 
 /** Judged after the deletions, so that a replacement never comes before them. */

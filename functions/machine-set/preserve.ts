@@ -6,13 +6,13 @@ import { formatTime } from '../../kube/kinds/time.ts';
 import {
   dependsOnNode,
   markAutoPreserved,
-  type NodeSighting,
+  type ObservedNode,
   planAutoPreservation,
   unmarkAutoPreserved,
   verdictOnFailed,
 } from '../../kube/rules/auto-preservation.ts';
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
-import { vacanciesOf } from '../../kube/rules/pending-replacements.ts';
+import { pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
 import { expiryOf, isExpired, isFailed } from '../../kube/rules/preservation.ts';
 import { failed, waiting } from '../../queue/outcome.ts';
 import { belongsToAnotherVm } from '../machine/node/own-node.ts';
@@ -28,7 +28,7 @@ export async function preserveFailed(scope: SetScope): Promise<void> {
   const now = pass.clock.now();
   const limit = set.spec?.autoPreserveFailedMachineMax ?? 0;
   const isDue = dueIn(set);
-  const vacated = new Set(vacanciesOf(set).map(({ machine }) => machine));
+  const vacated = new Set(pendingReplacementsOf(set).map(({ machine }) => machine));
   const { release, preserve } = planAutoPreservation({
     machines: machinesOf(scope),
     limit,
@@ -50,7 +50,7 @@ export async function preserveFailed(scope: SetScope): Promise<void> {
 }
 
 /** By machine name, the Nodes on whose annotation a failed machine's fate hangs. */
-export async function sightNodes(pass: Pass, machines: readonly Machine[]): Promise<Map<string, NodeSighting>> {
+export async function sightNodes(pass: Pass, machines: readonly Machine[]): Promise<Map<string, ObservedNode>> {
   const nodeName = (machine: Machine): string => nodeNameOf(machine) ?? '';
   const undecided = machines.filter((machine) => dependsOnNode(machine) && nodeName(machine));
   if (!pass.target || undecided.length === 0) return new Map();
@@ -58,14 +58,14 @@ export async function sightNodes(pass: Pass, machines: readonly Machine[]): Prom
   const found = await readNamed(pass.target, Nodes, undecided.map(nodeName)).catch((error: unknown) => {
     pass.log.warn({ cause: asKubeError(error).message }, 'cannot read the Nodes of failed machines');
   });
-  const sightings = new Map<string, NodeSighting>();
+  const summaries = new Map<string, ObservedNode>();
   for (const machine of undecided) {
     const node = found?.get(nodeName(machine));
     // The machine's own pass ignores another VM's Node, so a preservation that it asks for would never start.
     const own = node && (await belongsToAnotherVm(pass, node, machine)) ? undefined : node;
-    sightings.set(machine.metadata.name, found ? own : 'unreadable');
+    summaries.set(machine.metadata.name, found ? own : 'unreadable');
   }
-  return sightings;
+  return summaries;
 }
 
 /** Says why each failed machine is still there, and when the set will look at it again. */

@@ -5,7 +5,7 @@ import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineSets, Machines } from '../../kube/kinds/resources.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { verdictOnFailed } from '../../kube/rules/auto-preservation.ts';
-import { setVacancies } from '../../kube/rules/pending-replacements.ts';
+import { setPendingReplacements } from '../../kube/rules/pending-replacements.ts';
 import { isFailed, isPreservedFailed } from '../../kube/rules/preservation.ts';
 import { integerAnnotation, sizeOf } from '../../kube/rules/replication.ts';
 import { goOn, inBatch } from './batch.ts';
@@ -26,7 +26,7 @@ export async function removeUnwanted(scope: SetScope): Promise<boolean> {
   });
 
   scope.set = await modifyAsRead(pass.control, MachineSets, set, (draft) => {
-    setVacancies(draft, vacancies);
+    setPendingReplacements(draft, vacancies);
     if (removals.length > 0) raiseCounter(draft, scope.machines, 'skip');
   });
   if (removals.length === 0) return true;

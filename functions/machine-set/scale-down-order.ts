@@ -7,13 +7,13 @@ import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { compareByPreservation } from '../../kube/rules/auto-preservation.ts';
 import { defaultPriority, phaseOf } from '../../kube/rules/machine-state.ts';
 import { annotationOf, createdAt } from '../../kube/rules/metadata.ts';
-import type { Vacancy } from '../../kube/rules/pending-replacements.ts';
+import type { PendingReplacement } from '../../kube/rules/pending-replacements.ts';
 import { isPreserved } from '../../kube/rules/preservation.ts';
 import { integerAnnotation, oldestFirst } from '../../kube/rules/replication.ts';
 
 export const removalPriority = 1;
 
-export type Slot = Machine | Vacancy;
+export type Slot = Machine | PendingReplacement;
 
 const phaseOrder = ['Failed', 'CrashLoopBackOff', 'Unknown', 'Pending', 'Available', 'Running'];
 /** Phases that are not listed rank -1, ahead of all that are. */
@@ -21,7 +21,7 @@ const rank = { vacancy: -3, youngReplacement: -2 };
 const replacementYouth = 5 * minute;
 const never = Number.MAX_SAFE_INTEGER;
 
-export function isVacancy(slot: Slot): slot is Vacancy {
+export function isVacancy(slot: Slot): slot is PendingReplacement {
   return 'holdUntil' in slot;
 }
 

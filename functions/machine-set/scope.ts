@@ -1,7 +1,7 @@
 import type { KubeError } from '../../kube/client/errors.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
-import type { NodeSighting } from '../../kube/rules/auto-preservation.ts';
+import type { ObservedNode } from '../../kube/rules/auto-preservation.ts';
 import type { Gone, Outcome } from '../../queue/ports.ts';
 import type { Pass } from '../runtime/pass.ts';
 
@@ -19,7 +19,7 @@ export interface SetScope {
   /** By name. */
   readonly machines: Map<string, Machine>;
   /** By machine name, for the failed machines whose fate hangs on their Node. */
-  nodes: ReadonlyMap<string, NodeSighting>;
+  nodes: ReadonlyMap<string, ObservedNode>;
   readonly concerns: Concern[];
   failure?: { readonly reason: 'FailedCreate' | 'FailedDelete'; readonly error: KubeError };
 }

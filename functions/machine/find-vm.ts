@@ -12,20 +12,20 @@ import type { Cloud } from '../cloud/cloud.ts';
 import { attemptOf, doubtUntil, hasOpenAttempt } from '../cloud/create-attempt.ts';
 import { awaitLateVm } from './create/create-vm.ts';
 import { hasUsableNodeName, isStale } from './node/own-node.ts';
-import type { Subject } from './scope.ts';
+import type { MachineScope } from './scope.ts';
 
 /** Records what it finds on the Machine. Gives a wait while a create call may still take effect. */
-export async function findVm(subject: Subject, openCloud: () => Promise<Cloud>): Promise<Waiting | undefined> {
-  const { pass, machine } = subject;
+export async function findVm(scope: MachineScope, openCloud: () => Promise<Cloud>): Promise<Waiting | undefined> {
+  const { pass, machine } = scope;
   const inDoubt = hasOpenAttempt(machine);
   if (!inDoubt && (!pass.target || nodeNameOf(machine))) return undefined;
 
-  if (!inDoubt && (await recordLabelledNode(subject))) return undefined;
+  if (!inDoubt && (await recordLabelledNode(scope))) return undefined;
 
   const cloud = await openCloud();
   const probedAt = pass.clock.now();
   try {
-    await record(subject, await cloud.status(machine));
+    await record(scope, await cloud.status(machine));
     return undefined;
   } catch (error) {
     if (!hasCode(error, 'NotFound', 'Unimplemented', 'Uninitialized')) throw error;
@@ -34,33 +34,33 @@ export async function findVm(subject: Subject, openCloud: () => Promise<Cloud>):
   const until = doubtUntil(attemptOf(machine), await cloud.traits());
   if (probedAt < until) return awaitLateVm(until, pass.clock.now(), 'the deletion goes on');
   // A VM that the cloud cannot show, or that has ended since, may still have registered.
-  if (!nodeNameOf(machine)) await recordLabelledNode(subject);
+  if (!nodeNameOf(machine)) await recordLabelledNode(scope);
   return undefined;
 }
 
-async function recordLabelledNode(subject: Subject): Promise<boolean> {
-  const name = await findLabelledNode(subject);
-  if (name) await subject.edit((draft) => setLabel(draft, Label.node, name));
+async function recordLabelledNode(scope: MachineScope): Promise<boolean> {
+  const name = await findLabelledNode(scope);
+  if (name) await scope.edit((draft) => setLabel(draft, Label.node, name));
   return name !== undefined;
 }
 
 /** The label has no namespace in it, and outlives a machine, so a Node that carries it may be a namesake's. */
-async function findLabelledNode({ pass, machine }: Subject): Promise<string | undefined> {
+async function findLabelledNode({ pass, machine }: MachineScope): Promise<string | undefined> {
   const { name } = machine.metadata;
   if (!pass.target || !isLabelValue(name)) return undefined;
   for await (const node of pass.target.scan(Nodes, { labelSelector: `${Label.machineName}=${name}` })) {
     if (!machine.spec?.providerID && createdAt(node) < createdAt(machine)) continue;
-    if ((await pass.claimantsOf(node.metadata.name)).length === 0) return node.metadata.name;
+    if ((await pass.ownersOf(node.metadata.name)).length === 0) return node.metadata.name;
   }
   return undefined;
 }
 
-async function record(subject: Subject, vm: Vm): Promise<void> {
-  const { pass, machine } = subject;
+async function record(scope: MachineScope, vm: Vm): Promise<void> {
+  const { pass, machine } = scope;
   const target = hasUsableNodeName(vm) ? pass.target : undefined;
   const node = await target?.get(Nodes, { name: vm.nodeName });
   const hasNode = target && !(node && isStale(node, machine, vm));
-  await subject.edit((draft) => {
+  await scope.edit((draft) => {
     draft.spec = { ...draft.spec, providerID: draft.spec?.providerID || vm.providerID };
     if (hasNode) setLabel(draft, Label.node, vm.nodeName);
   });

@@ -11,7 +11,7 @@ import { drainNode } from './drain/drain.ts';
 import type { VolumeIds } from './drain/request.ts';
 import type { NodeProgress } from './node/sync.ts';
 import { updateFailureOf } from './phases.ts';
-import type { Subject } from './scope.ts';
+import type { MachineScope } from './scope.ts';
 import { report } from './status.ts';
 
 const type = 'InPlaceUpdate';
@@ -42,34 +42,34 @@ export function nextReason(node: Node, drained: boolean): Reason | undefined {
 }
 
 export async function advanceUpdate(
-  subject: Subject,
+  scope: MachineScope,
   target: KubeApi,
   found: Node,
   volumeIds: VolumeIds,
 ): Promise<NodeProgress> {
-  const { pass } = subject;
-  const node = await advanceCondition(subject, target, found, false);
+  const { pass } = scope;
+  const node = await advanceCondition(scope, target, found, false);
   if (!node || conditionOf(node, type)?.reason !== 'SelectedForUpdate') return { node, outcome: settled };
 
-  const { machine } = subject;
+  const { machine } = scope;
   const nodeName = node.metadata.name;
   const drain = await drainNode(pass, target, { occasion: 'in-place-update', machine, node, nodeName, volumeIds });
   if ('outcome' in drain) {
     const description = drain.outcome.message;
-    subject.stage(report(undefined, { type: 'DrainNode', state: 'Processing', description }, pass.clock.now()));
+    scope.stage(report(undefined, { type: 'DrainNode', state: 'Processing', description }, pass.clock.now()));
     return drain;
   }
 
   // The updater may take the Node down as soon as it is told, and that must not look like ill health.
   const description = 'The Node is drained, and waits for its updater';
-  subject.stage(report('InPlaceUpdating', { type, state: 'Processing', description }, pass.clock.now()));
-  await subject.save();
-  if (!drain.node || isDeleting(subject.machine)) return { node: drain.node, outcome: settled };
-  return { node: await advanceCondition(subject, target, drain.node, true), outcome: settled };
+  scope.stage(report('InPlaceUpdating', { type, state: 'Processing', description }, pass.clock.now()));
+  await scope.save();
+  if (!drain.node || isDeleting(scope.machine)) return { node: drain.node, outcome: settled };
+  return { node: await advanceCondition(scope, target, drain.node, true), outcome: settled };
 }
 
 async function advanceCondition(
-  { pass }: Subject,
+  { pass }: MachineScope,
   target: KubeApi,
   found: Node,
   drained: boolean,

@@ -11,7 +11,7 @@ import type { Waiting } from '../../queue/ports.ts';
 import { secretNamesOf } from '../cloud/class-secrets.ts';
 import type { Cloud } from '../cloud/cloud.ts';
 import { retryDelay } from '../runtime/settings.ts';
-import type { Subject } from './scope.ts';
+import type { MachineScope } from './scope.ts';
 
 /** By the reason of the Event. What no event announces the end of is looked at again soon. */
 const obstacles = {
@@ -33,14 +33,14 @@ export class Obstacle extends Error {
   }
 }
 
-export async function waitOut({ pass, machine }: Subject, { reason, message }: Obstacle): Promise<Waiting> {
+export async function waitOut({ pass, machine }: MachineScope, { reason, message }: Obstacle): Promise<Waiting> {
   const { timer, retryMs } = obstacles[reason];
   if (pass.previous?.message !== message) await pass.events.warn(machine, reason, message);
   return waiting(timer, message, pass.clock.now() + retryMs);
 }
 
 /** In any other cluster the machine's Node would seem to be missing, and its pods gone. */
-export function requireTarget({ pass, machine }: Subject): void {
+export function requireTarget({ pass, machine }: MachineScope): void {
   if (pass.hasOwnTarget || annotationOf(machine, OwnAnnotation.ownTarget) === undefined) return;
   throw new Obstacle(
     'TargetMissing',
@@ -57,7 +57,7 @@ export function requireValid(machine: Machine): void {
   );
 }
 
-export async function requireClass({ pass, machine }: Subject): Promise<MachineClass> {
+export async function requireClass({ pass, machine }: MachineScope): Promise<MachineClass> {
   const name = machine.spec?.class?.name ?? '';
   const found = name && (await pass.reuse(MachineClasses, { namespace: machine.metadata.namespace, name }));
   if (found) return found;
@@ -66,12 +66,12 @@ export async function requireClass({ pass, machine }: Subject): Promise<MachineC
 }
 
 /** The finalizer on the class is what keeps it there for as long as the VM may have to be deleted. */
-export async function requireUsableClass(subject: Subject): Promise<MachineClass> {
-  const found = await requireClass(subject);
-  const kind = subject.machine.spec?.class?.kind;
+export async function requireUsableClass(scope: MachineScope): Promise<MachineClass> {
+  const found = await requireClass(scope);
+  const kind = scope.machine.spec?.class?.kind;
   const machineClass =
     kind === MachineClasses.kind && !hasFinalizer(found, Finalizer.manager)
-      ? await modify(subject.pass.control, MachineClasses, found, (draft) => addFinalizer(draft, Finalizer.manager))
+      ? await modify(scope.pass.control, MachineClasses, found, (draft) => addFinalizer(draft, Finalizer.manager))
       : found;
   const unusable = (why: string): Obstacle =>
     new Obstacle('MachineClassUnusable', `MachineClass ${found.metadata.name} cannot be used: ${why}.`);
@@ -91,7 +91,7 @@ function lackingInNodeTemplate({ nodeTemplate }: MachineClass): string[] {
 }
 
 /** Were it to fail instead, the machine would be replaced in vain, and could not be deleted without the driver. */
-export async function requireDriver({ pass, machine }: Subject, machineClass: MachineClass): Promise<void> {
+export async function requireDriver({ pass, machine }: MachineScope, machineClass: MachineClass): Promise<void> {
   const { metadata, provider = '' } = machineClass;
   if (await pass.drivers(provider)) return;
   const next = isDeleting(machine) ? 'The VM can only be deleted' : 'The VM is created';

@@ -17,7 +17,7 @@ export class Vanished extends Error {
  * The Machine that a pass works on. Changes to its status are staged, so that steps which follow each other at once
  * share one write.
  */
-export class Subject {
+export class MachineScope {
   readonly pass: Pass;
   #stored: Machine;
   #machine: Machine;

@@ -21,12 +21,12 @@ export const reconcileNode: Reconcile = async (pass) => {
   const node = await target?.get(Nodes, { name: pass.key.name });
   if (!target || !node) return gone;
 
-  const claimants = await pass.claimantsOf(node.metadata.name);
-  if (claimants.length === 1) {
+  const owners = await pass.ownersOf(node.metadata.name);
+  if (owners.length === 1) {
     await modify(target, Nodes, node, (draft) => setAnnotation(draft, Annotation.notManaged, undefined));
   }
-  for (const machine of claimants) await pass.wake(keyOf(machine));
-  if (claimants.length === 0) await letGo(pass, target, node);
+  for (const machine of owners) await pass.wake(keyOf(machine));
+  if (owners.length === 0) await letGo(pass, target, node);
   return gone;
 };
 

@@ -2,12 +2,12 @@
 import { second } from '../../kube/kinds/duration.ts';
 import type { KubeObject } from '../../kube/kinds/meta.ts';
 import { Finalizer } from '../../kube/kinds/wire-keys.ts';
-import { absent, digestOf, type Inputs, type Sighting, sameDigest, sight } from '../../kube/rules/digest.ts';
-import { choreKey, keyFor, type ObjectKind } from '../../kube/rules/key.ts';
+import { absent, digestOf, type Inputs, type Summary, sameDigest, summarize } from '../../kube/rules/digest.ts';
+import { keyFor, type ObjectKind, periodicKey } from '../../kube/rules/key.ts';
 import type { Entry } from '../../queue/ports.ts';
 
 /** Undefined when the target's Nodes could not be listed; that is not the same as there being none. */
-export type NodesByName = ReadonlyMap<string, Sighting> | undefined;
+export type NodesByName = ReadonlyMap<string, Summary> | undefined;
 
 export interface Moment {
   readonly listedAt: number;
@@ -23,9 +23,9 @@ export function isOverdue(entry: Entry, now: number): boolean {
 
 export class Inventory {
   readonly namespace: string;
-  readonly #objects = new Map<string, Sighting>();
+  readonly #objects = new Map<string, Summary>();
   /** By the owner's UID, or by kind for those with none. */
-  readonly #children = new Map<string, Sighting[]>();
+  readonly #children = new Map<string, Summary[]>();
   readonly #classesInUse = new Set<string | undefined>();
 
   constructor(namespace: string) {
@@ -33,11 +33,11 @@ export class Inventory {
   }
 
   add(object: KubeObject): void {
-    const sighting = sight(object);
-    this.#objects.set(keyFor(sighting.kind as ObjectKind, this.namespace, sighting.name), sighting);
-    this.#classesInUse.add(sighting.className);
-    const group = sighting.ownerUid ?? sighting.kind;
-    if (this.#children.get(group)?.push(sighting) === undefined) this.#children.set(group, [sighting]);
+    const summary = summarize(object);
+    this.#objects.set(keyFor(summary.kind as ObjectKind, this.namespace, summary.name), summary);
+    this.#classesInUse.add(summary.className);
+    const group = summary.ownerUid ?? summary.kind;
+    if (this.#children.get(group)?.push(summary) === undefined) this.#children.set(group, [summary]);
   }
 
   keys(): string[] {
@@ -48,8 +48,8 @@ export class Inventory {
     return this.#objects.has(key) || this.#chores().includes(key);
   }
 
-  ofKind(kind: ObjectKind): Sighting[] {
-    return [...this.#objects.values()].filter((sighting) => sighting.kind === kind);
+  ofKind(kind: ObjectKind): Summary[] {
+    return [...this.#objects.values()].filter((summary) => summary.kind === kind);
   }
 
   /** `entries` are those of `keys()`, in that order. */
@@ -65,14 +65,14 @@ export class Inventory {
       return entry.state === 'settled' && this.#hasWrongFinalizer(subject);
     });
     const classChanged = stale.some((key) => this.#objects.get(key)?.kind === 'MachineClass');
-    return classChanged ? [...new Set([...stale, choreKey('Secrets', this.namespace)])] : stale;
+    return classChanged ? [...new Set([...stale, periodicKey('Secrets', this.namespace)])] : stale;
   }
 
   #chores(): string[] {
-    return (['OrphanVms', 'ApiHealth', 'Secrets'] as const).map((kind) => choreKey(kind, this.namespace));
+    return (['OrphanVms', 'ApiHealth', 'Secrets'] as const).map((kind) => periodicKey(kind, this.namespace));
   }
 
-  #hasWrongFinalizer({ kind, name, finalizers = [] }: Sighting): boolean {
+  #hasWrongFinalizer({ kind, name, finalizers = [] }: Summary): boolean {
     return kind === 'MachineClass' && finalizers.includes(Finalizer.manager) !== this.#classesInUse.has(name);
   }
 
@@ -93,7 +93,7 @@ export class Inventory {
  * Finds Nodes that carry our finalizer though no machine names them. Their own pass looks closer before it acts, and
  * lists every machine to do so. So a Node that has probably only joined since the machines were listed is left out.
  */
-export function abandonmentTest(inventories: readonly Inventory[], listedAt: number): (node: Sighting) => boolean {
+export function abandonmentTest(inventories: readonly Inventory[], listedAt: number): (node: Summary) => boolean {
   const machines = inventories.flatMap((inventory) => inventory.ofKind('Machine'));
   const claimed = new Set(machines.map(({ nodeName }) => nodeName));
   const joining = new Set<unknown>(machines.filter(({ nodeName }) => !nodeName).map(({ name }) => name));

@@ -5,9 +5,9 @@
 import pMap from 'p-map';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources, Nodes } from '../../kube/kinds/resources.ts';
-import { type Sighting, sight } from '../../kube/rules/digest.ts';
-import { choreKey, keyFor, parseKey } from '../../kube/rules/key.ts';
-import { hintFor } from '../../kube/rules/routing.ts';
+import { type Summary, summarize } from '../../kube/rules/digest.ts';
+import { keyFor, parseKey, periodicKey } from '../../kube/rules/key.ts';
+import { observedVersion } from '../../kube/rules/routing.ts';
 import { gone, waiting } from '../../queue/outcome.ts';
 import type { Report } from '../../queue/ports.ts';
 import type { Clusters } from '../runtime/clusters.ts';
@@ -33,7 +33,7 @@ export function vanishedNote(key: string): string {
 export async function poll(services: Services, clusters: Clusters, namespace: string | undefined): Promise<Report> {
   const { clock, settings } = services;
   const listedAt = clock.now();
-  const tally = namespace === undefined ? services.census?.() : undefined;
+  const tally = namespace === undefined ? services.beginSnapshot?.() : undefined;
   const inventories = await takeInventory(services, clusters, namespace, tally);
 
   const groups = await groupByTarget(clusters, inventories);
@@ -52,7 +52,7 @@ export async function poll(services: Services, clusters: Clusters, namespace: st
 
   if (namespace !== undefined) {
     const classes = inventories.get(namespace)?.ofKind('MachineClass') ?? [];
-    return { outcome: gone, seen: classes.flatMap(({ uid }) => hintFor(uid, 1) ?? []) };
+    return { outcome: gone, seen: classes.flatMap(({ uid }) => observedVersion(uid, 1) ?? []) };
   }
   await wakeVanished(services, inventories, listedAt);
   await tally?.publish();
@@ -97,9 +97,9 @@ async function groupByTarget(clusters: Clusters, inventories: Inventories): Prom
 }
 
 async function listNodes({ log }: Services, { id, api }: Target): Promise<NodesByName> {
-  const nodes = new Map<string, Sighting>();
+  const nodes = new Map<string, Summary>();
   try {
-    for await (const node of api.scan(Nodes)) nodes.set(node.metadata.name, sight(node));
+    for await (const node of api.scan(Nodes)) nodes.set(node.metadata.name, summarize(node));
     return nodes;
   } catch (error) {
     log.warn({ target: id, cause: (error as Error).message }, 'the poll cannot list Nodes');
@@ -119,8 +119,8 @@ async function wakeVanished(services: Services, inventories: Inventories, listed
     }
     await services.notes.set(vanishedNote(text), '1', vanishedMs);
     keys.add(text);
-    if (key.kind === 'Machine') keys.add(choreKey('OrphanVms', key.scope));
-    if (key.kind === 'MachineClass') keys.add(choreKey('Secrets', key.scope));
+    if (key.kind === 'Machine') keys.add(periodicKey('OrphanVms', key.scope));
+    if (key.kind === 'MachineClass') keys.add(periodicKey('Secrets', key.scope));
   }
   await wake(services, [...keys]);
 }

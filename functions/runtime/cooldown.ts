@@ -12,7 +12,7 @@ const fromBusyMachines = 25;
 /** Nothing waits for a sweep, and every deleted machine asks for one. */
 const leisurely = { fromObjects: 20, perListMs: 30, longestMs: 2 * minute };
 
-export class Rest {
+export class Cooldown {
   readonly #kind: KeyKind;
   #listMs = 0;
   #objects = 0;

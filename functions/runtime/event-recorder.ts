@@ -5,7 +5,7 @@ import { Events } from '../../kube/kinds/resources.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
 import { shortHash } from '../../kube/rules/digest.ts';
 import { keyOf } from '../../kube/rules/key.ts';
-import type { Announcer } from './pass.ts';
+import type { EventRecorder } from './pass.ts';
 import type { Services } from './services.ts';
 
 const repeatAfterMs = 30 * minute;
@@ -21,7 +21,7 @@ function componentFor(kind: string, reason: string): string {
 }
 
 /** An object gets five Events a minute for each reason, and the same one only twice an hour. */
-export function createAnnouncer(api: KubeApi, { clock, random, notes, history, log }: Needs): Announcer {
+export function createEventRecorder(api: KubeApi, { clock, random, notes, history, log }: Needs): EventRecorder {
   const exhausted = new Set<string>();
 
   async function admits(subject: string, message: string): Promise<boolean> {

@@ -1,7 +1,7 @@
 import type { KubeObject, Ref } from '../../kube/kinds/meta.ts';
-import { absent, digestOf, type Input, type Sighting, sight } from '../../kube/rules/digest.ts';
+import { absent, digestOf, type Input, type Summary, summarize } from '../../kube/rules/digest.ts';
 import type { Key } from '../../kube/rules/key.ts';
-import { goneVersion, hintFor } from '../../kube/rules/routing.ts';
+import { goneVersion, observedVersion } from '../../kube/rules/routing.ts';
 
 /** The kinds whose changes wake a key of each kind. */
 const inputKinds: Partial<Record<Key['kind'], readonly string[]>> = {
@@ -19,7 +19,7 @@ const inputKinds: Partial<Record<Key['kind'], readonly string[]>> = {
  */
 export class Observations {
   readonly #key: Key;
-  readonly #objects = new Map<string, Sighting | typeof absent>();
+  readonly #objects = new Map<string, Summary | typeof absent>();
   readonly #listed = new Set<string>();
   readonly #removed: string[] = [];
 
@@ -29,7 +29,7 @@ export class Observations {
 
   read(kind: string, ref: Ref, object: KubeObject | undefined): void {
     if (!this.#matters(kind, ref) || this.#objects.has(`${kind}/${ref.name}`)) return;
-    this.#objects.set(`${kind}/${ref.name}`, object ? sight(object) : absent);
+    this.#objects.set(`${kind}/${ref.name}`, object ? summarize(object) : absent);
   }
 
   listed(kind: string, objects: readonly KubeObject[]): void {
@@ -47,7 +47,7 @@ export class Observations {
     const known = this.#objects.get(id);
     const knownVersion = known === absent ? undefined : known?.resourceVersion;
     if (knownVersion !== before?.metadata.resourceVersion) return;
-    this.#objects.set(id, after ? sight(after) : absent);
+    this.#objects.set(id, after ? summarize(after) : absent);
     if (!after) this.#removed.push(object.metadata.uid);
   }
 
@@ -64,12 +64,14 @@ export class Observations {
     });
   }
 
-  hints(): string[] {
-    const present = this.#present().map(({ uid, resourceVersion }) => hintFor(uid, resourceVersion));
-    return [...present, ...this.#removed.map((uid) => hintFor(uid, goneVersion))].filter((hint) => hint !== undefined);
+  versions(): string[] {
+    const present = this.#present().map(({ uid, resourceVersion }) => observedVersion(uid, resourceVersion));
+    return [...present, ...this.#removed.map((uid) => observedVersion(uid, goneVersion))].filter(
+      (version) => version !== undefined,
+    );
   }
 
-  #present(): Sighting[] {
+  #present(): Summary[] {
     return [...this.#objects.values()].filter((each) => each !== absent);
   }
 

@@ -4,12 +4,12 @@ import type { Draft, KubeObject, Ref } from '../../kube/kinds/meta.ts';
 import { Pods, type Resource } from '../../kube/kinds/resources.ts';
 import type { Change } from '../../kube/rules/routing.ts';
 import type { Clock } from '../../queue/ports.ts';
-import type { Rest } from './cooldown.ts';
+import type { Cooldown } from './cooldown.ts';
 import type { Observations } from './observations.ts';
 
 export interface Observer {
   readonly observations: Observations;
-  readonly rest: Rest;
+  readonly cooldown: Cooldown;
   readonly clock: Clock;
   /** Runs before each write, and stops it by throwing. */
   beforeWrite(resource: Resource, ref: Ref): Promise<void>;
@@ -33,23 +33,23 @@ export class ObservedApi implements KubeApi {
   }
 
   async list<T extends KubeObject>(resource: Resource<T>, query?: Query): Promise<T[]> {
-    const { clock, observations, rest } = this.#observer;
+    const { clock, observations, cooldown } = this.#observer;
     const startedAt = clock.now();
     const objects = await this.#api.list(resource, query);
-    rest.listTook(clock.now() - startedAt);
-    for (const object of objects) rest.listed(object);
+    cooldown.listTook(clock.now() - startedAt);
+    for (const object of objects) cooldown.listed(object);
     if (query?.limit === undefined && !query?.metadataOnly) observations.listed(resource.kind, objects);
     return objects;
   }
 
   async *scan<T extends KubeObject>(resource: Resource<T>, query?: Query): AsyncIterable<T> {
-    const { clock, rest } = this.#observer;
+    const { clock, cooldown } = this.#observer;
     const startedAt = clock.now();
     for await (const object of this.#api.scan(resource, query)) {
-      rest.listed(object);
+      cooldown.listed(object);
       yield object;
     }
-    rest.listTook(clock.now() - startedAt);
+    cooldown.listTook(clock.now() - startedAt);
   }
 
   async create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): Promise<T> {

@@ -5,9 +5,9 @@ import { type Key, keyOf } from '../../kube/rules/key.ts';
 import { type Change, followerNote, type Route, route, routeNode } from '../../kube/rules/routing.ts';
 import type { Log, Report, Run } from '../../queue/ports.ts';
 import type { Clusters, Targeting } from './clusters.ts';
-import { Rest } from './cooldown.ts';
-import { createAnnouncer } from './event-recorder.ts';
-import { claimantsOf } from './node-owners.ts';
+import { Cooldown } from './cooldown.ts';
+import { createEventRecorder } from './event-recorder.ts';
+import { ownersOf } from './node-owners.ts';
 import { Observations } from './observations.ts';
 import { ObservedApi, type Observer } from './observed-api.ts';
 import type { Pass } from './pass.ts';
@@ -24,7 +24,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
   const targetId = targeting.kind === 'target' ? targeting.target.id : 'none';
   const observations = new Observations(key);
   const log = withKey(services.log, run.key);
-  const rest = new Rest(key.kind);
+  const cooldown = new Cooldown(key.kind);
   let followed: string | undefined;
 
   async function routesOf(change: Change): Promise<Route[]> {
@@ -36,7 +36,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
 
   const observer: Observer = {
     observations,
-    rest,
+    cooldown,
     clock,
     async beforeWrite(resource, ref) {
       await run.confirm();
@@ -63,7 +63,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
     meter,
     target: target && new ObservedApi(target, observer),
     hasOwnTarget: targeting.kind === 'target' && targeting.own,
-    events: createAnnouncer(control, { ...services, log }),
+    events: createEventRecorder(control, { ...services, log }),
     previous: run.previous,
     deadline: run.deadline,
     confirm: () => run.confirm(),
@@ -83,13 +83,13 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
       followed = name;
     },
     listServed: (resource, query) => clusters.listServed(resource, query),
-    claimantsOf: (name) => claimantsOf(clusters, targeting, name),
+    ownersOf: (name) => ownersOf(clusters, targeting, name),
   };
 
   const account = (): Omit<Report, 'outcome'> => ({
     digest: observations.digest(),
-    seen: observations.hints(),
-    restMs: rest.ms,
+    seen: observations.versions(),
+    cooldownMs: cooldown.ms,
   });
   return { pass, account };
 }

@@ -13,7 +13,7 @@ export interface Random {
 }
 
 /** Kubernetes Events, which also go into the object's history. They are rate-limited per object and never fail a pass. */
-export interface Announcer {
+export interface EventRecorder {
   inform(object: NamespacedObject, reason: string, message: string): Promise<void>;
   warn(object: NamespacedObject, reason: string, message: string): Promise<void>;
 }
@@ -41,7 +41,7 @@ export interface Pass {
   readonly drivers: Drivers;
   readonly notes: Notes;
   readonly meter: Meter;
-  readonly events: Announcer;
+  readonly events: EventRecorder;
 
   /** What the last pass over this key left, if Redis still has it. */
   readonly previous: Entry | undefined;
@@ -61,7 +61,7 @@ export interface Pass {
   /** Lists across every served namespace of the control cluster. */
   listServed<T extends KubeObject>(resource: Resource<T>, query?: Query): Promise<T[]>;
   /** The machines that name this Node, in all namespaces that share the target. Throws if that cannot be known. */
-  claimantsOf(nodeName: string): Promise<Machine[]>;
+  ownersOf(nodeName: string): Promise<Machine[]>;
 }
 
 /** An error that escapes becomes a failed outcome: a conflict is retried at once, anything else after a short delay. */

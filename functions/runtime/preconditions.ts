@@ -33,7 +33,7 @@ export async function holdForSharers(
   isPaused: (namespace: string) => Promise<boolean>,
 ): Promise<Outcome | undefined> {
   const now = pass.clock.now();
-  const owners = (await pass.claimantsOf(pass.key.name)).map(({ metadata }) => metadata.namespace);
+  const owners = (await pass.ownersOf(pass.key.name)).map(({ metadata }) => metadata.namespace);
   // A namespace is paused so that its Machines can be moved away, and then only the note says whose Node this is.
   const follower = parseKey((await pass.notes.get(followerNote(pass.targetId, pass.key.name))) ?? '');
   for (const namespace of follower ? [...owners, follower.scope] : owners) {

@@ -41,7 +41,7 @@ export interface Services {
   readonly history: History;
   readonly meter: Meter;
   /** Begins a count of the fleet, for which each poll of all namespaces lends its lists. */
-  readonly census?: () => Tally;
+  readonly beginSnapshot?: () => Tally;
   /** The queue holds a paused namespace's own keys back; this lets work on shared Nodes respect the pause too. */
   readonly isPaused?: (namespace: string) => Promise<boolean>;
 }

@@ -1,5 +1,5 @@
 /** The fleet as a tree of clusters, deployments, sets and machines, in which only what needs a look is named. */
-import { choreKey, keyFor } from '../../kube/rules/key.ts';
+import { keyFor, periodicKey } from '../../kube/rules/key.ts';
 import {
   type Concern,
   concernOfPass,
@@ -92,7 +92,7 @@ const chores = ['ApiHealth', 'OrphanVms', 'Secrets'] as const;
 /** The keys whose last passes an overview of these rows can use. */
 export function keysFor(rows: readonly Row[]): string[] {
   const namespaces = new Set(rows.map(({ namespace }) => namespace));
-  return [...rows.map(keyOfRow), ...[...namespaces].flatMap((each) => chores.map((kind) => choreKey(kind, each)))];
+  return [...rows.map(keyOfRow), ...[...namespaces].flatMap((each) => chores.map((kind) => periodicKey(kind, each)))];
 }
 
 export function totalOf(tally: PhaseCounts): number {
@@ -204,7 +204,7 @@ class ClusterBuilder {
 
   /** A chore always waits for its next turn, so only a failure is news. */
   #chore(kind: (typeof chores)[number], namespace: string): Item {
-    const key = choreKey(kind, namespace);
+    const key = periodicKey(kind, namespace);
     const concern = concernOfPass(this.#ownPass(key));
     const concerns = concern?.failing ? [concern] : [];
     return { key, name: kind, health: concerns.length > 0 ? 'bad' : 'good', concerns };

@@ -18,9 +18,9 @@ import {
 } from './preservation.ts';
 
 /** Undefined when the machine has no Node, or the API server says that it does not exist. */
-export type NodeSighting = Node | undefined | 'unreadable';
+export type ObservedNode = Node | undefined | 'unreadable';
 
-/** Only these machines' fate hangs on their Node's annotation. For all others, any sighting gives the same answer. */
+/** Only these machines' fate hangs on their Node's annotation. For all others, any summary gives the same answer. */
 export function dependsOnNode(machine: Machine): boolean {
   return isFailed(machine) && !isDeleting(machine) && expiryOf(machine) === undefined;
 }
@@ -35,7 +35,7 @@ export interface AutoPreservationInput {
   readonly machines: readonly Machine[];
   readonly limit: number;
   readonly now: number;
-  nodeOf(machine: Machine): NodeSighting;
+  nodeOf(machine: Machine): ObservedNode;
   /** A machine that is going anyway, as when the autoscaler named it, is not worth a slot. */
   isLeaving(machine: Machine): boolean;
 }
@@ -86,7 +86,7 @@ export function unmarkAutoPreserved(draft: Machine): void {
  */
 export type FailedVerdict = 'preserved' | 'starting' | 'unsure' | 'delete';
 
-export function verdictOnFailed(machine: Machine, node: NodeSighting, now: number): FailedVerdict {
+export function verdictOnFailed(machine: Machine, node: ObservedNode, now: number): FailedVerdict {
   if (isPreserved(machine, now)) return 'preserved';
   if (isExpired(machine, now)) return 'delete';
   if (node === 'unreadable') return 'unsure';
@@ -94,7 +94,7 @@ export function verdictOnFailed(machine: Machine, node: NodeSighting, now: numbe
 }
 
 /** Whether `status.failedMachines` leaves the machine out: it is failed, and preserved or about to be. */
-export function isKeptForInspection(machine: Machine, node: NodeSighting): boolean {
+export function isKeptForInspection(machine: Machine, node: ObservedNode): boolean {
   if (!isFailed(machine)) return false;
   if (expiryOf(machine) !== undefined) return true;
   return !isDeleting(machine) && asksForPreservation(effectiveWish(machine, node === 'unreadable' ? undefined : node));

@@ -13,13 +13,13 @@ import { controllerOf, createdAt, labelOf } from './metadata.ts';
 import { selects } from './selector.ts';
 
 /** The little that is kept of an object, so that a poll of many thousands stays small. */
-export interface Sighting {
+export interface Summary {
   readonly kind: string;
   readonly name: string;
   readonly uid: string;
   readonly resourceVersion: string;
   /** Changes whenever something that a dependent pass cares about does. */
-  readonly essence: string;
+  readonly fingerprint: string;
   readonly ownerUid?: string | undefined;
   /** Only of an object that could be adopted. */
   readonly labels?: Labels | undefined;
@@ -34,43 +34,43 @@ export interface Sighting {
 
 /** An input that was read and found missing. Undefined is one that was not read, and so cannot have mattered. */
 export const absent = 'absent';
-export type Input = Sighting | typeof absent | undefined;
+export type Input = Summary | typeof absent | undefined;
 
 export interface Inputs {
   node(name: string): Input;
   machineClass(name: string): Input;
   /** Any superset of the machines of a set, or of the sets of a deployment. */
-  candidates(owner: Sighting): Iterable<Sighting> | undefined;
+  candidates(owner: Summary): Iterable<Summary> | undefined;
 }
 
 const unread = '?';
 
-export function sight(object: KubeObject): Sighting {
+export function summarize(object: KubeObject): Summary {
   const { kind, metadata } = object;
   const { name, uid, resourceVersion, finalizers } = metadata;
   // Spelt out, since spreading costs several times as much, and the poll does this for every object.
   if (kind === 'Node') {
-    const essence = nodeEssence(object);
+    const fingerprint = nodeFingerprint(object);
     const machineName = labelOf(object, Label.machineName);
-    return { kind, name, uid, resourceVersion, essence, finalizers, machineName, createdAt: createdAt(object) };
+    return { kind, name, uid, resourceVersion, fingerprint, finalizers, machineName, createdAt: createdAt(object) };
   }
   if (kind === 'MachineClass') {
-    return { kind, name, uid, resourceVersion, essence: `${uid}:${metadata.generation}`, finalizers };
+    return { kind, name, uid, resourceVersion, fingerprint: `${uid}:${metadata.generation}`, finalizers };
   }
-  const essence = resourceVersion;
+  const fingerprint = resourceVersion;
   const ownerUid = controllerOf(object)?.uid;
   const labels = ownerUid ? undefined : metadata.labels;
   if (kind !== 'Machine') {
     const selector = (object as MachineSet).spec?.selector;
-    return { kind, name, uid, resourceVersion, essence, ownerUid, labels, selector };
+    return { kind, name, uid, resourceVersion, fingerprint, ownerUid, labels, selector };
   }
   const className = (object as Machine).spec?.class?.name;
   const nodeName = labelOf(object, Label.node);
-  return { kind, name, uid, resourceVersion, essence, ownerUid, labels, className, nodeName };
+  return { kind, name, uid, resourceVersion, fingerprint, ownerUid, labels, className, nodeName };
 }
 
 /** Leaves out heartbeats, images and the like, which change all the time. */
-export function nodeEssence({ metadata, spec, status }: Node): string {
+export function nodeFingerprint({ metadata, spec, status }: Node): string {
   const { uid, deletionTimestamp, labels, annotations, finalizers } = metadata;
   const conditions = status?.conditions?.map(({ type, status, reason }) => [type, status, reason]);
   const attached = status?.volumesAttached?.map(({ name }) => name);
@@ -78,7 +78,7 @@ export function nodeEssence({ metadata, spec, status }: Node): string {
   return shortHash(JSON.stringify(parts));
 }
 
-export function digestOf(subject: Sighting, inputs: Inputs): string {
+export function digestOf(subject: Summary, inputs: Inputs): string {
   return [subject.resourceVersion, ...dependencies(subject, inputs)].join('|');
 }
 
@@ -87,12 +87,12 @@ export function sameDigest(a: string, b: string): boolean {
   return a.split('|').every((part, index) => part === others[index] || part === unread || others[index] === unread);
 }
 
-function dependencies(subject: Sighting, inputs: Inputs): string[] {
+function dependencies(subject: Summary, inputs: Inputs): string[] {
   if (subject.kind === 'MachineClass') return [];
   if (subject.kind === 'Machine') {
     const { nodeName, className } = subject;
     return [nodeName ? inputs.node(nodeName) : absent, className ? inputs.machineClass(className) : absent].map(
-      summary,
+      fingerprintOf,
     );
   }
   const candidates = inputs.candidates(subject);
@@ -104,9 +104,9 @@ function dependencies(subject: Sighting, inputs: Inputs): string[] {
   return [shortHash(versions.sort().join())];
 }
 
-function summary(input: Input): string {
+function fingerprintOf(input: Input): string {
   if (input === undefined) return unread;
-  return input === absent ? absent : input.essence;
+  return input === absent ? absent : input.fingerprint;
 }
 
 export function shortHash(text: string): string {

@@ -4,11 +4,11 @@ import type { NamespacedObject } from '../kinds/meta.ts';
 const objectKinds = ['Machine', 'MachineSet', 'MachineDeployment', 'MachineClass', 'Node'] as const;
 
 /** Work that belongs to a cluster rather than to one object. Its keys have the name `-`. */
-const choreKinds = ['Poll', 'OrphanVms', 'ApiHealth', 'Secrets'] as const;
+const periodicKinds = ['Poll', 'OrphanVms', 'ApiHealth', 'Secrets'] as const;
 
 export type ObjectKind = (typeof objectKinds)[number];
-export type ChoreKind = (typeof choreKinds)[number];
-export type KeyKind = ObjectKind | ChoreKind;
+export type PeriodicKind = (typeof periodicKinds)[number];
+export type KeyKind = ObjectKind | PeriodicKind;
 
 export interface Key {
   readonly kind: KeyKind;
@@ -24,18 +24,18 @@ export function keyOf({ kind, metadata }: NamespacedObject): string {
   return `${kind}/${metadata.namespace}/${metadata.name}`;
 }
 
-export function choreKey(kind: ChoreKind, namespace: string): string {
+export function periodicKey(kind: PeriodicKind, namespace: string): string {
   return `${kind}/${namespace}/-`;
 }
 
 /** The scope of the poll that covers every served namespace. No namespace can have this name. */
 export const everywhere = '-';
-export const pollKey = choreKey('Poll', everywhere);
+export const pollKey = periodicKey('Poll', everywhere);
 
 /** The id of the target that the flags name. Other targets are known by a hash of their server's URL. */
 export const defaultTargetId = 'default';
 
-const kinds: readonly string[] = [...objectKinds, ...choreKinds];
+const kinds: readonly string[] = [...objectKinds, ...periodicKinds];
 const dnsName = /^(-|[a-z0-9][-a-z0-9.]{0,252})$/;
 
 export function parseKey(text: string): Key | undefined {

@@ -16,10 +16,10 @@ export function ailmentOf(
 
 /** Heartbeats and messages change all the time, and are not worth a write. */
 export function conditionsDiffer(a: readonly NodeCondition[] = [], b: readonly NodeCondition[] = []): boolean {
-  const essence = (conditions: readonly NodeCondition[]): string =>
+  const fingerprint = (conditions: readonly NodeCondition[]): string =>
     conditions
       .map(({ type, status, reason }) => `${type}=${status}/${(type === 'InPlaceUpdate' && reason) || ''}`)
       .sort()
       .join();
-  return essence(a) !== essence(b);
+  return fingerprint(a) !== fingerprint(b);
 }

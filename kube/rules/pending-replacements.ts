@@ -7,14 +7,14 @@ import { formatTime, parseTime } from '../kinds/time.ts';
 import { OwnAnnotation } from '../kinds/wire-keys.ts';
 import { annotationOf, setAnnotation } from './metadata.ts';
 
-export interface Vacancy {
+export interface PendingReplacement {
   readonly machine: string;
   readonly holdUntil: number;
   readonly priority: number;
 }
 
-export function vacanciesOf(set: MachineSet): Vacancy[] {
-  const found = new Map<string, Vacancy>();
+export function pendingReplacementsOf(set: MachineSet): PendingReplacement[] {
+  const found = new Map<string, PendingReplacement>();
   for (const entry of annotationOf(set, OwnAnnotation.vacancies)?.split(',') ?? []) {
     const [machine, time, priority = ''] = entry.split('~');
     const holdUntil = parseTime(time);
@@ -24,7 +24,7 @@ export function vacanciesOf(set: MachineSet): Vacancy[] {
   return [...found.values()];
 }
 
-export function setVacancies(draft: MachineSet, vacancies: readonly Vacancy[]): void {
+export function setPendingReplacements(draft: MachineSet, vacancies: readonly PendingReplacement[]): void {
   const entries = vacancies.map((each) => `${each.machine}~${formatTime(each.holdUntil)}~${each.priority}`);
   setAnnotation(draft, OwnAnnotation.vacancies, entries.join(',') || undefined);
 }

@@ -1,9 +1,9 @@
-/** Which keys a changed object concerns. The object is only ever a hint about where to look. */
+/** Which keys a changed object concerns. The object is only ever a sign of where to look. */
 import { second } from '../kinds/duration.ts';
 import type { Machine } from '../kinds/machine.ts';
 import type { KubeObject } from '../kinds/meta.ts';
 import { Finalizer, targetSecret } from '../kinds/wire-keys.ts';
-import { choreKey, keyFor, type ObjectKind } from './key.ts';
+import { keyFor, type ObjectKind, periodicKey } from './key.ts';
 import { controllerOf } from './metadata.ts';
 
 /** An object as an event shows it. Admission, and events that carry only a reference, leave parts out. */
@@ -19,7 +19,7 @@ export interface Change {
 
 export interface Route {
   readonly key: string;
-  readonly hint?: string | undefined;
+  readonly version?: string | undefined;
   readonly afterMs?: number | undefined;
 }
 
@@ -33,12 +33,12 @@ const sweepDelayMs = 10 * second;
 export const goneVersion = String(Number.MAX_SAFE_INTEGER);
 
 /** `uid:version`. A pass that has seen this version of the object, or a later one, makes the wake-up needless. */
-export function hintFor(uid: string | undefined, version: string | number | undefined): string | undefined {
+export function observedVersion(uid: string | undefined, version: string | number | undefined): string | undefined {
   return uid && /^\d+$/.test(String(version)) ? `${uid}:${version}` : undefined;
 }
 
-function hintOf({ object: { metadata }, gone }: Change): string | undefined {
-  return hintFor(metadata.uid, gone ? goneVersion : metadata.resourceVersion);
+function versionOf({ object: { metadata }, gone }: Change): string | undefined {
+  return observedVersion(metadata.uid, gone ? goneVersion : metadata.resourceVersion);
 }
 
 /** The note in which a Machine's pass leaves its key, so that routing its Node's events needs no list. */
@@ -52,10 +52,10 @@ export function followerNote(targetId: string, nodeName: string): string {
  */
 export function routeNode(change: Change, targetId: string, follower: string | undefined, early = false): Route[] {
   const { name, finalizers } = change.object.metadata;
-  const hint = hintOf(change);
-  if (follower) return [{ key: follower, hint }];
+  const version = versionOf(change);
+  if (follower) return [{ key: follower, version }];
   const matters = !change.gone && (early || finalizers?.includes(Finalizer.node));
-  return matters ? [{ key: keyFor('Node', targetId, name), hint }] : [];
+  return matters ? [{ key: keyFor('Node', targetId, name), version }] : [];
 }
 
 /** For the four kinds and the target Secret; anything else concerns nobody. */
@@ -63,37 +63,40 @@ export function route(change: Change): Route[] {
   const { kind, metadata } = change.object;
   const { namespace, name } = metadata;
   if (namespace === undefined) return [];
-  const hint = hintOf(change);
-  const itself = { key: keyFor(kind as ObjectKind, namespace, name), hint };
+  const version = versionOf(change);
+  const itself = { key: keyFor(kind as ObjectKind, namespace, name), version };
 
   if (kind === 'MachineDeployment') return [itself];
   if (kind === 'MachineSet') return [itself, ...toOwner(change, namespace, 'MachineDeployment')];
   if (kind === 'Machine')
     return [itself, ...toOwner(change, namespace, 'MachineSet'), ...afterMachine(change, namespace)];
   if (kind === 'MachineClass')
-    return [itself, { key: choreKey('Secrets', namespace), hint }, toUsers(change, namespace)];
+    return [itself, { key: periodicKey('Secrets', namespace), version }, toUsers(change, namespace)];
   const isTarget = kind === 'Secret' && name === targetSecret.name;
   return isTarget
-    ? (['Poll', 'Secrets'] as const).map((chore) => ({ key: choreKey(chore, namespace), afterMs: reuseMs }))
+    ? (['Poll', 'Secrets'] as const).map((chore) => ({ key: periodicKey(chore, namespace), afterMs: reuseMs }))
     : [];
 }
 
 function toOwner(change: Change, namespace: string, kind: ObjectKind): Route[] {
   const owner = controllerOf(change.object as KubeObject);
-  if (owner) return owner.kind === kind ? [{ key: keyFor(kind, namespace, owner.name), hint: hintOf(change) }] : [];
+  if (owner)
+    return owner.kind === kind ? [{ key: keyFor(kind, namespace, owner.name), version: versionOf(change) }] : [];
   // Only a look at the whole namespace finds who might adopt it. An ownerless object may change often, so they share one.
-  return [{ key: choreKey('Poll', namespace), afterMs: second / 2 }];
+  return [{ key: periodicKey('Poll', namespace), afterMs: second / 2 }];
 }
 
 function afterMachine({ object, gone }: Change, namespace: string): Route[] {
   if (!gone) return [];
-  const sweep = { key: choreKey('OrphanVms', namespace), afterMs: sweepDelayMs };
+  const sweep = { key: periodicKey('OrphanVms', namespace), afterMs: sweepDelayMs };
   const className = (object as Machine).spec?.class?.name;
   return className ? [sweep, { key: keyFor('MachineClass', namespace, className), afterMs: second }] : [sweep];
 }
 
 /** The namespace's poll finds a class's machines. After an edit it waits until no worker can reuse the old class. */
 function toUsers({ object: { metadata }, gone }: Change, namespace: string): Route {
-  const key = choreKey('Poll', namespace);
-  return metadata.generation === 1 && !gone ? { key, hint: hintFor(metadata.uid, 1) } : { key, afterMs: reuseMs };
+  const key = periodicKey('Poll', namespace);
+  return metadata.generation === 1 && !gone
+    ? { key, version: observedVersion(metadata.uid, 1) }
+    : { key, afterMs: reuseMs };
 }

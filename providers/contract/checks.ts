@@ -20,7 +20,7 @@ function first(trial: Trial): { name: string; vm: Vm } {
 
 async function expectAlive(trial: Trial, complaint: string): Promise<void> {
   const { name, vm } = first(trial);
-  expect((await trial.sightings(trial.machine(name))).includes(vm.providerID), complaint);
+  expect((await trial.summaries(trial.machine(name))).includes(vm.providerID), complaint);
 }
 
 async function expectSameVm(trial: Trial, attempt: number): Promise<void> {
@@ -30,7 +30,7 @@ async function expectSameVm(trial: Trial, attempt: number): Promise<void> {
 }
 
 async function expectGone(trial: Trial, name: string, vm: Vm): Promise<void> {
-  const isGone = async (): Promise<boolean> => !(await trial.sightings(trial.machine(name))).includes(vm.providerID);
+  const isGone = async (): Promise<boolean> => !(await trial.summaries(trial.machine(name))).includes(vm.providerID);
   await trial.eventually(isGone, `${vm.providerID} still shows after its deletion`);
 }
 
@@ -125,7 +125,7 @@ export const checks: readonly Check[] = [
       const { name, vm } = first(trial);
       const elsewhere = trial.nameOf('elsewhere');
       for (const stranger of [trial.machine(name, undefined, elsewhere), trial.machine(name, vm, elsewhere)]) {
-        const seen = await trial.sightings(stranger).catch((error: unknown) => {
+        const seen = await trial.summaries(stranger).catch((error: unknown) => {
           throw hasCode(error, 'PermissionDenied') ? new Skipped('the credentials serve one namespace only') : error;
         });
         expect(seen.length === 0, `status or list shows it ${seen[0]}`);
@@ -141,7 +141,7 @@ export const checks: readonly Check[] = [
       const name = trial.nameOf('second');
       const vm = await trial.create(name, 1);
       const machine = trial.machine(name);
-      await trial.eventually(async () => (await trial.sightings(machine)).length > 0, `${vm.providerID} never shows`);
+      await trial.eventually(async () => (await trial.summaries(machine)).length > 0, `${vm.providerID} never shows`);
       await trial.delete(machine);
       await expectGone(trial, name, vm);
       await expectAlive(trial, "it removed another machine's VM");

@@ -82,7 +82,7 @@ export class Trial {
   }
 
   /** The provider ids that status and list show for a machine, from whichever of them is offered. */
-  async sightings(machine: MachineIdentity): Promise<string[]> {
+  async summaries(machine: MachineIdentity): Promise<string[]> {
     const [status, list] = await Promise.allSettled([this.statusId(machine), this.listedIds(machine)]);
     const answers = [status, list].filter(
       (each) => each.status === 'fulfilled' || !hasCode(each.reason, 'Unimplemented'),

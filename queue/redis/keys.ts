@@ -12,7 +12,7 @@ export const redisKey = {
   /** Hash: scope, or `*` for the pool → when it was paused. */
   paused: `${prefix}:paused`,
   /** Set of the lanes that have parked keys. */
-  parkedLanes: `${prefix}:parked-lanes`,
+  parkedGroups: `${prefix}:parked-lanes`,
   /** Sorted set: key → when its lease ends. */
   locked: `${prefix}:locked`,
   counters: `${prefix}:counters`,
@@ -41,13 +41,13 @@ export const wholePool = '*';
 export const unscoped = '-';
 
 /** Keys of one kind and scope share a concurrency limit, so that neither a busy cluster nor a busy kind starves another. */
-export function laneOf(key: string): string {
+export function groupOf(key: string): string {
   return key.split('/', 2).join('/');
 }
 
-export function scopeOf(keyOrLane: string): string {
-  return keyOrLane.split('/')[1] ?? unscoped;
+export function scopeOf(keyOrGroup: string): string {
+  return keyOrGroup.split('/')[1] ?? unscoped;
 }
 
 /** Set while a worker has been asked for and has not yet appeared, so that a burst of webhooks starts only one. */
-export const summonsNote = 'summons';
+export const startRequestNote = 'summons';

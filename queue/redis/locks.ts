@@ -5,7 +5,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Entry } from '../ports.ts';
 import type { RedisClient } from './connection.ts';
-import { laneOf, redisKey, scopeOf, unscoped, wholePool } from './keys.ts';
+import { groupOf, redisKey, scopeOf, unscoped, wholePool } from './keys.ts';
 import { armed, scored } from './observed-versions.ts';
 import { defineScript, type Script } from './script.ts';
 import { parseEntry } from './stores.ts';
@@ -40,10 +40,10 @@ export type Beginning =
 export interface Ending {
   readonly entry: Entry | undefined;
   readonly seen: readonly string[];
-  readonly restMs: number;
+  readonly cooldownMs: number;
 }
 
-const names = `local lock, lane, locked, heard, seen, rest, parked, parkedLanes, paused, entries = unpack(KEYS)
+const names = `local lock, lane, locked, heard, seen, rest, parked, parkedGroups, paused, entries = unpack(KEYS)
 local key, token = ARGV[1], ARGV[2]
 local function hasNews()
   local hints = redis.call('ZRANGE', heard, 0, -1, 'WITHSCORES')
@@ -61,7 +61,7 @@ end
 `;
 
 const begin = `${names}
-local laneName, scope, limit = ARGV[3], ARGV[4], tonumber(ARGV[5])
+local groupName, scope, limit = ARGV[3], ARGV[4], tonumber(ARGV[5])
 local wasParked = redis.call('ZREM', parked, key) == 1
 
 local lockMs = redis.call('PTTL', lock)
@@ -72,17 +72,17 @@ if not hasNews() then
   return {'echo'}
 end
 
-local restMs = redis.call('PTTL', rest)
-if restMs > 0 then
-  redis.call('SET', rest, '${armed}', 'PX', restMs)
-  return {'resting', restMs}
+local cooldownMs = redis.call('PTTL', rest)
+if cooldownMs > 0 then
+  redis.call('SET', rest, '${armed}', 'PX', cooldownMs)
+  return {'resting', cooldownMs}
 end
 
 redis.call('ZREMRANGEBYSCORE', lane, '-inf', now)
 local isPaused = scope ~= '${unscoped}' and redis.call('HEXISTS', paused, '${wholePool}') + redis.call('HEXISTS', paused, scope) > 0
 if isPaused or redis.call('ZCARD', lane) >= limit then
   redis.call('ZADD', parked, wasParked and 0 or now, key)
-  redis.call('SADD', parkedLanes, laneName)
+  redis.call('SADD', parkedGroups, groupName)
   return {'parked'}
 end
 
@@ -103,9 +103,9 @@ return 1`;
 
 const end = `${names}
 if redis.call('GET', lock) ~= token then return 0 end
-local entry, restMs = ARGV[3], tonumber(ARGV[4])
+local entry, cooldownMs = ARGV[3], tonumber(ARGV[4])
 if entry == '' then redis.call('HDEL', entries, key) else redis.call('HSET', entries, key, entry) end
-if restMs > 0 then redis.call('SET', rest, 1, 'PX', restMs) end
+if cooldownMs > 0 then redis.call('SET', rest, 1, 'PX', cooldownMs) end
 for index = 5, #ARGV, 1000 do redis.call('ZADD', seen, 'GT', unpack(ARGV, index, math.min(index + 999, #ARGV))) end
 redis.call('PEXPIRE', seen, ${seenMs})
 local due = {}
@@ -135,9 +135,9 @@ export class Locks {
     this.#end = defineScript(redis, 'endPass', end);
   }
 
-  async begin(key: string, worker: string, laneLimit: number): Promise<Beginning> {
+  async begin(key: string, worker: string, groupLimit: number): Promise<Beginning> {
     const token = JSON.stringify({ worker, since: Date.now(), nonce: randomUUID() });
-    const [kind, detail] = await this.#begin(keysOf(key), [key, token, laneOf(key), scopeOf(key), laneLimit]);
+    const [kind, detail] = await this.#begin(keysOf(key), [key, token, groupOf(key), scopeOf(key), groupLimit]);
     if (kind === 'run') return { kind, lock: { key, token }, previous: parseEntry(String(detail)) };
     if (kind === 'locked' || kind === 'resting') return { kind, forMs: Number(detail) };
     return { kind: kind as 'echo' | 'parked' };
@@ -155,9 +155,9 @@ export class Locks {
    * Gives the keys that need a job now: this one if news came during its pass, and a parked one whose turn has come.
    * Gives undefined, and stores nothing, if the lock was lost.
    */
-  async end({ key, token }: Lock, { entry, seen, restMs }: Ending): Promise<string[] | undefined> {
+  async end({ key, token }: Lock, { entry, seen, cooldownMs }: Ending): Promise<string[] | undefined> {
     const stored = entry ? JSON.stringify(entry) : '';
-    const due = await this.#end(keysOf(key), [key, token, stored, Math.floor(restMs), ...scored(seen)]);
+    const due = await this.#end(keysOf(key), [key, token, stored, Math.floor(cooldownMs), ...scored(seen)]);
     return due || undefined;
   }
 
@@ -172,10 +172,10 @@ export class Locks {
 }
 
 function keysOf(key: string): string[] {
-  const lane = laneOf(key);
-  const { locked, parkedLanes, paused, entries } = redisKey;
+  const lane = groupOf(key);
+  const { locked, parkedGroups, paused, entries } = redisKey;
   return [
     ...[redisKey.lock(key), redisKey.lane(lane), locked, redisKey.heard(key), redisKey.seen(key), redisKey.rest(key)],
-    ...[redisKey.parked(lane), parkedLanes, paused, entries],
+    ...[redisKey.parked(lane), parkedGroups, paused, entries],
   ];
 }

@@ -2,7 +2,7 @@
 
 import type { WakeUp } from '../ports.ts';
 import type { RedisClient } from './connection.ts';
-import { laneOf, redisKey } from './keys.ts';
+import { groupOf, redisKey } from './keys.ts';
 import { defineScript } from './script.ts';
 
 /** No pass ever sees this subject, so having heard of it makes a pass certain. */
@@ -11,7 +11,7 @@ const heardMs = 3_600_000;
 
 /** As ZADD takes them: version, subject, version, subject… */
 export function scored(hints: readonly string[]): string[] {
-  return hints.flatMap((hint) => hint.split(':').reverse());
+  return hints.flatMap((version) => version.split(':').reverse());
 }
 
 /** The value of a rest at whose end a timer brings the key back. */
@@ -19,7 +19,7 @@ export const armed = 'armed';
 
 /**
  * A key needs no job for a change that a pass has seen. Nor does it while it is locked, since the end of that pass looks
- * at what was heard, or while a timer or its lane is about to call it. A wake-up with no hint always gets a job: it
+ * at what was heard, or while a timer or its lane is about to call it. A wake-up with no version always gets a job: it
  * may be that very call, or the one that outwaits a dead worker's lock.
  */
 const record = `local needJobs = {}
@@ -43,7 +43,7 @@ export function hintRecorder(redis: RedisClient): HintRecorder {
   const { heard, seen, lock, rest, parked } = redisKey;
   return (wakeUps) =>
     script(
-      wakeUps.flatMap(({ key }) => [heard(key), seen(key), lock(key), rest(key), parked(laneOf(key))]),
-      wakeUps.flatMap(({ key, hint = anything }) => [key, ...scored([hint])]),
+      wakeUps.flatMap(({ key }) => [heard(key), seen(key), lock(key), rest(key), parked(groupOf(key))]),
+      wakeUps.flatMap(({ key, version = anything }) => [key, ...scored([version])]),
     );
 }

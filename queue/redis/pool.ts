@@ -22,7 +22,7 @@ export interface Pause {
 
 export interface Beat {
   /** The slots of all live workers. */
-  readonly laneLimit: number;
+  readonly groupLimit: number;
   /** Parked keys for which there is room again. */
   readonly called: string[];
 }
@@ -37,7 +37,7 @@ for index = 1, #fields, 2 do
 end
 `;
 
-const beat = `local workers, parkedLanes, paused, locked = unpack(KEYS)
+const beat = `local workers, parkedGroups, paused, locked = unpack(KEYS)
 local me = cjson.decode(ARGV[1])
 me.seenAt = now
 redis.call('HSET', workers, me.id, cjson.encode(me))
@@ -47,11 +47,11 @@ local limit = 0
 for _, worker in ipairs(live) do limit = limit + worker.slots end
 
 local called = {}
-for _, lane in ipairs(redis.call('SMEMBERS', parkedLanes)) do
+for _, lane in ipairs(redis.call('SMEMBERS', parkedGroups)) do
   local parked, scope = '${redisKey.parked('')}' .. lane, string.match(lane, '/(.*)')
   local isPaused = scope ~= '${unscoped}' and redis.call('HEXISTS', paused, '${wholePool}') + redis.call('HEXISTS', paused, scope) > 0
   if redis.call('EXISTS', parked) == 0 then
-    redis.call('SREM', parkedLanes, lane)
+    redis.call('SREM', parkedGroups, lane)
   elseif not isPaused then
     local room = limit - redis.call('ZCOUNT', '${redisKey.lane('')}' .. lane, now, '+inf') - redis.call('ZCOUNT', parked, now + 1, '+inf')
     for _, key in ipairs(redis.call('ZRANGEBYSCORE', parked, '-inf', now, 'LIMIT', 0, math.max(room, 0))) do
@@ -75,9 +75,9 @@ export class Pool {
   }
 
   async beat(worker: WorkerInfo): Promise<Beat> {
-    const { workers, parkedLanes, paused, locked } = redisKey;
-    const [laneLimit, called] = await this.#beat([workers, parkedLanes, paused, locked], [JSON.stringify(worker)]);
-    return { laneLimit, called };
+    const { workers, parkedGroups, paused, locked } = redisKey;
+    const [groupLimit, called] = await this.#beat([workers, parkedGroups, paused, locked], [JSON.stringify(worker)]);
+    return { groupLimit, called };
   }
 
   async leave(id: string): Promise<void> {
@@ -109,7 +109,7 @@ export class Pool {
 
   /** Keys that wait for room in their lane, or for a pause to end. */
   async parked(): Promise<string[]> {
-    const lanes = await this.#redis.smembers(redisKey.parkedLanes);
+    const lanes = await this.#redis.smembers(redisKey.parkedGroups);
     return (
       await Promise.all(lanes.map((lane) => this.#redis.zrangebyscore(redisKey.parked(lane), '-inf', '+inf')))
     ).flat();

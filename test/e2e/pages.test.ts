@@ -3,7 +3,7 @@ import t from 'tap';
 import { defaultSettings } from '../../functions/runtime/settings.ts';
 import { createPages } from '../../inspect/pages/app.ts';
 import { addPages } from '../../inspect/pages/mount.ts';
-import { beginCensus, CensusReader } from '../../inspect/snapshot.ts';
+import { beginSnapshot, SnapshotReader } from '../../inspect/snapshot.ts';
 import { openBackend } from '../../queue/redis/backend.ts';
 import { whenReady } from '../../queue/redis/connection.ts';
 import { listJobs } from '../../queue/redis/inspection.ts';
@@ -37,7 +37,7 @@ async function serve(t, objects) {
     settings: { ...defaultSettings, namespaces: undefined },
   };
   const replica = () => {
-    const reader = new CensusReader(services);
+    const reader = new SnapshotReader(services);
     const app = createApp(log);
     addPages(app, () =>
       createPages({ backend, token, log, waker: backend.jobs, census: (paces) => reader.read(paces) }),
@@ -45,7 +45,7 @@ async function serve(t, objects) {
     return (url, headers = bearer, options = {}) => app.inject({ url, headers, ...options });
   };
   const poll = async () => {
-    const tally = beginCensus(services);
+    const tally = beginSnapshot(services);
     for (const object of cluster.objects) tally.add(object);
     await tally.publish();
   };
@@ -136,7 +136,7 @@ t.test('series go with their objects, and a slow count does not replace a newer 
   const { ask, cluster, poll, services, backend } = await serve(t, poolOf('web', ['Running'], 'shop'));
   backend.meter.set('mcm_machine_join_duration_seconds', { namespace: 'shop' }, 7);
   t.match((await ask('/metrics')).body, 'mcm_machine_join_duration_seconds{namespace="shop"} 7');
-  const slow = beginCensus(services);
+  const slow = beginSnapshot(services);
   for (const object of cluster.objects) slow.add(object);
   Object.assign(cluster, { objects: [], now: cluster.now + 1 });
   await poll();

@@ -67,19 +67,20 @@ t.test('wake-ups during a pass earn exactly one more, and passes over a key neve
 
 t.test('the echo of what a pass has seen causes no pass, and anything newer does', async (t) => {
   const queue = await openQueue(t, () => ({ outcome: settled, seen: ['uid:10'] }));
-  const passesAfter = async (hint) => {
-    await queue.wake('A/n/x', { hint });
+  const passesAfter = async (version) => {
+    await queue.wake('A/n/x', { version });
     await queue.untilIdle();
     return queue.count('A/n/x');
   };
   const counts = [];
-  for (const hint of ['uid:9', 'uid:10', 'uid:9', 'uid:11', 'other:1', undefined]) counts.push(await passesAfter(hint));
+  for (const version of ['uid:9', 'uid:10', 'uid:9', 'uid:11', 'other:1', undefined])
+    counts.push(await passesAfter(version));
   t.same(counts, [1, 1, 1, 2, 3, 4]);
 });
 
 t.test('what is heard during a pass earns another only if the pass has not seen it', async (t) => {
   const queue = await openQueue(t, async ({ key }) => {
-    if (queue.count(key) === 1) await queue.wake(key, { hint: key.endsWith('echo') ? 'uid:10' : 'uid:11' });
+    if (queue.count(key) === 1) await queue.wake(key, { version: key.endsWith('echo') ? 'uid:10' : 'uid:11' });
     return { outcome: settled, seen: ['uid:10'] };
   });
   await Promise.all([queue.wake('A/n/echo'), queue.wake('A/n/news')]);
@@ -89,12 +90,12 @@ t.test('what is heard during a pass earns another only if the pass has not seen 
 });
 
 t.test('wake-ups during a rest share one pass at its end', async (t) => {
-  const queue = await openQueue(t, () => ({ outcome: settled, restMs: 1500 }));
+  const queue = await openQueue(t, () => ({ outcome: settled, cooldownMs: 1500 }));
   await queue.wake('A/n/x');
   await queue.untilIdle();
-  await queue.wake('A/n/x', { hint: 'uid:1' });
+  await queue.wake('A/n/x', { version: 'uid:1' });
   await queue.untilIdle();
-  await queue.backend.jobs.wake([2, 3, 4].map((version) => ({ key: 'A/n/x', hint: `uid:${version}` })));
+  await queue.backend.jobs.wake([2, 3, 4].map((version) => ({ key: 'A/n/x', version: `uid:${version}` })));
   await queue.untilPasses('A/n/x', 2);
   t.equal(queue.count('A/n/x'), 2);
 });

@@ -8,7 +8,7 @@ import { addWatch } from '../../webhooks/watch.ts';
 export function serve({ wake } = {}) {
   const woken = [];
   const log = { debug() {}, info() {}, warn() {}, error() {} };
-  const front = {
+  const dependencies = {
     ...{ token: 'main', sinkToken: 'sink', log },
     waker: { wake: wake ?? (async (wakeUps) => void woken.push(...wakeUps)) },
     notes: {
@@ -18,8 +18,8 @@ export function serve({ wake } = {}) {
     reviewClass: () => ({ problems: [], warnings: [] }),
   };
   const app = createApp(log);
-  for (const add of [addAdmission, addWatch, addCron]) add(app, front);
-  addReconcile(app, front, async () => ({}));
+  for (const add of [addAdmission, addWatch, addCron]) add(app, dependencies);
+  addReconcile(app, dependencies, async () => ({}));
   const post = (url, payload, headers) =>
     app.inject({ method: 'POST', url, payload, headers: { authorization: 'Bearer main', ...headers } });
   const admit = async (resource, request) => {

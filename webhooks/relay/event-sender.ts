@@ -16,7 +16,7 @@ const gatherMs = { step: 5, longest: 100 };
 const retryMs = 500;
 
 /** Delivers changes to `serve` as batches of CloudEvents, and keeps trying while it or Redis is down. */
-export class Courier {
+export class EventSender {
   readonly #url: string;
   readonly #token: string;
   readonly #log: Log;

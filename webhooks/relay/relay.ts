@@ -79,7 +79,7 @@ export class Relay {
   }
 
   #followTargetSecrets(namespace: string | undefined): void {
-    const { control, courier, membership, log } = this.#options;
+    const { control, sender, membership, log } = this.#options;
     let listed: Secret[] = [];
     void watch(
       control,
@@ -97,7 +97,7 @@ export class Relay {
         changed: (type, secret) => {
           this.#ownTargets.delete(secret.metadata.namespace);
           if (type !== 'DELETED') this.#learn(secret);
-          if (membership.owns(`objects/${namespace ?? '*'}`)) courier.send(type, secret);
+          if (membership.owns(`objects/${namespace ?? '*'}`)) sender.send(type, secret);
         },
         failed: ({ message }) => log.warn({ kind: 'Secret', namespace, cause: message }, 'a watch failed; retrying'),
       },

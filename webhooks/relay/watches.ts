@@ -3,9 +3,9 @@ import type { KubeClient } from '../../kube/client/client.ts';
 import { watch } from '../../kube/client/watch.ts';
 import type { Node } from '../../kube/kinds/core.ts';
 import { machineResources, Nodes } from '../../kube/kinds/resources.ts';
-import { nodeEssence } from '../../kube/rules/digest.ts';
+import { nodeFingerprint } from '../../kube/rules/digest.ts';
 import type { Log } from '../../queue/ports.ts';
-import type { Courier } from './event-sender.ts';
+import type { EventSender } from './event-sender.ts';
 
 export interface WatchedTarget {
   readonly id: string;
@@ -13,7 +13,7 @@ export interface WatchedTarget {
 }
 
 export interface Outlet {
-  readonly courier: Pick<Courier, 'send' | 'requestPoll'>;
+  readonly sender: Pick<EventSender, 'send' | 'requestPoll'>;
   readonly log: Log;
 }
 
@@ -23,15 +23,15 @@ export function watchObjects(
   outlet: Outlet,
   signal: AbortSignal,
 ): void {
-  const { courier, log } = outlet;
+  const { sender, log } = outlet;
   for (const resource of machineResources) {
     void watch(
       control,
       resource,
       { namespace },
       {
-        synced: () => courier.requestPoll(),
-        changed: (type, object) => courier.send(type, object),
+        synced: () => sender.requestPoll(),
+        changed: (type, object) => sender.send(type, object),
         failed: ({ message }) =>
           log.warn({ kind: resource.kind, namespace, cause: message }, 'a watch failed; retrying'),
       },
@@ -40,13 +40,13 @@ export function watchObjects(
   }
 }
 
-export function watchNodes({ id, api }: WatchedTarget, { courier, log }: Outlet, signal: AbortSignal): void {
-  const essences = new Map<string, string>();
+export function watchNodes({ id, api }: WatchedTarget, { sender, log }: Outlet, signal: AbortSignal): void {
+  const fingerprints = new Map<string, string>();
   const isNews = (node: Node): boolean => {
-    const known = essences.get(node.metadata.name);
-    const essence = nodeEssence(node);
-    essences.set(node.metadata.name, essence);
-    return essence !== known;
+    const known = fingerprints.get(node.metadata.name);
+    const fingerprint = nodeFingerprint(node);
+    fingerprints.set(node.metadata.name, fingerprint);
+    return fingerprint !== known;
   };
   void watch(
     api,
@@ -54,10 +54,10 @@ export function watchNodes({ id, api }: WatchedTarget, { courier, log }: Outlet,
     {},
     {
       listed: isNews,
-      synced: () => courier.requestPoll(),
+      synced: () => sender.requestPoll(),
       changed(type, node) {
-        if (type === 'DELETED') essences.delete(node.metadata.name);
-        if (type === 'DELETED' || isNews(node)) courier.send(type, node, id);
+        if (type === 'DELETED') fingerprints.delete(node.metadata.name);
+        if (type === 'DELETED' || isNews(node)) sender.send(type, node, id);
       },
       failed: ({ message }) => log.warn({ kind: 'Node', target: id, cause: message }, 'a watch failed; retrying'),
     },

@@ -19,10 +19,10 @@ import {
 } from '../../cloud/create-attempt.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { retryDelay } from '../../runtime/settings.ts';
-import type { Subject } from '../scope.ts';
+import type { MachineScope } from '../scope.ts';
 
 export interface Creation {
-  readonly subject: Subject;
+  readonly scope: MachineScope;
   /** With this machine's own user data. */
   readonly cloud: Cloud;
   readonly mayCreate: boolean;
@@ -41,11 +41,11 @@ export function awaitLateVm(until: number, now: number, then: string): Waiting {
 
 /** `probedAt` is when the probe that found no VM began. */
 export async function createVm(creation: Creation, probedAt: number): Promise<Vm | Waiting> {
-  const { subject, cloud } = creation;
-  const { pass } = subject;
+  const { scope, cloud } = creation;
+  const { pass } = scope;
   const traits = await cloud.traits();
   const now = pass.clock.now();
-  const last = attemptOf(subject.machine);
+  const last = attemptOf(scope.machine);
   const until = doubtUntil(last, traits);
   const lastInDoubt = probedAt < until;
   if (lastInDoubt && !traits.idempotentCreate) return awaitLateVm(until, now, 'another call is made');
@@ -62,22 +62,22 @@ export async function createVm(creation: Creation, probedAt: number): Promise<Vm
     await announce(creation, attempt);
   }
   try {
-    return await cloud.create(subject.machine, idempotencyToken(subject.machine, attempt), latestStart(attempt));
+    return await cloud.create(scope.machine, idempotencyToken(scope.machine, attempt), latestStart(attempt));
   } catch (error) {
     // A call that had no effect says nothing about an earlier one that may have had.
     if (error instanceof Deferred || (error instanceof DriverError && !error.inDoubt)) {
       const note = error instanceof Deferred || lastInDoubt ? last : { ...attempt, failed: true };
-      await subject.edit((draft) => setAttempt(draft, note));
+      await scope.edit((draft) => setAttempt(draft, note));
     }
     throw error;
   }
 }
 
 /** Conditional, so that no call begins for a machine that has been deleted since it was read. */
-function announce({ subject, tokenReceipt }: Creation, attempt: Attempt): Promise<void> {
-  return subject.editIfUnchanged((draft) => {
+function announce({ scope, tokenReceipt }: Creation, attempt: Attempt): Promise<void> {
+  return scope.editIfUnchanged((draft) => {
     setAttempt(draft, attempt);
     setAnnotation(draft, OwnAnnotation.tokenReceipt, tokenReceipt);
-    stampTarget(subject.pass, draft);
+    stampTarget(scope.pass, draft);
   });
 }

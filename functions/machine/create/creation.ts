@@ -17,7 +17,7 @@ import { retryDelay } from '../../runtime/settings.ts';
 import { measureDuration } from '../metrics.ts';
 import { hasUsableNodeName, isStale } from '../node/own-node.ts';
 import { retryAfter } from '../retry-policy.ts';
-import type { Progress, Subject } from '../scope.ts';
+import type { MachineScope, Progress } from '../scope.ts';
 import { addAddresses, keepLastKnownState, report } from '../status.ts';
 import { creationDeadline, describeCreationTimeout } from '../timeouts.ts';
 import { acquireToken, isRace } from './bootstrap-token.ts';
@@ -31,37 +31,37 @@ export function needsCreation(machine: Machine): boolean {
 }
 
 /** Ends early, with whatever was made recorded, if the machine turns out to be deleted. */
-export async function createMachine(subject: Subject, cloud: Cloud, userData: Buffer): Promise<Progress> {
-  const creation = await prepare(subject, cloud, userData).catch((error) => awaitToken(subject, error));
+export async function createMachine(scope: MachineScope, cloud: Cloud, userData: Buffer): Promise<Progress> {
+  const creation = await prepare(scope, cloud, userData).catch((error) => awaitToken(scope, error));
   if ('kind' in creation) return creation;
   let activity: 'create' | 'initialize' = 'create';
   try {
     const obtained = await obtainVm(creation);
     if ('kind' in obtained) return obtained;
     activity = 'initialize';
-    if (obtained.uninitialized && !isDeleting(subject.machine)) await initialize(creation);
+    if (obtained.uninitialized && !isDeleting(scope.machine)) await initialize(creation);
   } catch (error) {
     if (!(error instanceof DriverError)) throw error;
-    return recordFailure(subject, activity, error);
+    return recordFailure(scope, activity, error);
   }
-  if (isBeingCreated(subject.machine)) finish(subject);
+  if (isBeingCreated(scope.machine)) finish(scope);
   return settled;
 }
 
-function isOverdue({ machine, pass }: Subject): boolean {
+function isOverdue({ machine, pass }: MachineScope): boolean {
   return isBeingCreated(machine) && pass.clock.now() >= creationDeadline(machine, pass.settings);
 }
 
-async function prepare(subject: Subject, cloud: Cloud, userData: Buffer): Promise<Creation> {
-  const { pass, machine } = subject;
+async function prepare(scope: MachineScope, cloud: Cloud, userData: Buffer): Promise<Creation> {
+  const { pass, machine } = scope;
   // An overdue machine is only asked after, and must be able to fail while its target is out of reach.
-  const mayCreate = !isOverdue(subject);
+  const mayCreate = !isOverdue(scope);
   const token =
     pass.target && mayCreate && needsToken(userData) ? await acquireToken(pass, pass.target, machine) : undefined;
   const filled = fillUserData(userData, machine.metadata.name, token && `${token.id}.${token.secret}`);
   const confidential = { rawUserData: userData, bootstrapToken: Buffer.from(token?.secret ?? '') };
   return {
-    subject,
+    scope,
     mayCreate,
     tokenReceipt: token?.receipt,
     cloud: new Cloud(pass, cloud.machineClass, { ...cloud.secret, userData: filled }, confidential),
@@ -69,7 +69,7 @@ async function prepare(subject: Subject, cloud: Cloud, userData: Buffer): Promis
 }
 
 /** Without the Event, a role that may not make tokens would show only as machines that time out. */
-async function awaitToken({ pass, machine }: Subject, error: unknown): Promise<Failed> {
+async function awaitToken({ pass, machine }: MachineScope, error: unknown): Promise<Failed> {
   if (!(error instanceof KubeError) || isRace(error)) throw error;
   const message = `The VM is created once its bootstrap token can be made: ${error.message}`;
   await pass.events.warn(machine, 'BootstrapTokenFailed', message);
@@ -79,30 +79,30 @@ async function awaitToken({ pass, machine }: Subject, error: unknown): Promise<F
 
 /** Finds or makes the VM, and records it. */
 async function obtainVm(creation: Creation): Promise<Progress | { readonly uninitialized: boolean }> {
-  const { subject, cloud } = creation;
-  const { machine, pass } = subject;
+  const { scope, cloud } = creation;
+  const { machine, pass } = scope;
   const probedAt = pass.clock.now();
   const found = await probe(creation);
   if (typeof found === 'string' && machine.spec?.providerID) {
     // A VM of our making that the cloud does not show yet has not been seen to be initialized either.
     return { uninitialized: found === 'Unimplemented' || attemptOf(machine) !== undefined };
   }
-  if (typeof found === 'string' && !creation.mayCreate) return failOverdue(subject);
+  if (typeof found === 'string' && !creation.mayCreate) return failOverdue(scope);
 
   const vm = typeof found === 'string' ? await createVm(creation, probedAt) : found;
   if ('kind' in vm) return vm;
   if (pass.target && !hasUsableNodeName(vm)) {
     throw new DriverError('Internal', `the node name of VM ${vm.providerID} is empty, or not a valid label value`);
   }
-  const isNew = hasOpenAttempt(subject.machine);
-  if (isNew && (await meetsStaleNode(subject, vm))) return abandon(creation, vm);
+  const isNew = hasOpenAttempt(scope.machine);
+  if (isNew && (await meetsStaleNode(scope, vm))) return abandon(creation, vm);
   await record(creation, vm);
-  if (isNew) measureDuration(subject, cloud.machineClass, 'create', createdAt(machine));
+  if (isNew) measureDuration(scope, cloud.machineClass, 'create', createdAt(machine));
   return { uninitialized: typeof found === 'string' || found.uninitialized === true };
 }
 
-async function probe({ subject, cloud }: Creation): Promise<VmStatus | 'NotFound' | 'Unimplemented'> {
-  const { machine } = subject;
+async function probe({ scope, cloud }: Creation): Promise<VmStatus | 'NotFound' | 'Unimplemented'> {
+  const { machine } = scope;
   try {
     return await cloud.status(machine);
   } catch (error) {
@@ -113,17 +113,17 @@ async function probe({ subject, cloud }: Creation): Promise<VmStatus | 'NotFound
   }
 }
 
-async function meetsStaleNode({ pass, machine }: Subject, vm: Vm): Promise<boolean> {
+async function meetsStaleNode({ pass, machine }: MachineScope, vm: Vm): Promise<boolean> {
   if (!pass.target || vm.nodeName === machine.metadata.name) return false;
   const node = await pass.target.get(Nodes, { name: vm.nodeName });
   return node !== undefined && isStale(node, machine, vm);
 }
 
 /** The new VM would take over another's Node, with its pods and labels. The machine fails first, so that it stays failed. */
-async function abandon({ subject, cloud }: Creation, vm: Vm): Promise<Progress> {
-  const { pass, machine } = subject;
-  subject.stage(report('Failed', { type: 'Create', state: 'Failed', description: vmAbandoned }, pass.clock.now()));
-  await subject.save();
+async function abandon({ scope, cloud }: Creation, vm: Vm): Promise<Progress> {
+  const { pass, machine } = scope;
+  scope.stage(report('Failed', { type: 'Create', state: 'Failed', description: vmAbandoned }, pass.clock.now()));
+  await scope.save();
   const message = `The new VM ${vm.providerID} would register as Node ${vm.nodeName}, which belongs to another VM, so it is given up.`;
   await pass.events.warn(machine, 'StaleNode', message);
   try {
@@ -133,19 +133,19 @@ async function abandon({ subject, cloud }: Creation, vm: Vm): Promise<Progress> 
     pass.log.warn({ providerID: vm.providerID, cause: error.message }, 'abandoned VM is left to the orphan sweep');
     return settled;
   }
-  const attempt = attemptOf(subject.machine);
-  await subject.edit((draft) => setAttempt(draft, attempt && { ...attempt, failed: true }));
+  const attempt = attemptOf(scope.machine);
+  await scope.edit((draft) => setAttempt(draft, attempt && { ...attempt, failed: true }));
   return settled;
 }
 
 /** Also for a machine that was deleted meanwhile: this is how its deletion learns of the VM and the Node. */
-async function record({ subject, tokenReceipt }: Creation, vm: Vm): Promise<void> {
-  const { pass } = subject;
-  subject.stage(keepLastKnownState(vm.lastKnownState));
-  if (!pass.target) subject.stage(addAddresses(vm));
+async function record({ scope, tokenReceipt }: Creation, vm: Vm): Promise<void> {
+  const { pass } = scope;
+  scope.stage(keepLastKnownState(vm.lastKnownState));
+  if (!pass.target) scope.stage(addAddresses(vm));
   const nodeName = pass.target && hasUsableNodeName(vm) ? vm.nodeName : undefined;
   if (nodeName) await pass.followNode(nodeName);
-  await subject.edit((draft) => {
+  await scope.edit((draft) => {
     draft.spec = { ...draft.spec, providerID: vm.providerID };
     if (nodeName) setLabel(draft, Label.node, nodeName);
     if (!annotationOf(draft, Annotation.priority)) setAnnotation(draft, Annotation.priority, `${defaultPriority}`);
@@ -155,20 +155,20 @@ async function record({ subject, tokenReceipt }: Creation, vm: Vm): Promise<void
 }
 
 async function initialize(creation: Creation): Promise<void> {
-  const { subject, cloud } = creation;
-  const startedAt = subject.pass.clock.now();
+  const { scope, cloud } = creation;
+  const startedAt = scope.pass.clock.now();
   try {
-    await record(creation, await cloud.initialize(subject.machine));
-    measureDuration(subject, cloud.machineClass, 'initialize', startedAt);
+    await record(creation, await cloud.initialize(scope.machine));
+    measureDuration(scope, cloud.machineClass, 'initialize', startedAt);
   } catch (error) {
     if (!hasCode(error, 'Unimplemented')) throw error;
   }
 }
 
-function finish(subject: Subject): void {
-  const { target, clock } = subject.pass;
+function finish(scope: MachineScope): void {
+  const { target, clock } = scope.pass;
   const description = 'VM created on cloud provider. Waiting for node registration';
-  subject.stage(
+  scope.stage(
     target
       ? report('Pending', { type: 'Create', state: 'Processing', description }, clock.now())
       : report('Available', { type: 'Create', state: 'Successful', description: 'The VM is ready' }, clock.now()),
@@ -176,33 +176,33 @@ function finish(subject: Subject): void {
 }
 
 /** The last error stays, since its code is how the autoscaler and Gardener learn why the machine failed. */
-async function failOverdue(subject: Subject): Promise<Progress> {
-  const { machine, pass } = subject;
+async function failOverdue(scope: MachineScope): Promise<Progress> {
+  const { machine, pass } = scope;
   const { state, errorCode, description: lastError } = machine.status?.lastOperation ?? {};
   const timedOut = `No VM was created within ${describeCreationTimeout(machine, pass.settings)}.`;
   const description = state === 'Failed' ? `${timedOut} The last error: ${lastError}` : timedOut;
-  subject.stage(report('Failed', { type: 'Create', state: 'Failed', description, errorCode }, pass.clock.now()));
-  await subject.save();
+  scope.stage(report('Failed', { type: 'Create', state: 'Failed', description, errorCode }, pass.clock.now()));
+  await scope.save();
   await pass.events.warn(machine, 'CreationTimedOut', description);
   return settled;
 }
 
 async function recordFailure(
-  subject: Subject,
+  scope: MachineScope,
   activity: 'create' | 'initialize',
   error: DriverError,
 ): Promise<Progress> {
-  const { machine, pass } = subject;
+  const { machine, pass } = scope;
   const description =
     activity === 'create'
       ? `Cloud provider message - ${describeError(error)}`
       : `Provider error: ${describeError(error)}. Initialize VM Instance`;
-  const overdue = isOverdue(subject);
+  const overdue = isOverdue(scope);
   const phase = overdue ? 'Failed' : 'CrashLoopBackOff';
   const operation = { type: 'Create', state: 'Failed', errorCode: error.code, description } as const;
-  subject.stage(keepLastKnownState(error.lastKnownState));
-  subject.stage(report(isBeingCreated(machine) ? phase : undefined, operation, pass.clock.now()));
-  if (await subject.save()) await pass.events.warn(machine, 'CreationFailed', description);
+  scope.stage(keepLastKnownState(error.lastKnownState));
+  scope.stage(report(isBeingCreated(machine) ? phase : undefined, operation, pass.clock.now()));
+  if (await scope.save()) await pass.events.warn(machine, 'CreationFailed', description);
   if (overdue) return settled;
 
   const cause = `The provider could not ${activity} the VM (${error.code}): ${error.message}.`;

@@ -24,15 +24,15 @@ import { measureDuration } from '../metrics.ts';
 import { belongsToAnotherVm, readNode, readOwnNode } from '../node/own-node.ts';
 import { Obstacle, requireClass, requireDriver, requireUserData } from '../preconditions.ts';
 import { retryAfter } from '../retry-policy.ts';
-import type { Subject } from '../scope.ts';
+import type { MachineScope } from '../scope.ts';
 import { keepLastKnownState, report } from '../status.ts';
 import { type DeletionStep, describeStep, storedStep } from './markers.ts';
 
 /** Until the Node has been told why it goes, this is the only trace of the phase that `Terminating` replaced. */
 const hadFailed = 'The machine had failed. ';
 
-export function deleteMachine(subject: Subject): Promise<Outcome> {
-  return new Deletion(subject).run();
+export function deleteMachine(scope: MachineScope): Promise<Outcome> {
+  return new Deletion(scope).run();
 }
 
 /** No driver call was ever made for it, so there is nothing to take apart. */
@@ -41,29 +41,29 @@ function isUntouched(machine: Machine): boolean {
 }
 
 class Deletion {
-  readonly #subject: Subject;
+  readonly #scope: MachineScope;
   readonly #wasFailed: boolean;
   #step: DeletionStep;
   #node: Node | undefined;
   #cloud: Cloud | undefined;
   #forcedBecause = 'The drain was forced';
 
-  constructor(subject: Subject) {
-    const { machine } = subject;
-    this.#subject = subject;
+  constructor(scope: MachineScope) {
+    const { machine } = scope;
+    this.#scope = scope;
     this.#step = storedStep(machine) ?? 'findVm';
     this.#wasFailed =
       phaseOf(machine) === 'Failed' || (machine.status?.lastOperation?.description?.startsWith(hadFailed) ?? false);
   }
 
   async run(): Promise<Outcome> {
-    const { pass, machine } = this.#subject;
+    const { pass, machine } = this.#scope;
     const begun = storedStep(machine) !== undefined;
     // Upstream's MachineSet overwrites the phase, which leaves open whether the machine had joined.
     const mayHoldToken = !begun && (hasYetToJoin(machine) || phaseOf(machine) === 'Terminating');
     if (pass.target && mayHoldToken) await releaseToken(pass, pass.target, machine);
     try {
-      if (this.#step !== 'deleteNode' && this.#step !== 'release') await requireClass(this.#subject);
+      if (this.#step !== 'deleteNode' && this.#step !== 'release') await requireClass(this.#scope);
       if (!begun) this.#enter('findVm', 'The machine is being deleted');
       for (;;) {
         const outcome = await this.#steps[this.#step]();
@@ -86,12 +86,12 @@ class Deletion {
   };
 
   async #findVm(): Promise<Waiting | undefined> {
-    const wait = await findVm(this.#subject, () => this.#openCloud());
+    const wait = await findVm(this.#scope, () => this.#openCloud());
     return wait ? this.#halt('Processing', wait) : this.#enter('drain', 'The Node is drained first');
   }
 
   async #drain(): Promise<Waiting | undefined> {
-    const { pass, machine } = this.#subject;
+    const { pass, machine } = this.#scope;
     const nodeName = nodeNameOf(machine);
     if (!pass.target || !nodeName) return this.#enter('deleteVm', 'There is no Node to drain');
     const node = await readNode(pass, pass.target, nodeName);
@@ -116,7 +116,7 @@ class Deletion {
   }
 
   async #deleteVolumeAttachments(): Promise<undefined> {
-    const { target } = this.#subject.pass;
+    const { target } = this.#scope.pass;
     if (target) await removeVolumeAttachments(target, await this.#ownNode());
     // The description goes on saying why the drain was forced, and what went wrong in it.
     return this.#enter('deleteVm', this.#forcedBecause);
@@ -124,21 +124,21 @@ class Deletion {
 
   /** Called even without a known VM, since a create that failed half way may have left disks or interfaces. */
   async #deleteVm(): Promise<undefined> {
-    const subject = this.#subject;
+    const scope = this.#scope;
     const cloud = await this.#openCloud();
-    await subject.save();
+    await scope.save();
     try {
-      subject.stage(keepLastKnownState((await cloud.delete(subject.machine)).lastKnownState));
+      scope.stage(keepLastKnownState((await cloud.delete(scope.machine)).lastKnownState));
     } catch (error) {
       if (!hasCode(error, 'NotFound')) throw error;
     }
-    const deletedAt = parseTime(subject.machine.metadata.deletionTimestamp) ?? subject.pass.clock.now();
-    measureDuration(subject, cloud.machineClass, 'delete', deletedAt);
+    const deletedAt = parseTime(scope.machine.metadata.deletionTimestamp) ?? scope.pass.clock.now();
+    measureDuration(scope, cloud.machineClass, 'delete', deletedAt);
     return this.#enter('deleteNode', 'The VM is deleted');
   }
 
   async #deleteNode(): Promise<undefined> {
-    const { target } = this.#subject.pass;
+    const { target } = this.#scope.pass;
     const node = await this.#ownNode();
     if (target && node) {
       const released = await modify(target, Nodes, node, (draft) => removeFinalizer(draft, Finalizer.node));
@@ -148,30 +148,30 @@ class Deletion {
   }
 
   async #release(): Promise<Outcome> {
-    const subject = this.#subject;
-    const outlivesUs = subject.machine.metadata.finalizers?.some((finalizer) => finalizer !== Finalizer.manager);
-    if (outlivesUs) await subject.save();
-    const { pass, stored } = subject;
+    const scope = this.#scope;
+    const outlivesUs = scope.machine.metadata.finalizers?.some((finalizer) => finalizer !== Finalizer.manager);
+    if (outlivesUs) await scope.save();
+    const { pass, stored } = scope;
     const left = await modify(pass.control, Machines, stored, (draft) => removeFinalizer(draft, Finalizer.manager));
     await pass.remember(stored, 'Its VM and its Node are deleted.');
-    await nudgeGate(subject);
+    await nudgeGate(scope);
     return left?.metadata.finalizers?.length ? settled : gone;
   }
 
   /** A Node that was missing is looked for again, since it may have registered while its VM was being deleted. */
   async #ownNode(): Promise<Node | undefined> {
-    const { pass, machine } = this.#subject;
+    const { pass, machine } = this.#scope;
     this.#node ??= pass.target && (await readOwnNode(pass, pass.target, machine));
     return this.#node;
   }
 
   async #openCloud(): Promise<Cloud> {
     if (this.#cloud) return this.#cloud;
-    const machineClass = await requireClass(this.#subject);
-    await requireDriver(this.#subject, machineClass);
-    const cloud = await openCloud(this.#subject.pass, machineClass);
+    const machineClass = await requireClass(this.#scope);
+    await requireDriver(this.#scope, machineClass);
+    const cloud = await openCloud(this.#scope.pass, machineClass);
     // What kept the VM from being created, such as a mistyped Secret name, would make every call fail too.
-    if (isUntouched(this.#subject.stored)) requireUserData(cloud);
+    if (isUntouched(this.#scope.stored)) requireUserData(cloud);
     this.#cloud = cloud;
     return cloud;
   }
@@ -189,19 +189,19 @@ class Deletion {
   #describe(state: 'Processing' | 'Failed', text: string, errorCode?: string): void {
     const prefix = this.#wasFailed && (this.#step === 'findVm' || this.#step === 'drain') ? hadFailed : '';
     const description = describeStep(prefix + text, this.#step);
-    const now = this.#subject.pass.clock.now();
-    this.#subject.stage(report('Terminating', { type: 'Delete', state, description, errorCode }, now));
+    const now = this.#scope.pass.clock.now();
+    this.#scope.stage(report('Terminating', { type: 'Delete', state, description, errorCode }, now));
   }
 
   async #recordFailure(error: unknown): Promise<Failed> {
-    const subject = this.#subject;
-    const { pass, machine } = subject;
+    const scope = this.#scope;
+    const { pass, machine } = scope;
     let outcome: Failed;
     if (error instanceof DriverError) {
       const finding = this.#step === 'findVm';
       const message = `The provider could not ${finding ? 'look up' : 'delete'} the VM: ${describeError(error)}`;
       outcome = failed('retry', message, retryAfter(finding ? 'findForDeletion' : 'delete', error, pass.settings));
-      subject.stage(keepLastKnownState(error.lastKnownState));
+      scope.stage(keepLastKnownState(error.lastKnownState));
     } else if (error instanceof KubeError && !isConflict(error)) {
       outcome = failed('retry', `The deletion met an error of the API server: ${error.message}`, retryDelay.short);
     } else {
@@ -209,7 +209,7 @@ class Deletion {
       throw error;
     }
     this.#describe('Failed', outcome.message, error instanceof DriverError ? error.code : undefined);
-    if (await subject.save()) await pass.events.warn(machine, 'DeletionFailed', outcome.message);
+    if (await scope.save()) await pass.events.warn(machine, 'DeletionFailed', outcome.message);
     return outcome;
   }
 }

@@ -11,7 +11,7 @@ import { settled, waiting } from '../../../queue/outcome.ts';
 import { releaseToken } from '../create/bootstrap-token.ts';
 import { countFailedJoin, measureDuration } from '../metrics.ts';
 import { type Move, nextMove, troubleOf } from '../phases.ts';
-import type { Progress, Subject } from '../scope.ts';
+import type { MachineScope, Progress } from '../scope.ts';
 import { report } from '../status.ts';
 import {
   creationDeadline,
@@ -23,7 +23,7 @@ import {
 import { nudgeGate, passGate } from './meltdown-gate.ts';
 
 export interface Checkup {
-  readonly subject: Subject;
+  readonly scope: MachineScope;
   readonly target: KubeApi;
   readonly machineClass: MachineClass;
   readonly node: Node | undefined;
@@ -31,61 +31,61 @@ export interface Checkup {
 }
 
 export async function checkHealth(checkup: Checkup): Promise<Progress> {
-  const { subject, node } = checkup;
-  copyConditions(subject, node);
-  const move = nextMove(subject.machine, node, subject.pass.settings);
+  const { scope, node } = checkup;
+  copyConditions(scope, node);
+  const move = nextMove(scope.machine, node, scope.pass.settings);
   if (move) await makeMove(checkup, move);
-  if (isDeleting(subject.machine)) return settled;
+  if (isDeleting(scope.machine)) return settled;
   if (move?.phase === 'InPlaceUpdateSuccessful') return checkHealth(checkup);
 
-  const trouble = troubleOf(subject.machine, node, subject.pass.settings);
-  const phase = phaseOf(subject.machine);
+  const trouble = troubleOf(scope.machine, node, scope.pass.settings);
+  const phase = phaseOf(scope.machine);
   if (phase === 'InPlaceUpdating') return awaitUpdate(checkup);
   if (trouble && phase === 'Pending') return awaitJoining(checkup, trouble);
   if (trouble && (phase === 'Unknown' || phase === 'InPlaceUpdateFailed')) return awaitRecovery(checkup, trouble);
   return settled;
 }
 
-export function copyConditions(subject: Subject, node: Node | undefined): void {
+export function copyConditions(scope: MachineScope, node: Node | undefined): void {
   const conditions = node?.status?.conditions;
-  if (!node || !conditionsDiffer(conditions, subject.machine.status?.conditions)) return;
-  subject.stage((draft) => {
+  if (!node || !conditionsDiffer(conditions, scope.machine.status?.conditions)) return;
+  scope.stage((draft) => {
     draft.status = { ...draft.status, conditions };
   });
 }
 
-async function makeMove({ subject, target, machineClass }: Checkup, { phase, operation }: Move): Promise<void> {
-  const { pass, machine } = subject;
+async function makeMove({ scope, target, machineClass }: Checkup, { phase, operation }: Move): Promise<void> {
+  const { pass, machine } = scope;
   const joins = phase === 'Running' && operation.type === 'Create';
   // Before the phase is written: after that, no pass would come back for the token.
   if (joins) await releaseToken(pass, target, machine);
-  subject.stage(report(phase, operation, pass.clock.now()));
-  await subject.save();
-  if (isDeleting(subject.machine)) return;
+  scope.stage(report(phase, operation, pass.clock.now()));
+  await scope.save();
+  if (isDeleting(scope.machine)) return;
 
-  if (joins) measureDuration(subject, machineClass, 'join', createdAt(machine));
-  if (phase === 'Running') await nudgeGate(subject);
+  if (joins) measureDuration(scope, machineClass, 'join', createdAt(machine));
+  if (phase === 'Running') await nudgeGate(scope);
   if (phase === 'Unknown') await pass.events.warn(machine, 'NodeUnhealthy', `${operation.description}.`);
   if (phase === 'InPlaceUpdateFailed') await pass.events.warn(machine, 'InPlaceUpdateFailed', operation.description);
 }
 
-async function awaitJoining({ subject, machineClass }: Checkup, trouble: string): Promise<Progress> {
-  const { pass, machine } = subject;
+async function awaitJoining({ scope, machineClass }: Checkup, trouble: string): Promise<Progress> {
+  const { pass, machine } = scope;
   const deadline = creationDeadline(machine, pass.settings);
   if (pass.clock.now() < deadline) {
     const message = `${trouble}. The machine fails at ${formatTime(deadline)} unless it has joined by then.`;
     return waiting('creation-timeout', message, deadline, deadline);
   }
   const description = `The machine did not join within ${describeCreationTimeout(machine, pass.settings)}: ${trouble}.`;
-  subject.stage(report('Failed', { type: 'Create', state: 'Failed', description }, pass.clock.now()));
-  await subject.saveIfUnchanged();
-  countFailedJoin(subject, machineClass);
+  scope.stage(report('Failed', { type: 'Create', state: 'Failed', description }, pass.clock.now()));
+  await scope.saveIfUnchanged();
+  countFailedJoin(scope, machineClass);
   await pass.events.warn(machine, 'CreationTimedOut', description);
   return settled;
 }
 
 async function awaitUpdate(checkup: Checkup): Promise<Progress> {
-  const { pass, machine } = checkup.subject;
+  const { pass, machine } = checkup.scope;
   const deadline = inPlaceDeadline(machine, pass.settings);
   if (pass.clock.now() < deadline) {
     const message = `The Node is being updated in place. The update fails at ${formatTime(deadline)} unless the updater has reported by then.`;
@@ -99,8 +99,8 @@ async function awaitUpdate(checkup: Checkup): Promise<Progress> {
   return checkHealth(checkup);
 }
 
-async function awaitRecovery({ subject, reachableSince }: Checkup, trouble: string): Promise<Progress> {
-  const { pass, machine } = subject;
+async function awaitRecovery({ scope, reachableSince }: Checkup, trouble: string): Promise<Progress> {
+  const { pass, machine } = scope;
   const deadline = healthDeadline(machine, pass.settings, reachableSince);
   if (deadline === undefined) return settled;
   if (pass.clock.now() < deadline) {
@@ -111,9 +111,9 @@ async function awaitRecovery({ subject, reachableSince }: Checkup, trouble: stri
   const timeout = formatDuration(healthTimeout(machine, pass.settings));
   const description = `The machine was unhealthy for longer than its health timeout of ${timeout}: ${trouble}.`;
   const type = machine.status?.lastOperation?.type ?? 'HealthCheck';
-  return passGate(subject, reachableSince, trouble, async () => {
-    subject.stage(report('Failed', { type, state: 'Failed', description }, pass.clock.now()));
-    await subject.saveIfUnchanged();
+  return passGate(scope, reachableSince, trouble, async () => {
+    scope.stage(report('Failed', { type, state: 'Failed', description }, pass.clock.now()));
+    await scope.saveIfUnchanged();
     await pass.events.warn(machine, 'HealthTimedOut', description);
   });
 }

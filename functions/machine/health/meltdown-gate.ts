@@ -15,7 +15,7 @@ import type { Waiting } from '../../../queue/ports.ts';
 import { readApiHealth } from '../../runtime/api-health.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { retryDelay } from '../../runtime/settings.ts';
-import type { Progress, Subject } from '../scope.ts';
+import type { MachineScope, Progress } from '../scope.ts';
 import { blockageBy, blockageBySet, lineOf, type Place } from './meltdown-line.ts';
 
 const turnLasts = 30 * second;
@@ -25,12 +25,12 @@ const turnNote = ({ key }: Pass, group: string): string => `meltdown-turn/${key.
 
 /** Calls `fail` if the machine, which is overdue, may fail now. */
 export async function passGate(
-  subject: Subject,
+  scope: MachineScope,
   reachableSince: number,
   trouble: string,
   fail: () => Promise<void>,
 ): Promise<Progress> {
-  const { pass, machine } = subject;
+  const { pass, machine } = scope;
   const { name } = machine.metadata;
   const group = labelOf(machine, Label.deploymentName);
   if (group === undefined) return fail().then(() => settled);
@@ -65,7 +65,7 @@ export async function passGate(
 }
 
 /** For a machine that has just become `Running` or gone, which may open the gate, or free the turn that it held. */
-export async function nudgeGate({ pass, machine }: Subject): Promise<void> {
+export async function nudgeGate({ pass, machine }: MachineScope): Promise<void> {
   const group = labelOf(machine, Label.deploymentName);
   if (group === undefined) return;
   const holder = await pass.notes.get(turnNote(pass, group));

@@ -33,8 +33,8 @@ export async function belongsToAnotherVm(pass: Pass, node: Node, machine: Machin
   const own = instanceOf(machine.spec?.providerID);
   if (!instance || !own || instance === own) return false;
 
-  const claimants = await pass.claimantsOf(node.metadata.name);
-  const owner = claimants.find((claimant) => instanceOf(claimant.spec?.providerID) === instance);
+  const owners = await pass.ownersOf(node.metadata.name);
+  const owner = owners.find((owner) => instanceOf(owner.spec?.providerID) === instance);
   if (owner) {
     // Reading the Node took its events away from the owner, whose pass takes them back.
     await pass.wake(keyOf(owner));

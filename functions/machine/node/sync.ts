@@ -13,7 +13,7 @@ import { failed, settled } from '../../../queue/outcome.ts';
 import { isMarkedUnmanaged } from '../../node/unclaimed.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { retryDelay } from '../../runtime/settings.ts';
-import type { Progress, Subject } from '../scope.ts';
+import type { MachineScope, Progress } from '../scope.ts';
 import { applyCapacity, applyTemplate, recordCapacity } from './template.ts';
 
 /** How a concern stands, and the Node as it left it. */
@@ -23,7 +23,7 @@ export interface NodeProgress {
 }
 
 async function isContested(pass: Pass, node: Node): Promise<boolean> {
-  return (await pass.claimantsOf(node.metadata.name)).length > 1;
+  return (await pass.ownersOf(node.metadata.name)).length > 1;
 }
 
 /** The Node of an earlier machine of the same name, which somebody else's finalizer still holds. */
@@ -32,19 +32,19 @@ function isLeftOver(node: Node, machine: Machine): boolean {
 }
 
 /** Deletes the machine if its Node is being deleted, so that the Node is drained and the VM goes. Says whether it did. */
-export async function followNodeDeletion(subject: Subject, node: Node): Promise<boolean> {
-  const { pass, stored } = subject;
+export async function followNodeDeletion(scope: MachineScope, node: Node): Promise<boolean> {
+  const { pass, stored } = scope;
   if (!isDeleting(node) || isMarkedUnmanaged(node) || isLeftOver(node, stored)) return false;
   if (await isContested(pass, node)) return false;
   const machine = await pass.control.delete(Machines, stored);
   await pass.events.inform(stored, 'NodeDeleted', `Deleted because its Node ${node.metadata.name} was deleted.`);
-  subject.adopt(machine);
+  scope.adopt(machine);
   return true;
 }
 
 /** A failure is only reported, so that a template which the API server refuses cannot suspend the health checks. */
 export async function syncNode(
-  { pass, machine }: Subject,
+  { pass, machine }: MachineScope,
   target: KubeApi,
   { nodeTemplate }: MachineClass,
   node: Node,

@@ -10,7 +10,7 @@ import type { Alarm } from '../../../queue/ports.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import type { VolumeIds } from '../drain/request.ts';
 import { preserve } from './preserve.ts';
-import type { Applied, Subjects } from './scope.ts';
+import type { Applied, PreservationScope } from './scope.ts';
 import { stopPreserving } from './stop.ts';
 
 /**
@@ -20,7 +20,7 @@ import { stopPreserving } from './stop.ts';
  */
 export async function applyPreservation(
   pass: Pass,
-  subjects: Subjects,
+  subjects: PreservationScope,
   volumeIds: VolumeIds,
 ): Promise<Applied | undefined> {
   await warnOfUnknownValues(pass, subjects);
@@ -47,7 +47,7 @@ export function expiryAlarm(machine: Machine, now: number): Alarm | undefined {
 }
 
 /** Remembering what the Node said is how its removal is later told from its never having been there. */
-async function recordNodeValue(pass: Pass, machine: Machine, judged: Subjects): Promise<Machine | undefined> {
+async function recordNodeValue(pass: Pass, machine: Machine, judged: PreservationScope): Promise<Machine | undefined> {
   const wish = wishOf(judged.node);
   if (!nodeGoverns(judged.machine, judged.node) || wish === 'unknown') return machine;
   return modify(pass.control, Machines, machine, (draft) => {
@@ -58,7 +58,7 @@ async function recordNodeValue(pass: Pass, machine: Machine, judged: Subjects): 
   });
 }
 
-async function warnOfUnknownValues(pass: Pass, { machine, node }: Subjects): Promise<void> {
+async function warnOfUnknownValues(pass: Pass, { machine, node }: PreservationScope): Promise<void> {
   const holders: (Machine | Node)[] = node ? [machine, node] : [machine];
   for (const holder of holders.filter((each) => wishOf(each) === 'unknown')) {
     const value = JSON.stringify(annotationOf(holder, Annotation.preserve)?.slice(0, 63));

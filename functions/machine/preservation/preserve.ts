@@ -17,7 +17,7 @@ import { retryDelay } from '../../runtime/settings.ts';
 import { drainNode } from '../drain/drain.ts';
 import type { VolumeIds } from '../drain/request.ts';
 import { type DrainState, isDrained, preservedCondition, setPreservedTaint } from './marks.ts';
-import type { Applied, Subjects } from './scope.ts';
+import type { Applied, PreservationScope } from './scope.ts';
 
 const drainStates = { drained: 'finished', forced: 'finished', waiting: 'pending', failed: 'failed' } as const;
 
@@ -31,7 +31,7 @@ interface Term {
 /** The expiry comes first: it is what protects the machine, and what tells a later pass that there are marks to remove. */
 export async function preserve(
   pass: Pass,
-  subjects: Subjects,
+  subjects: PreservationScope,
   automatic: boolean,
   volumeIds: VolumeIds,
 ): Promise<Applied | undefined> {

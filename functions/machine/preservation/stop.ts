@@ -12,7 +12,7 @@ import { settled } from '../../../queue/outcome.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { setPreservedTaint, stoppedCondition } from './marks.ts';
 import { isInRollout } from './rollout.ts';
-import type { Applied, Subjects } from './scope.ts';
+import type { Applied, PreservationScope } from './scope.ts';
 
 type Stop = Extract<PreservationStep, { action: 'stop' }>;
 
@@ -23,7 +23,7 @@ const explanations = {
 } satisfies Record<Stop['cause'], string>;
 
 /** The expiry is cleared last, so that a stop which is cut short is taken up again. */
-export async function stopPreserving(pass: Pass, judged: Subjects, stop: Stop): Promise<Applied | undefined> {
+export async function stopPreserving(pass: Pass, judged: PreservationScope, stop: Stop): Promise<Applied | undefined> {
   const expiry = expiryOf(judged.machine);
   if (expiry === undefined && !stop.removeAnnotations) return { ...judged, outcome: settled };
   const inRollout = judged.node !== undefined && expiry !== undefined && (await isInRollout(pass, judged.machine));
@@ -51,7 +51,12 @@ export async function stopPreserving(pass: Pass, judged: Subjects, stop: Stop): 
   return { machine, node, outcome: settled };
 }
 
-async function clearNode(pass: Pass, judged: Subjects, stop: Stop, inRollout: boolean): Promise<Node | undefined> {
+async function clearNode(
+  pass: Pass,
+  judged: PreservationScope,
+  stop: Stop,
+  inRollout: boolean,
+): Promise<Node | undefined> {
   const { target, clock } = pass;
   const { node } = judged;
   if (!target || !node) return node;

@@ -1,6 +1,6 @@
 /** What happens around every pass: the poll, upstream's Leases, targets and Events. */
 import t from 'tap';
-import { createAnnouncer } from '../../../functions/runtime/event-recorder.ts';
+import { createEventRecorder } from '../../../functions/runtime/event-recorder.ts';
 import { Leases, MachineClasses, MachineDeployments, Machines, Secrets } from '../../../kube/kinds/resources.ts';
 import { aMachine, aMachineClass, aMachineDeployment, aSecret, secretData } from '../../support/builders.ts';
 import { createWorld } from '../world.ts';
@@ -111,7 +111,7 @@ t.test('a broken target Secret rolls no machine', async (t) => {
 t.test('a burst of Events about one object is cut to a few, and a repeat is dropped', async (t) => {
   const notes = new Map();
   const created = [];
-  const announcer = createAnnouncer(
+  const announcer = createEventRecorder(
     { create: async (_, event) => created.push(event.message) },
     {
       ...{ clock: { now: () => 0 }, random: { fraction: () => 0 }, history: { add: async () => {} } },

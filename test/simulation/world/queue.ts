@@ -15,7 +15,7 @@ export class Queue {
     this.#onWork = onWork;
   }
 
-  wake({ key, hint, afterMs = 0 }: WakeUp): void {
+  wake({ key, version, afterMs = 0 }: WakeUp): void {
     const { waiting, active, delayed, restsUntil } = this.#redis.data;
     const now = this.#timeline.now();
     const restEnd = restsUntil.get(key) ?? 0;
@@ -23,8 +23,8 @@ export class Queue {
       const gridMs = Math.ceil(afterMs / 4);
       const at = Math.ceil((now + afterMs) / gridMs) * gridMs;
       this.#arm(delayed, `${key}@${at}`, key, { name: 'recheck', at });
-    } else if (active.has(key)) active.get(key)?.followUps.push(hint);
-    else if (this.#hasSeen(key, hint)) return;
+    } else if (active.has(key)) active.get(key)?.followUps.push(version);
+    else if (this.#hasSeen(key, version)) return;
     else if (restEnd > now) this.#arm(delayed, `${key}#again`, key, { name: 'resting', at: restEnd });
     else {
       waiting.add(key);
@@ -50,7 +50,7 @@ export class Queue {
     this.wake({ key: job.key });
   }
 
-  finish(job: Job, { seen = [] }: Report, { entry, timer, alarm, restMs }: Schedule): void {
+  finish(job: Job, { seen = [] }: Report, { entry, timer, alarm, cooldownMs }: Schedule): void {
     const { data } = this.#redis;
     const { key } = job;
     if (!this.holds(job)) {
@@ -60,17 +60,17 @@ export class Queue {
     data.active.delete(key);
     if (entry) data.entries.set(key, entry);
     else data.entries.delete(key);
-    data.seen.set(key, new Map(seen.map(splitHint)));
-    data.restsUntil.set(key, this.#timeline.now() + restMs);
+    data.seen.set(key, new Map(seen.map(splitVersion)));
+    data.restsUntil.set(key, this.#timeline.now() + cooldownMs);
     this.#arm(data.timers, key, key, timer);
     this.#arm(data.alarms, key, key, alarm);
-    for (const hint of job.followUps) this.wake({ key, hint });
+    for (const version of job.followUps) this.wake({ key, version });
   }
 
-  #hasSeen(key: string, hint: string | undefined): boolean {
-    if (hint === undefined) return false;
-    const [uid, version] = splitHint(hint);
-    return version <= (this.#redis.data.seen.get(key)?.get(uid) ?? -1);
+  #hasSeen(key: string, version: string | undefined): boolean {
+    if (version === undefined) return false;
+    const [uid, number] = splitVersion(version);
+    return number <= (this.#redis.data.seen.get(key)?.get(uid) ?? -1);
   }
 
   #arm(timers: Map<string, Alarm>, id: string, key: string, timer: Alarm | undefined): void {
@@ -88,7 +88,7 @@ export class Queue {
   }
 }
 
-function splitHint(hint: string): [uid: string, version: number] {
-  const colon = hint.lastIndexOf(':');
-  return [hint.slice(0, colon), Number(hint.slice(colon + 1))];
+function splitVersion(version: string): [uid: string, version: number] {
+  const colon = version.lastIndexOf(':');
+  return [version.slice(0, colon), Number(version.slice(colon + 1))];
 }

@@ -4,7 +4,7 @@ import { freeNames, raiseCounter } from '../../../functions/machine-set/names.ts
 import { planCreations, planRemovals } from '../../../functions/machine-set/plan.ts';
 import { inScaleDownOrder } from '../../../functions/machine-set/scale-down-order.ts';
 import { Annotation, Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
-import { setVacancies, vacanciesOf } from '../../../kube/rules/pending-replacements.ts';
+import { pendingReplacementsOf, setPendingReplacements } from '../../../kube/rules/pending-replacements.ts';
 import { sameRevision, setNameFor, templateHash } from '../../../kube/rules/template.ts';
 import { aMachine, aMachineDeployment, aMachineSet, merged, ownedBy, stored } from '../../support/builders.ts';
 import { holds } from '../../support/properties.ts';
@@ -118,7 +118,7 @@ t.test(
         const set = setOf(size, { annotations: { [OwnAnnotation.appliedRemovals]: `m${named}` } });
         const machines = all.map((each, index) => machine(`m${index}`, each));
         const { removals, vacancies } = plan(set, machines);
-        setVacancies(set, vacancies);
+        setPendingReplacements(set, vacancies);
         const left = machines.filter((each) => !removals.some(({ machine }) => machine === each));
         const { additions, refills, held } = planCreations(set, left, now);
         const counted = left.filter(({ status }) => status.currentStatus.phase !== 'Terminating').length;
@@ -136,7 +136,7 @@ t.test(
 
 t.test('damaged vacancies are ignored', async (t) => {
   const text = `a~${at('12:00')}~-2,b~soon~3,c~${at('12:00')},,~${at('12:00')}~3`;
-  t.same(vacanciesOf(setOf(1, { annotations: { [OwnAnnotation.vacancies]: text } })), [
+  t.same(pendingReplacementsOf(setOf(1, { annotations: { [OwnAnnotation.vacancies]: text } })), [
     { machine: 'a', holdUntil: now, priority: -2 },
   ]);
 });

@@ -9,8 +9,8 @@ import { parseQuantity, sameQuantity } from '../../../kube/kinds/quantity.ts';
 import { Machines } from '../../../kube/kinds/resources.ts';
 import { formatTime, parseTime } from '../../../kube/kinds/time.ts';
 import { Annotation, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
-import { choreKey, keyFor, parseKey } from '../../../kube/rules/key.ts';
-import { setVacancies, vacanciesOf } from '../../../kube/rules/pending-replacements.ts';
+import { keyFor, parseKey, periodicKey } from '../../../kube/rules/key.ts';
+import { pendingReplacementsOf, setPendingReplacements } from '../../../kube/rules/pending-replacements.ts';
 import {
   appliedRemovalsOf,
   removalRequestsOf,
@@ -115,7 +115,7 @@ t.test('a key is read back as it was made, and no other text is a key', async (t
   const name = fc.stringMatching(/^[a-z0-9][-a-z0-9.]{0,40}$/);
   holds(t, [name, name], (scope, name) => {
     const key = parseKey(keyFor('Machine', scope, name));
-    return key.scope === scope && key.name === name && parseKey(choreKey('OrphanVms', scope)).scope === scope;
+    return key.scope === scope && key.name === name && parseKey(periodicKey('OrphanVms', scope)).scope === scope;
   });
   holds(t, [textOf(['Machine', 'Pod', '/', '/', 'a', '..', ':', '\n'], 6)], (text) => {
     return (parseKey(text) !== undefined) === /^Machine\/a[a.]*\/a[a.]*$/.test(text);
@@ -149,11 +149,11 @@ t.test('vacancies and applied removals are read back as written, whatever stands
   holds(t, [fc.uniqueArray(vacancy, { selector: ({ machine }) => machine }), scrap], (vacancies, before) => {
     const set = { metadata: {} };
     const names = vacancies.map(({ machine }) => machine);
-    setVacancies(set, vacancies);
+    setPendingReplacements(set, vacancies);
     setAppliedRemovals(set, [...names, ...names]);
-    deepStrictEqual([vacanciesOf(set), appliedRemovalsOf(set)], [vacancies, names]);
+    deepStrictEqual([pendingReplacementsOf(set), appliedRemovalsOf(set)], [vacancies, names]);
     const text = `${before},${set.metadata.annotations?.[OwnAnnotation.vacancies] ?? ''}`;
-    const found = vacanciesOf(annotated(OwnAnnotation.vacancies, text));
+    const found = pendingReplacementsOf(annotated(OwnAnnotation.vacancies, text));
     return vacancies.every((each) => found.some((other) => isDeepStrictEqual(other, each)));
   });
 });
@@ -163,7 +163,7 @@ t.test('lists as long as an annotation can be are read whole', async (t) => {
   t.equal(removalRequestsOf(annotated(Annotation.triggerDeletion, names.join())).length, names.length);
   for (const filler of [',', '~', 'a']) {
     t.same(removalRequestsOf(annotated(Annotation.triggerDeletion, filler.repeat(huge))), []);
-    t.same(vacanciesOf(annotated(OwnAnnotation.vacancies, filler.repeat(huge))), []);
+    t.same(pendingReplacementsOf(annotated(OwnAnnotation.vacancies, filler.repeat(huge))), []);
   }
 });
 

@@ -105,7 +105,7 @@ t.test('a term is rounded up to a whole second', async (t) => {
 });
 
 t.test('a set deletes a failed machine only when it is sure that nobody wants it kept', async (t) => {
-  for (const [facts, sighting, verdict] of [
+  for (const [facts, summary, verdict] of [
     [{ expiry: 1 }, node(), 'preserved'],
     [{ own: 'now', expiry: 0 }, 'unreadable', 'delete'],
     [{ own: 'when-failed' }, undefined, 'starting'],
@@ -116,7 +116,7 @@ t.test('a set deletes a failed machine only when it is sure that nobody wants it
     [{ own: 'now', last: 'now' }, node(), 'delete'],
     [{}, undefined, 'delete'],
   ]) {
-    t.equal(verdictOnFailed(machine(facts), sighting, now), verdict, JSON.stringify(facts));
+    t.equal(verdictOnFailed(machine(facts), summary, now), verdict, JSON.stringify(facts));
   }
 });
 
@@ -175,11 +175,11 @@ t.test('carrying out a plan meets the limit and leaves nothing for a second plan
     expiry: maybe(undefined, -1, 0, 5, 9),
     age: fc.integer({ min: 1, max: 3 }),
     deleting: maybe(undefined, true),
-    sighting: maybe('unreadable', node(), node('false'), node('now'), node('typo')),
+    summary: maybe('unreadable', node(), node('false'), node('now'), node('typo')),
   });
   const property = fc.property(fc.array(facts, { maxLength: 8 }), fc.nat(3), (all, limit) => {
     const machines = all.map((each, index) => machine({ ...each, name: `${index}` }));
-    const context = { nodes: all.map(({ sighting }) => sighting) };
+    const context = { nodes: all.map(({ summary }) => summary) };
     const first = plan(limit, machines, context);
     for (const name of first.release) unmarkAutoPreserved(machines[name]);
     for (const name of first.preserve) markAutoPreserved(machines[name]);

@@ -33,8 +33,8 @@ t.test('an alarm outlasts a failed pass, and ends with one that leaves it out', 
 });
 
 t.test('a rest never delays the next pass that the key asked for', async (t) => {
-  t.equal(after(settled, undefined, { restMs: 4000 }).restMs, 4000);
-  t.equal(after(waiting('more', '', 1100), undefined, { restMs: 4000 }).restMs, 100);
+  t.equal(after(settled, undefined, { cooldownMs: 4000 }).cooldownMs, 4000);
+  t.equal(after(waiting('more', '', 1100), undefined, { cooldownMs: 4000 }).cooldownMs, 100);
 });
 
 t.test('of several concerns the soonest wins, and an alarm is kept', async (t) => {
