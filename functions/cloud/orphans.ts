@@ -65,7 +65,7 @@ export async function collectOrphans(
 async function suspectsAmong(pass: Pass, namespace: string, vms: readonly ListedVm[]): Promise<ListedVm[]> {
   if (vms.length === 0) return [];
   const ids = new Set<string | undefined>();
-  for await (const machine of pass.control.scan(Machines, { namespace })) ids.add(machine.spec?.providerID);
+  for await (const machine of pass.cluster.control.scan(Machines, { namespace })) ids.add(machine.spec?.providerID);
   // A VM whose name could be no Machine's was not made for one.
   const suspects = vms.filter(
     (vm) => !ids.has(vm.providerID) && parseKey(keyFor('Machine', namespace, vm.machineName)),
@@ -84,9 +84,9 @@ async function suspectsAmong(pass: Pass, namespace: string, vms: readonly Listed
  */
 async function withoutRestored(pass: Pass, machineClass: MachineClass, vms: ListedVm[]): Promise<ListedVm[]> {
   const newUntil = createdAt(machineClass) + pass.settings.machineCreationTimeout;
-  if (vms.length === 0 || !pass.target || pass.clock.now() >= newUntil) return vms;
+  if (vms.length === 0 || !pass.cluster.target || pass.clock.now() >= newUntil) return vms;
   const elders = new Set<string | undefined>();
-  for await (const node of pass.target.scan(Nodes)) {
+  for await (const node of pass.cluster.target.scan(Nodes)) {
     if (createdAt(node) < createdAt(machineClass)) elders.add(instanceOf(node.spec?.providerID));
   }
   const rest = vms.filter((vm) => !elders.has(instanceOf(vm.providerID)));
@@ -101,7 +101,7 @@ async function deleteIfOrphan(pass: Pass, cloud: Cloud, vm: ListedVm, isLastVm: 
   const { providerID, machineName: name } = vm;
   const { namespace } = cloud.machineClass.metadata;
   const traits = await cloud.traits();
-  const machine = await pass.control.get(Machines, { namespace, name });
+  const machine = await pass.cluster.control.get(Machines, { namespace, name });
   const inFlight = machine && !machine.spec?.providerID && pass.clock.now() < doubtUntil(attemptOf(machine), traits);
   if (!isOrphan(vm, machine, { createInFlight: inFlight === true, isLastVm })) return;
 

@@ -14,7 +14,8 @@ import type { Pass, Reconcile } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
 
 export const reconcileMachineClass: Reconcile = async (pass) => {
-  const { control, key } = pass;
+  const { key } = pass;
+  const { control } = pass.cluster;
   const machineClass = await control.get(MachineClasses, { namespace: key.scope, name: key.name });
   if (!machineClass) return gone;
   if (await isInUse(pass, machineClass)) {
@@ -42,17 +43,18 @@ export const reconcileMachineClass: Reconcile = async (pass) => {
 };
 
 /** Every deleted machine raises the question, so the user that was found last time is tried before a list. */
-async function isInUse({ control, notes }: Pass, { metadata }: MachineClass): Promise<boolean> {
+async function isInUse({ cluster, notes }: Pass, { metadata }: MachineClass): Promise<boolean> {
   const { namespace, uid } = metadata;
   const isUser = (machine: Machine | undefined): boolean =>
     machine?.spec?.class?.kind === MachineClasses.kind && machine.spec.class.name === metadata.name;
   const note = `class-user/${uid}`;
   const name = await notes.get(note);
-  if (name && isUser(await control.get(Machines, { namespace, name }))) return true;
+  if (name && isUser(await cluster.control.get(Machines, { namespace, name }))) return true;
 
   // Among equals, a scale-down takes the last name last.
   let last: string | undefined;
-  for await (const machine of control.scan(Machines, { namespace })) if (isUser(machine)) last = machine.metadata.name;
+  for await (const machine of cluster.control.scan(Machines, { namespace }))
+    if (isUser(machine)) last = machine.metadata.name;
   if (last) await notes.set(note, last, hour);
   return last !== undefined;
 }

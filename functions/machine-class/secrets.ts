@@ -10,7 +10,8 @@ import type { Pass, Reconcile } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
 
 export const reconcileSecrets: Reconcile = async (pass) => {
-  const { control, clock, settings } = pass;
+  const { clock, settings } = pass;
+  const { control } = pass.cluster;
   const namespace = pass.key.scope;
   // Secrets first: a finalizer is then only removed on the word of a later read.
   const secrets = await control.list(Secrets, { namespace, metadataOnly: true });
@@ -26,13 +27,13 @@ export const reconcileSecrets: Reconcile = async (pass) => {
   return waiting('secrets', 'Keeps the Secrets that are in use from being deleted.', clock.now() + pause);
 };
 
-async function hasMachines({ control, key }: Pass): Promise<boolean> {
-  return (await control.list(Machines, { namespace: key.scope, metadataOnly: true, limit: 1 })).length > 0;
+async function hasMachines({ cluster, key }: Pass): Promise<boolean> {
+  return (await cluster.control.list(Machines, { namespace: key.scope, metadataOnly: true, limit: 1 })).length > 0;
 }
 
-async function protect({ control }: Pass, listed: Secret, needed: boolean): Promise<void> {
+async function protect({ cluster }: Pass, listed: Secret, needed: boolean): Promise<void> {
   if (needed === hasFinalizer(listed, Finalizer.secret) || (needed && isDeleting(listed))) return;
-  const secret = await control.get(Secrets, listed.metadata);
+  const secret = await cluster.control.get(Secrets, listed.metadata);
   const edit = needed ? addFinalizer : removeFinalizer;
-  if (secret) await modify(control, Secrets, secret, (draft) => edit(draft, Finalizer.secret));
+  if (secret) await modify(cluster.control, Secrets, secret, (draft) => edit(draft, Finalizer.secret));
 }

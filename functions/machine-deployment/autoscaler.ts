@@ -36,7 +36,7 @@ export async function honourRemovalRequests(scope: DeploymentScope): Promise<voi
   const { pass, deployment } = scope;
   if (annotationOf(deployment, Annotation.triggerDeletion) !== undefined) {
     const names = removalRequestsOf(deployment).map(({ machine }) => machine);
-    const named = await readNamed(pass.control, Machines, names, deployment.metadata.namespace);
+    const named = await readNamed(pass.cluster.control, Machines, names, deployment.metadata.namespace);
     await pruneRequests(scope, named, await findLate(scope, named));
     await deliver(scope, named);
     await markNamed(scope, named);
@@ -81,7 +81,7 @@ async function pruneRequests(scope: DeploymentScope, named: Named, late: readonl
       undelivered.has(request.machine) || (spentAt(request, machine) ?? Number.POSITIVE_INFINITY) > pass.clock.now()
     );
   });
-  scope.deployment = await modifyAsRead(pass.control, MachineDeployments, deployment, (draft) => {
+  scope.deployment = await modifyAsRead(pass.cluster.control, MachineDeployments, deployment, (draft) => {
     setRemovalRequests(draft, kept);
     if (draft.spec && late.length > 0) draft.spec.replicas = sizeOf(draft) + late.length;
   });
@@ -110,7 +110,7 @@ async function markNamed({ pass, deployment, concerns }: DeploymentScope, named:
     return [{ machine, time: formatTime(time ?? pass.clock.now()) }];
   });
   const { left, errors } = await inBatch(pass, unmarked, ({ machine, time }) =>
-    modify(pass.control, Machines, machine, (draft) => {
+    modify(pass.cluster.control, Machines, machine, (draft) => {
       setAnnotation(draft, Annotation.priority, String(removalPriority));
       if (!annotationOf(draft, Annotation.markedForDeletion)) setAnnotation(draft, Annotation.markedForDeletion, time);
     }),

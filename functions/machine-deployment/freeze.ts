@@ -30,7 +30,7 @@ export async function mirrorFreeze(scope: DeploymentScope): Promise<void> {
   else if (hasLabel !== hasCondition) putCondition(scope, restored);
   else if (!hasLabel) putCondition(scope, frozen.map((set) => conditionOfSet(set, 'Frozen')).find(Boolean) ?? restored);
 
-  scope.deployment = await modifyAsRead(pass.control, MachineDeployments, deployment, (draft) => {
+  scope.deployment = await modifyAsRead(pass.cluster.control, MachineDeployments, deployment, (draft) => {
     if (hasLabel !== frozen.length > 0) setLabel(draft, Label.freeze, hasLabel ? undefined : 'True');
     setAnnotation(draft, Annotation.unfreeze, undefined);
   });

@@ -44,7 +44,7 @@ async function labelMachines(scope: DeploymentScope, set: MachineSet, hash: stri
     (machine) => isControlledBy(machine, set) && labelOf(machine, Label.templateHash) !== hash,
   );
   const { left, errors } = await inBatch(pass, unlabelled, (machine) =>
-    modify(pass.control, Machines, machine, (draft) => setLabel(draft, Label.templateHash, hash)),
+    modify(pass.cluster.control, Machines, machine, (draft) => setLabel(draft, Label.templateHash, hash)),
   );
   const subject = `the machines of the adopted MachineSet ${set.metadata.name}`;
   if (errors[0]) concerns.push(failed('labelling', `Cannot label ${subject}: ${errors[0].message}`, retryDelay.short));

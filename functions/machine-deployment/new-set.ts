@@ -43,7 +43,7 @@ async function shrinkToMembers(scope: DeploymentScope, set: MachineSet): Promise
 
 async function recordRevision(scope: DeploymentScope): Promise<void> {
   const newSet = newSetOf(scope);
-  scope.deployment = await modifyAsRead(scope.pass.control, MachineDeployments, scope.deployment, (draft) => {
+  scope.deployment = await modifyAsRead(scope.pass.cluster.control, MachineDeployments, scope.deployment, (draft) => {
     if (newSet) setAnnotation(draft, Annotation.revision, String(revisionOf(newSet)));
   });
 }
@@ -60,7 +60,7 @@ export async function createNewSet(scope: DeploymentScope, size: number): Promis
       const message = `spec.selector must not depend on the label ${Label.templateHash}`;
       throw new KubeError({ status: 422, reason: 'Invalid', message });
     }
-    scope.sets = [...scope.sets, await pass.control.create(MachineSets, draft)];
+    scope.sets = [...scope.sets, await pass.cluster.control.create(MachineSets, draft)];
   } catch (error) {
     await reportRefusal(scope, name, asKubeError(error));
     return false;

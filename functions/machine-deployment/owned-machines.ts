@@ -30,12 +30,12 @@ export async function listMachines({ pass, deployment, sets }: DeploymentScope):
   const labelSelector = formatSelector({ matchLabels: Object.fromEntries(shared) }) || undefined;
   const query = { namespace: deployment.metadata.namespace, labelSelector };
   const owners = new Set<string | undefined>(sets.map(({ metadata }) => metadata.uid));
-  return (await pass.control.list(Machines, query)).filter((machine) => owners.has(controllerOf(machine)?.uid));
+  return (await pass.cluster.control.list(Machines, query)).filter((machine) => owners.has(controllerOf(machine)?.uid));
 }
 
 /** By name, without the machines that are being deleted. */
 export async function readFleet(scope: DeploymentScope): Promise<Member[]> {
-  const { target } = scope.pass;
+  const { target } = scope.pass.cluster;
   if (!target) return [];
   const machines = (await listMachines(scope)).filter(isCounted);
   const nodeName = (machine: Machine): string => nodeNameOf(machine) ?? '';
@@ -45,13 +45,13 @@ export async function readFleet(scope: DeploymentScope): Promise<Member[]> {
     .map((machine) => ({ machine, node: nodes.get(nodeName(machine)) }));
 }
 
-export async function editNode({ target }: Pass, member: Member, edit: Edit<Node>): Promise<void> {
-  if (target && member.node) member.node = await modify(target, Nodes, member.node, edit);
+export async function editNode({ cluster }: Pass, member: Member, edit: Edit<Node>): Promise<void> {
+  if (cluster.target && member.node) member.node = await modify(cluster.target, Nodes, member.node, edit);
 }
 
-export async function editMachine({ control }: Pass, member: Member, edit: Edit<Machine>): Promise<void> {
+export async function editMachine({ cluster }: Pass, member: Member, edit: Edit<Machine>): Promise<void> {
   const { machine } = member;
   // One that has vanished meanwhile belongs to no set.
   const ownerless = { ...machine, metadata: { ...machine.metadata, ownerReferences: [] } };
-  member.machine = (await modify(control, Machines, machine, edit)) ?? ownerless;
+  member.machine = (await modify(cluster.control, Machines, machine, edit)) ?? ownerless;
 }

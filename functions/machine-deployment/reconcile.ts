@@ -27,7 +27,7 @@ import { type DeploymentScope, recheckIn, standingIn } from './scope.ts';
 import { countsOf, writeStatus } from './status.ts';
 
 export const reconcileMachineDeployment: Reconcile = async (pass) => {
-  const found = await pass.control.get(MachineDeployments, { namespace: pass.key.scope, name: pass.key.name });
+  const found = await pass.cluster.control.get(MachineDeployments, { namespace: pass.key.scope, name: pass.key.name });
   if (!found) return gone;
   if (isDeleting(found)) return tearDown(pass, found);
   const refusal = (await refuseInvalid(pass, found)) ?? (await refuseSelectingAll(pass, found));
@@ -64,7 +64,7 @@ async function advance(scope: DeploymentScope): Promise<void> {
 
 async function refuseSelectingAll(pass: Pass, deployment: MachineDeployment): Promise<Outcome | undefined> {
   if (!isEmptySelector(deployment.spec?.selector ?? {})) return undefined;
-  await modifyStatus(pass.control, MachineDeployments, deployment, (draft) => {
+  await modifyStatus(pass.cluster.control, MachineDeployments, deployment, (draft) => {
     draft.status = { ...draft.status, observedGeneration: deployment.metadata.generation };
   });
   const fault = 'This deployment is selecting all machines. A non-empty selector is required.';
@@ -79,7 +79,7 @@ async function tearDown(pass: Pass, deployment: MachineDeployment): Promise<Outc
 
   const live = scope.sets.filter((set) => !isDeleting(set));
   const { errors } = await inBatch(pass, live, async (set) => {
-    await pass.control.delete(MachineSets, set);
+    await pass.cluster.control.delete(MachineSets, set);
     await pass.remember(set, `Deleted because MachineDeployment ${deployment.metadata.name} is being deleted.`);
   });
   if (errors[0]) throw errors[0];
@@ -89,7 +89,7 @@ async function tearDown(pass: Pass, deployment: MachineDeployment): Promise<Outc
 }
 
 async function survey(pass: Pass, deployment: MachineDeployment): Promise<DeploymentScope | undefined> {
-  const all = await pass.control.list(MachineSets, { namespace: deployment.metadata.namespace });
+  const all = await pass.cluster.control.list(MachineSets, { namespace: deployment.metadata.namespace });
   const sets = await claim(pass, [MachineDeployments, deployment], [MachineSets, all]);
   if (!sets) return undefined;
   return {

@@ -22,7 +22,7 @@ export async function rollBack(scope: DeploymentScope): Promise<void> {
   const changes = chosen && !sameRevision(chosen.spec?.template, deployment.spec?.template);
 
   // The scope keeps the earlier version, since this pass does not act on the new spec.
-  await modifyAsRead(pass.control, MachineDeployments, deployment, (draft) => {
+  await modifyAsRead(pass.cluster.control, MachineDeployments, deployment, (draft) => {
     delete draft.spec?.rollbackTo;
     if (changes) takeTemplate(draft, chosen);
   });

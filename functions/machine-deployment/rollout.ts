@@ -17,7 +17,7 @@ import { type DeploymentScope, newSetOf, oldSetsOf, recheckIn, standingIn } from
 export async function rollOut(scope: DeploymentScope): Promise<void> {
   const standing = standingIn(scope);
   if (standing.strategy === 'Recreate') return recreate(scope);
-  if (standing.strategy === 'InPlaceUpdate' && !scope.pass.target) {
+  if (standing.strategy === 'InPlaceUpdate' && !scope.pass.cluster.target) {
     const message = 'in-place updates are not supported if running without a target cluster';
     scope.concerns.push(failed('no-target', message, retryDelay.medium));
     return;
@@ -58,7 +58,7 @@ export async function trimHistory(scope: DeploymentScope): Promise<void> {
     .slice(0, Math.max(0, history.length - limit))
     .filter((set) => sizeOf(set) === 0 && !set.status?.replicas && isObserved(set));
   const { errors } = await inBatch(pass, spent, async (set) => {
-    await pass.control.delete(MachineSets, set, { ifUnchanged: true });
+    await pass.cluster.control.delete(MachineSets, set, { ifUnchanged: true });
     await pass.remember(
       set,
       `Deleted by MachineDeployment ${deployment.metadata.name}, which keeps ${limit} old sets.`,

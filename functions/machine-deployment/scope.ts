@@ -49,7 +49,7 @@ export async function editSet(scope: DeploymentScope, name: string, edit: Edit<M
     new KubeError({ status: 409, reason: 'Conflict', message: `MachineSet ${name} changed during the pass` });
   const set = scope.sets.find(({ metadata }) => metadata.name === name);
   if (!set) throw overtaken();
-  const after = await modify(scope.pass.control, MachineSets, set, (draft) => {
+  const after = await modify(scope.pass.cluster.control, MachineSets, set, (draft) => {
     if (draft.metadata.generation !== set.metadata.generation) throw overtaken();
     edit(draft);
   });

@@ -27,7 +27,7 @@ export async function writeStatus(scope: DeploymentScope): Promise<void> {
   judgeAvailability(scope, counts);
   copyReplicaFailure(scope);
   const own = { observedGeneration: deployment.metadata.generation, conditions: [...scope.conditions], collisionCount };
-  await modifyStatus(pass.control, MachineDeployments, deployment, (draft) => {
+  await modifyStatus(pass.cluster.control, MachineDeployments, deployment, (draft) => {
     const status = { ...withoutBlanks({ ...draft.status, ...counts, ...own }), collisionCount };
     if (!sameMeaning(draft.status, status)) draft.status = status;
   });

@@ -33,7 +33,7 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
   const taken = new Set(scope.machines.keys());
   if (wanted > 0) {
     // Only a change that asks for fewer machines starts the pass over, or a size that keeps rising would starve it.
-    const fresh = await pass.control.get(MachineSets, set.metadata);
+    const fresh = await pass.cluster.control.get(MachineSets, set.metadata);
     if (fresh?.metadata.uid !== set.metadata.uid || !mayGrow(fresh) || sizeOf(fresh) < sizeOf(set)) return false;
     const made = await createInWaves(scope, freeNames(set, taken, Math.min(wanted, writesPerPass)), replaced, taken);
     if (made < wanted && !scope.failure) {
@@ -43,7 +43,7 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
 
   const machines = machinesOf(scope);
   const rest = planCreations(set, machines, pass.clock.now());
-  const written = await modify(pass.control, MachineSets, set, (draft) => {
+  const written = await modify(pass.cluster.control, MachineSets, set, (draft) => {
     // A delete that failed may have taken effect, so a vacancy stays even if its machine still seems to be there.
     setPendingReplacements(draft, unfilledVacancies(set, machines));
     raiseCounter(draft, taken, rest.additions + rest.refills.length > 0 ? 'keep' : 'skip');
@@ -70,7 +70,7 @@ async function mayRefill({ pass, set, concerns }: SetScope): Promise<boolean> {
 
   let pending = sizeOf(deployment) < (integerAnnotation(set, Annotation.desiredReplicas) ?? 0);
   if (!pending && newlyNamed(deployment, [set]).length > 0) {
-    const all = await pass.control.list(MachineSets, { namespace: set.metadata.namespace });
+    const all = await pass.cluster.control.list(MachineSets, { namespace: set.metadata.namespace });
     const siblings = all.filter((each) => isControlledBy(each, deployment));
     pending = newlyNamed(deployment, siblings).length > 0;
   }
@@ -118,10 +118,12 @@ async function createOne(
     throw new KubeError({ status: 422, reason: 'Invalid', message: 'unable to create machines, no labels' });
   }
   try {
-    scope.machines.set(name, await pass.control.create(Machines, draft));
+    scope.machines.set(name, await pass.cluster.control.create(Machines, draft));
   } catch (error) {
     // The holder of the name is an earlier create that landed late, or a stranger whose name must be passed over.
-    const holder = isAlreadyExists(error) ? await pass.control.get(Machines, { ...set.metadata, name }) : undefined;
+    const holder = isAlreadyExists(error)
+      ? await pass.cluster.control.get(Machines, { ...set.metadata, name })
+      : undefined;
     if (holder) taken.add(name);
     if (holder && judgeClaim(set, holder) === 'keep') scope.machines.set(name, holder);
     throw error;

@@ -59,7 +59,7 @@ async function freeze(scope: SetScope, condition: Condition): Promise<void> {
     await writeConditions(scope, withCondition(set.status?.machineSetCondition, condition, pass.clock.now()));
   }
   if (labelOf(set, Label.freeze) === 'True') return;
-  scope.set = await modifyAsRead(pass.control, MachineSets, scope.set, (draft) =>
+  scope.set = await modifyAsRead(pass.cluster.control, MachineSets, scope.set, (draft) =>
     setLabel(draft, Label.freeze, 'True'),
   );
   const message = `SafetyController: Froze MachineSet ${set.metadata.name} due to replica overshooting`;
@@ -71,7 +71,7 @@ async function thaw(scope: SetScope): Promise<void> {
   if (conditionOfSet(set, 'Frozen')) {
     await writeConditions(scope, withoutCondition(set.status?.machineSetCondition, 'Frozen'));
   }
-  scope.set = await modifyAsRead(pass.control, MachineSets, scope.set, (draft) => {
+  scope.set = await modifyAsRead(pass.cluster.control, MachineSets, scope.set, (draft) => {
     if (labelOf(draft, Label.freeze) === 'True') setLabel(draft, Label.freeze, undefined);
     setAnnotation(draft, Annotation.unfreeze, undefined);
   });
@@ -81,5 +81,5 @@ async function thaw(scope: SetScope): Promise<void> {
 
 async function writeConditions(scope: SetScope, machineSetCondition: Condition[]): Promise<void> {
   const status = withoutBlanks({ ...scope.set.status, machineSetCondition });
-  scope.set = await scope.pass.control.updateStatus(MachineSets, { ...scope.set, status });
+  scope.set = await scope.pass.cluster.control.updateStatus(MachineSets, { ...scope.set, status });
 }

@@ -21,7 +21,7 @@ export async function claimMachines(pass: Pass, set: MachineSet): Promise<Machin
   const selector = set.spec?.selector;
   const labelSelector = selector && !selectorFault(set.spec) ? formatSelector(selector) : undefined;
   const [selected, roster] = await Promise.all([
-    pass.control.list(Machines, { namespace, labelSelector }),
+    pass.cluster.control.list(Machines, { namespace, labelSelector }),
     pass.notes.get(noteName(set)),
   ]);
 
@@ -33,9 +33,12 @@ export async function claimMachines(pass: Pass, set: MachineSet): Promise<Machin
 
 async function findStrays(pass: Pass, set: MachineSet, known: ReadonlySet<string>): Promise<Machine[]> {
   const strays: Machine[] = [];
-  for await (const seen of pass.control.scan(Machines, { namespace: set.metadata.namespace, metadataOnly: true })) {
+  for await (const seen of pass.cluster.control.scan(Machines, {
+    namespace: set.metadata.namespace,
+    metadataOnly: true,
+  })) {
     if (known.has(seen.metadata.name) || judgeClaim(set, seen) !== 'release') continue;
-    const machine = await pass.control.get(Machines, seen.metadata);
+    const machine = await pass.cluster.control.get(Machines, seen.metadata);
     if (machine) strays.push(machine);
   }
   return strays;

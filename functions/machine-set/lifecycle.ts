@@ -27,7 +27,7 @@ export async function leaveAlone(pass: Pass, owner: Owner, reason: string, fault
 }
 
 export function takeCharge<O extends Owner>(pass: Pass, resource: Resource<O>, owner: O): Promise<O> {
-  return modifyAsRead(pass.control, resource, owner, (draft) => addFinalizer(draft, Finalizer.manager));
+  return modifyAsRead(pass.cluster.control, resource, owner, (draft) => addFinalizer(draft, Finalizer.manager));
 }
 
 /** Whether a deleted owner's children are ours to delete. `kubectl delete --cascade=orphan` adds the other finalizer. */
@@ -36,6 +36,8 @@ export function cascades(owner: Owner): boolean {
 }
 
 export async function letGo<O extends Owner>(pass: Pass, resource: Resource<O>, owner: O): Promise<Outcome> {
-  const after = await modify(pass.control, resource, owner, (draft) => removeFinalizer(draft, Finalizer.manager));
+  const after = await modify(pass.cluster.control, resource, owner, (draft) =>
+    removeFinalizer(draft, Finalizer.manager),
+  );
   return after?.metadata.finalizers?.length ? settled : gone;
 }

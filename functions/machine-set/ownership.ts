@@ -44,12 +44,12 @@ export async function claim<O extends Owner, C extends NamespacedObject>(
   const moving = candidates.filter(changesHands);
   if (moving.length === 0) return staying;
 
-  const fresh = await pass.control.get(owners, owner.metadata);
+  const fresh = await pass.cluster.control.get(owners, owner.metadata);
   const { uid, generation } = owner.metadata;
   if (fresh?.metadata.uid !== uid || fresh.metadata.generation !== generation || isDeleting(fresh)) return undefined;
 
   const handOver = async (child: C): Promise<C[]> => {
-    const after = await modify(pass.control, children, child, (draft) => {
+    const after = await modify(pass.cluster.control, children, child, (draft) => {
       if (changesHands(draft)) setController(draft, judgeClaim(owner, draft) === 'adopt' ? owner : undefined);
     });
     if (!after) return [];

@@ -39,12 +39,12 @@ export async function preserveFailed(scope: SetScope): Promise<void> {
 
   const name = `MachineSet ${set.metadata.name}`;
   for (const machine of release) {
-    recordMachine(scope, machine, await modifyAsRead(pass.control, Machines, machine, unmarkAutoPreserved));
+    recordMachine(scope, machine, await modifyAsRead(pass.cluster.control, Machines, machine, unmarkAutoPreserved));
     if (isExpired(machine, now)) continue;
     await pass.remember(machine, `No longer preserved: ${name} now keeps at most ${limit} failed machines.`);
   }
   for (const machine of preserve) {
-    recordMachine(scope, machine, await modifyAsRead(pass.control, Machines, machine, markAutoPreserved));
+    recordMachine(scope, machine, await modifyAsRead(pass.cluster.control, Machines, machine, markAutoPreserved));
     await pass.remember(machine, `Preserved by ${name}, which keeps up to ${limit} failed machines.`);
   }
 }
@@ -53,9 +53,9 @@ export async function preserveFailed(scope: SetScope): Promise<void> {
 export async function sightNodes(pass: Pass, machines: readonly Machine[]): Promise<Map<string, ObservedNode>> {
   const nodeName = (machine: Machine): string => nodeNameOf(machine) ?? '';
   const undecided = machines.filter((machine) => dependsOnNode(machine) && nodeName(machine));
-  if (!pass.target || undecided.length === 0) return new Map();
+  if (!pass.cluster.target || undecided.length === 0) return new Map();
 
-  const found = await readNamed(pass.target, Nodes, undecided.map(nodeName)).catch((error: unknown) => {
+  const found = await readNamed(pass.cluster.target, Nodes, undecided.map(nodeName)).catch((error: unknown) => {
     pass.log.warn({ cause: asKubeError(error).message }, 'cannot read the Nodes of failed machines');
   });
   const summaries = new Map<string, ObservedNode>();

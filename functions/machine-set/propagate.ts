@@ -21,7 +21,7 @@ export async function propagateTemplate(scope: SetScope): Promise<void> {
   );
 
   const { left, errors } = await inBatch(pass, stale, async (machine) => {
-    const after = await modify(pass.control, Machines, machine, (draft) => {
+    const after = await modify(pass.cluster.control, Machines, machine, (draft) => {
       if (isControlledBy(draft, set)) draft.spec = updateLiveFields(draft.spec, wanted, fieldsFor(draft));
     });
     recordMachine(scope, machine, after);

@@ -19,7 +19,7 @@ import { type Concern, machinesOf, type SetScope } from './scope.ts';
 import { statusOf, writeStatus } from './status.ts';
 
 export const reconcileMachineSet: Reconcile = async (pass) => {
-  const found = await pass.control.get(MachineSets, { namespace: pass.key.scope, name: pass.key.name });
+  const found = await pass.cluster.control.get(MachineSets, { namespace: pass.key.scope, name: pass.key.name });
   if (!found) return gone;
   if (isDeleting(found)) return tearDown(pass, found);
   const refusal = await refuseInvalid(pass, found);

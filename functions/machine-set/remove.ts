@@ -25,14 +25,14 @@ export async function removeUnwanted(scope: SetScope): Promise<boolean> {
     isSpared: (machine) => verdictOnFailed(machine, scope.nodes.get(machine.metadata.name), now) !== 'delete',
   });
 
-  scope.set = await modifyAsRead(pass.control, MachineSets, set, (draft) => {
+  scope.set = await modifyAsRead(pass.cluster.control, MachineSets, set, (draft) => {
     setPendingReplacements(draft, vacancies);
     if (removals.length > 0) raiseCounter(draft, scope.machines, 'skip');
   });
   if (removals.length === 0) return true;
 
   // A conditional write has just proved what a second read would.
-  const fresh = scope.set === set ? await pass.control.get(MachineSets, set.metadata) : scope.set;
+  const fresh = scope.set === set ? await pass.cluster.control.get(MachineSets, set.metadata) : scope.set;
   if (fresh?.metadata.resourceVersion !== scope.set.metadata.resourceVersion) return false;
   await deleteMachines(scope, removals);
   return true;
@@ -45,7 +45,7 @@ export async function deleteMachines(scope: SetScope, removals: readonly Removal
     recordMachine(
       scope,
       machine,
-      await pass.control.delete(Machines, machine, { ifUnchanged: cause !== 'set-deleted' }),
+      await pass.cluster.control.delete(Machines, machine, { ifUnchanged: cause !== 'set-deleted' }),
     );
     if (isFailed(machine) && machine.status?.lastOperation?.type === 'HealthCheck') {
       pass.meter.count('mcm_machine_stale_machines_total');

@@ -59,7 +59,7 @@ function conditionsOf({ set, failure }: SetScope, now: number): Condition[] | un
 }
 
 export async function writeStatus({ pass, set }: SetScope, status: MachineSetStatus): Promise<MachineSet | undefined> {
-  return modifyStatus(pass.control, MachineSets, set, (draft) => {
+  return modifyStatus(pass.cluster.control, MachineSets, set, (draft) => {
     if (sameMeaning(draft.status, status)) return;
     const lastOperation = { ...status.lastOperation, lastUpdateTime: formatTime(pass.clock.now()) };
     draft.status = withoutBlanks({ ...status, lastOperation });

@@ -18,7 +18,7 @@ import type { MachineScope } from './scope.ts';
 export async function findVm(scope: MachineScope, openCloud: () => Promise<Cloud>): Promise<Waiting | undefined> {
   const { pass, machine } = scope;
   const inDoubt = hasOpenAttempt(machine);
-  if (!inDoubt && (!pass.target || nodeNameOf(machine))) return undefined;
+  if (!inDoubt && (!pass.cluster.target || nodeNameOf(machine))) return undefined;
 
   if (!inDoubt && (await recordLabelledNode(scope))) return undefined;
 
@@ -47,8 +47,8 @@ async function recordLabelledNode(scope: MachineScope): Promise<boolean> {
 /** The label has no namespace in it, and outlives a machine, so a Node that carries it may be a namesake's. */
 async function findLabelledNode({ pass, machine }: MachineScope): Promise<string | undefined> {
   const { name } = machine.metadata;
-  if (!pass.target || !isLabelValue(name)) return undefined;
-  for await (const node of pass.target.scan(Nodes, { labelSelector: `${Label.machineName}=${name}` })) {
+  if (!pass.cluster.target || !isLabelValue(name)) return undefined;
+  for await (const node of pass.cluster.target.scan(Nodes, { labelSelector: `${Label.machineName}=${name}` })) {
     if (!machine.spec?.providerID && createdAt(node) < createdAt(machine)) continue;
     if ((await pass.ownersOf(node.metadata.name)).length === 0) return node.metadata.name;
   }
@@ -57,7 +57,7 @@ async function findLabelledNode({ pass, machine }: MachineScope): Promise<string
 
 async function record(scope: MachineScope, vm: Vm): Promise<void> {
   const { pass, machine } = scope;
-  const target = hasUsableNodeName(vm) ? pass.target : undefined;
+  const target = hasUsableNodeName(vm) ? pass.cluster.target : undefined;
   const node = await target?.get(Nodes, { name: vm.nodeName });
   const hasNode = target && !(node && isStale(node, machine, vm));
   await scope.edit((draft) => {

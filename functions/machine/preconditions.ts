@@ -41,7 +41,7 @@ export async function waitOut({ pass, machine }: MachineScope, { reason, message
 
 /** In any other cluster the machine's Node would seem to be missing, and its pods gone. */
 export function requireTarget({ pass, machine }: MachineScope): void {
-  if (pass.hasOwnTarget || annotationOf(machine, OwnAnnotation.ownTarget) === undefined) return;
+  if (pass.cluster.target?.isFromSecret || annotationOf(machine, OwnAnnotation.ownTarget) === undefined) return;
   throw new Obstacle(
     'TargetMissing',
     `The Secret ${targetSecret.name}, which names this machine's cluster, is gone. Restore it, or remove the annotation ${OwnAnnotation.ownTarget} to use the default target.`,
@@ -71,7 +71,9 @@ export async function requireUsableClass(scope: MachineScope): Promise<MachineCl
   const kind = scope.machine.spec?.class?.kind;
   const machineClass =
     kind === MachineClasses.kind && !hasFinalizer(found, Finalizer.manager)
-      ? await modify(scope.pass.control, MachineClasses, found, (draft) => addFinalizer(draft, Finalizer.manager))
+      ? await modify(scope.pass.cluster.control, MachineClasses, found, (draft) =>
+          addFinalizer(draft, Finalizer.manager),
+        )
       : found;
   const unusable = (why: string): Obstacle =>
     new Obstacle('MachineClassUnusable', `MachineClass ${found.metadata.name} cannot be used: ${why}.`);

@@ -21,7 +21,7 @@ import { keepUp } from './upkeep.ts';
 const frozenRecheckMs = 30 * second;
 
 export const reconcileMachine: Reconcile = async (pass) => {
-  const machine = await pass.control.get(Machines, { namespace: pass.key.scope, name: pass.key.name });
+  const machine = await pass.cluster.control.get(Machines, { namespace: pass.key.scope, name: pass.key.name });
   if (!machine) return gone;
   const scope = new MachineScope(pass, machine);
   try {
@@ -42,7 +42,7 @@ async function work(scope: MachineScope): Promise<Outcome> {
   requireTarget(scope);
   if (!isDeleting(scope.machine)) {
     const { frozen, reachableSince } = await readApiHealth(pass);
-    if (frozen && pass.target) {
+    if (frozen && pass.cluster.target) {
       const message = 'An API server of this cluster is unreachable. Only deletions go on until it is back.';
       return waiting('api-freeze', message, pass.clock.now() + frozenRecheckMs);
     }

@@ -50,7 +50,9 @@ export class MachineScope {
     const edits = this.#staged;
     if (edits.length === 0) return false;
     const before = this.#stored;
-    const saved = await modifyStatus(this.pass.control, Machines, this.#stored, (draft) => applyAll(edits, draft));
+    const saved = await modifyStatus(this.pass.cluster.control, Machines, this.#stored, (draft) =>
+      applyAll(edits, draft),
+    );
     this.#staged = [];
     this.adopt(saved);
     return saved !== before;
@@ -61,19 +63,19 @@ export class MachineScope {
     const wanted = this.#machine;
     this.#staged = [];
     this.#machine = this.#stored;
-    this.adopt(await this.pass.control.updateStatus(Machines, wanted));
+    this.adopt(await this.pass.cluster.control.updateStatus(Machines, wanted));
   }
 
   /** Writes metadata or spec at once. */
   async edit(edit: Edit<Machine>): Promise<void> {
-    this.adopt(await modify(this.pass.control, Machines, this.#stored, edit));
+    this.adopt(await modify(this.pass.cluster.control, Machines, this.#stored, edit));
   }
 
   /** As `edit`, but fails with a conflict if the Machine has changed. */
   async editIfUnchanged(edit: Edit<Machine>): Promise<void> {
     const draft = copyOf(this.#stored);
     edit(draft);
-    this.adopt(await this.pass.control.update(Machines, draft));
+    this.adopt(await this.pass.cluster.control.update(Machines, draft));
   }
 
   /** Takes over the result of a write. */

@@ -42,7 +42,9 @@ export async function keepUp(scope: MachineScope, reachableSince: number): Promi
   if (isDeleting(scope.machine)) return settled;
 
   const upkeep = { scope, machineClass, reachableSince, volumeIds };
-  const { node, outcome } = pass.target ? await followNode(upkeep, pass.target) : { node: undefined, outcome: settled };
+  const { node, outcome } = pass.cluster.target
+    ? await followNode(upkeep, pass.cluster.target)
+    : { node: undefined, outcome: settled };
   if (isDeleting(scope.machine)) return settled;
   await scope.save();
   if (isDeleting(scope.machine)) return settled;
@@ -56,7 +58,7 @@ export async function keepUp(scope: MachineScope, reachableSince: number): Promi
 }
 
 function lacksStamp({ pass, machine }: MachineScope): boolean {
-  return pass.hasOwnTarget && annotationOf(machine, OwnAnnotation.ownTarget) === undefined;
+  return pass.cluster.target?.isFromSecret === true && annotationOf(machine, OwnAnnotation.ownTarget) === undefined;
 }
 
 /** A set gives its machines the finalizer, and creation stamps the target, so this seldom writes. */

@@ -17,7 +17,7 @@ import { isMarkedUnmanaged, isOld } from './unclaimed.ts';
 
 /** It keeps no schedule: events, the poll and the sweep each wake a Node that needs it. */
 export const reconcileNode: Reconcile = async (pass) => {
-  const { target } = pass;
+  const { target } = pass.cluster;
   const node = await target?.get(Nodes, { name: pass.key.name });
   if (!target || !node) return gone;
 
@@ -61,7 +61,7 @@ async function isClaimedBeyondOurSight(pass: Pass, { metadata }: Node): Promise<
  * that has only lost its label, or been pointed at another Node or cluster, is still there. Neither Node is deleted.
  */
 async function hasLostItsMachine(pass: Pass, node: Node, old: boolean): Promise<boolean> {
-  if (old && !(await pass.notes.get(followerNote(pass.targetId, node.metadata.name)))) return false;
+  if (old && !(await pass.notes.get(followerNote(pass.cluster.target?.id ?? 'none', node.metadata.name)))) return false;
   const name = labelOf(node, Label.machineName);
   const namesakes = name ? await machinesAnywhere(pass, { fieldSelector: `metadata.name=${name}` }) : [];
   const instance = instanceOf(node.spec?.providerID);

@@ -27,7 +27,8 @@ const shortestPause = second / 10;
 const probeName = 'millwright-probe';
 
 export const probeApiHealth: Reconcile = async (pass) => {
-  const { target, clock, settings } = pass;
+  const { clock, settings } = pass;
+  const { target } = pass.cluster;
   if (!target) return settled;
   const startedAt = clock.now();
   const failure = await probe(pass, target);
@@ -42,7 +43,7 @@ export const probeApiHealth: Reconcile = async (pass) => {
   return waiting('api-probe', 'The API servers answer.', clock.now() + period);
 };
 
-async function probe({ control, key }: Pass, target: KubeApi): Promise<string | undefined> {
+async function probe({ cluster, key }: Pass, target: KubeApi): Promise<string | undefined> {
   const ask = async (server: string, read: Promise<unknown>): Promise<string | undefined> => {
     try {
       await read;
@@ -53,7 +54,7 @@ async function probe({ control, key }: Pass, target: KubeApi): Promise<string | 
     }
   };
   const failures = await Promise.all([
-    ask('control', control.get(Machines, { namespace: key.scope, name: probeName })),
+    ask('control', cluster.control.get(Machines, { namespace: key.scope, name: probeName })),
     ask('target', target.get(Nodes, { name: probeName })),
   ]);
   return failures.find(Boolean);
@@ -74,12 +75,12 @@ export async function recordOutage(pass: Pass, cause: string, startedAt = pass.c
 }
 
 /** Gives all the namespace's machines. */
-async function resetUnknownMachines({ control, key, clock, log }: Pass): Promise<Machine[]> {
-  const machines = await control.list(Machines, { namespace: key.scope });
+async function resetUnknownMachines({ cluster, key, clock, log }: Pass): Promise<Machine[]> {
+  const machines = await cluster.control.list(Machines, { namespace: key.scope });
   const description = 'The API servers are reachable again, so the health of the Node is judged anew';
   const reset = report('Running', { type: 'HealthCheck', state: 'Successful', description }, clock.now());
   const resetIfUnknown = (machine: Machine): Promise<unknown> =>
-    modifyStatus(control, Machines, machine, (draft) => {
+    modifyStatus(cluster.control, Machines, machine, (draft) => {
       if (phaseOf(draft) === 'Unknown') reset(draft);
     }).catch((error: unknown) => {
       // One machine that refuses a write must not keep its cluster frozen. Its health timeout starts anew all the same.

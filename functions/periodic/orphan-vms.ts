@@ -1,5 +1,4 @@
 /** The sweep of one namespace: VMs without a Machine are deleted, and Nodes without one get a pass of their own. */
-import type { KubeApi } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import { MachineClasses, Machines, Nodes } from '../../kube/kinds/resources.ts';
@@ -11,11 +10,12 @@ import { failed, soonest, waiting } from '../../queue/outcome.ts';
 import type { Failed, Waiting } from '../../queue/ports.ts';
 import { collectOrphans } from '../cloud/orphans.ts';
 import { needsPass } from '../node/unclaimed.ts';
-import type { Pass, Reconcile } from '../runtime/pass.ts';
+import type { Pass, Reconcile, TargetApi } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
 
 export const sweepOrphanVms: Reconcile = async (pass) => {
-  const { clock, settings, target } = pass;
+  const { clock, settings } = pass;
+  const { target } = pass.cluster;
   const judged = new Set<string>();
   const troubles: (Failed | Waiting)[] = [];
   const carryOn = (error: unknown): void => {
@@ -24,7 +24,7 @@ export const sweepOrphanVms: Reconcile = async (pass) => {
     else throw error;
   };
 
-  for (const machineClass of await pass.control.list(MachineClasses, { namespace: pass.key.scope })) {
+  for (const machineClass of await pass.cluster.control.list(MachineClasses, { namespace: pass.key.scope })) {
     try {
       const passing = (await collectOrphans(pass, machineClass, judged)).find(({ code }) => isTransient(code));
       if (!passing) continue;
@@ -41,9 +41,9 @@ export const sweepOrphanVms: Reconcile = async (pass) => {
 };
 
 /** Only a guess, from this namespace alone. A Node's own pass asks all that share the target. */
-async function wakeOddNodes(pass: Pass, target: KubeApi): Promise<void> {
+async function wakeOddNodes(pass: Pass, target: TargetApi): Promise<void> {
   const claimed = new Set<string | undefined>();
-  for await (const machine of pass.control.scan(Machines, { namespace: pass.key.scope, metadataOnly: true })) {
+  for await (const machine of pass.cluster.control.scan(Machines, { namespace: pass.key.scope, metadataOnly: true })) {
     claimed.add(nodeNameOf(machine));
   }
   const odd: string[] = [];
@@ -54,7 +54,7 @@ async function wakeOddNodes(pass: Pass, target: KubeApi): Promise<void> {
   if (odd.length === 0) return;
 
   // Nodes that a neighbour's machines follow are for that neighbour's sweep.
-  const followers = await pass.notes.getMany(odd.map((name) => followerNote(pass.targetId, name)));
+  const followers = await pass.notes.getMany(odd.map((name) => followerNote(target.id, name)));
   const ours = odd.filter((_, index) => (parseKey(followers[index] ?? '') ?? pass.key).scope === pass.key.scope);
-  await Promise.all(ours.map((name) => pass.wake(keyFor('Node', pass.targetId, name))));
+  await Promise.all(ours.map((name) => pass.wake(keyFor('Node', target.id, name))));
 }

@@ -16,9 +16,9 @@ export async function machinesAnywhere(pass: Pass, query?: Query): Promise<Machi
   return (await listIfAllowed(pass, query)) ?? served;
 }
 
-async function listIfAllowed({ control }: Pass, query: Query | undefined): Promise<Machine[] | undefined> {
+async function listIfAllowed({ cluster }: Pass, query: Query | undefined): Promise<Machine[] | undefined> {
   try {
-    return await control.list(Machines, query);
+    return await cluster.control.list(Machines, query);
   } catch (error) {
     if (error instanceof KubeError && error.status === 403) return undefined;
     throw error;

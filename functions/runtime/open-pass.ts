@@ -49,11 +49,14 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
   };
   const control = new ObservedApi(services.connections.control, observer);
   const target = targetApi(targeting);
+  const isFromSecret = targeting.kind === 'target' && targeting.own;
 
   const pass: Pass = {
     key,
-    control,
-    targetId,
+    cluster: {
+      control,
+      target: target && Object.assign(new ObservedApi(target, observer), { id: targetId, isFromSecret }),
+    },
     settings,
     clock,
     random,
@@ -61,8 +64,6 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
     drivers,
     notes,
     meter,
-    target: target && new ObservedApi(target, observer),
-    hasOwnTarget: targeting.kind === 'target' && targeting.own,
     events: createEventRecorder(control, { ...services, log }),
     previous: run.previous,
     deadline: run.deadline,

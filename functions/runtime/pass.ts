@@ -18,21 +18,28 @@ export interface EventRecorder {
   warn(object: NamespacedObject, reason: string, message: string): Promise<void>;
 }
 
+/** The API server that Nodes join. */
+export interface TargetApi extends KubeApi {
+  /** The scope of its Node keys. */
+  readonly id: string;
+  /** Whether the namespace's own Secret names it, rather than a flag. */
+  readonly isFromSecret: boolean;
+}
+
 /**
- * Everything that a reconciler may touch.
- *
- * `control` and `target` confirm the lock before each write, and wake the owners and children that it concerns. What a
- * pass reads with `get` and `list` makes up its digest; what it reads with `scan` does not.
+ * A control namespace and its target. Both APIs confirm the lock before each write, and wake the owners and children
+ * that it concerns. What a pass reads with `get` and `list` makes up its digest; what it reads with `scan` does not.
  */
-export interface Pass {
-  readonly key: Key;
+export interface Cluster {
   readonly control: KubeApi;
   /** Undefined when running without a target cluster. */
-  readonly target: KubeApi | undefined;
-  /** The scope of this target's Node keys. */
-  readonly targetId: string;
-  /** Whether the target comes from the namespace's own Secret. */
-  readonly hasOwnTarget: boolean;
+  readonly target: TargetApi | undefined;
+}
+
+/** Everything that a reconciler may touch. */
+export interface Pass {
+  readonly key: Key;
+  readonly cluster: Cluster;
 
   readonly settings: Settings;
   readonly clock: Clock;

@@ -35,7 +35,9 @@ export async function holdForSharers(
   const now = pass.clock.now();
   const owners = (await pass.ownersOf(pass.key.name)).map(({ metadata }) => metadata.namespace);
   // A namespace is paused so that its Machines can be moved away, and then only the note says whose Node this is.
-  const follower = parseKey((await pass.notes.get(followerNote(pass.targetId, pass.key.name))) ?? '');
+  const follower = parseKey(
+    (await pass.notes.get(followerNote(pass.cluster.target?.id ?? 'none', pass.key.name))) ?? '',
+  );
   for (const namespace of follower ? [...owners, follower.scope] : owners) {
     if (!(await isPaused(namespace))) continue;
     return waiting('paused', `Namespace ${namespace}, which owns this Node, is paused.`, now + minute);
@@ -45,7 +47,7 @@ export async function holdForSharers(
       const hold = await holdForUpstream(clusters, metadata.namespace, now);
       if (!hold) continue;
       const targeting = await clusters.targetOf(metadata.namespace);
-      if (targeting.kind !== 'target' || targeting.target.id === pass.targetId) return hold;
+      if (targeting.kind !== 'target' || targeting.target.id === (pass.cluster.target?.id ?? 'none')) return hold;
     }
   }
   return undefined;
@@ -56,7 +58,7 @@ export async function holdForTarget(
   pass: Pass,
   { reason, message }: Targeting & { kind: 'unusable' },
 ): Promise<Outcome> {
-  const machine = await pass.control.get(Machines, { namespace: pass.key.scope, name: pass.key.name });
+  const machine = await pass.cluster.control.get(Machines, { namespace: pass.key.scope, name: pass.key.name });
   if (!machine) return gone;
   await pass.events.warn(machine, reason, message);
   return failed('no-target', message, 2 * second);

@@ -130,8 +130,8 @@ async function share(pass: Pass, target: KubeApi, machine: Machine, stored: Secr
 }
 
 /** Says that the token has holders whom it does not list. */
-function unlistedNote({ targetId }: Pass, { metadata }: Machine): string {
-  return `unlisted-holders/${targetId}/${tokenIdOf(metadata.name)}`;
+function unlistedNote({ cluster }: Pass, { metadata }: Machine): string {
+  return `unlisted-holders/${cluster.target?.id}/${tokenIdOf(metadata.name)}`;
 }
 
 function withHolders(secret: Secret, holders: readonly string[]): Secret {

@@ -31,7 +31,7 @@ export interface Creation {
 
 /** Notes that the machine's Node is to be sought in the namespace's own target, and nowhere else. */
 export function stampTarget(pass: Pass, machine: Machine): void {
-  if (pass.hasOwnTarget) setAnnotation(machine, OwnAnnotation.ownTarget, 'true');
+  if (pass.cluster.target?.isFromSecret) setAnnotation(machine, OwnAnnotation.ownTarget, 'true');
 }
 
 export function awaitLateVm(until: number, now: number, then: string): Waiting {

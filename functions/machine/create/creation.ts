@@ -57,7 +57,9 @@ async function prepare(scope: MachineScope, cloud: Cloud, userData: Buffer): Pro
   // An overdue machine is only asked after, and must be able to fail while its target is out of reach.
   const mayCreate = !isOverdue(scope);
   const token =
-    pass.target && mayCreate && needsToken(userData) ? await acquireToken(pass, pass.target, machine) : undefined;
+    pass.cluster.target && mayCreate && needsToken(userData)
+      ? await acquireToken(pass, pass.cluster.target, machine)
+      : undefined;
   const filled = fillUserData(userData, machine.metadata.name, token && `${token.id}.${token.secret}`);
   const confidential = { rawUserData: userData, bootstrapToken: Buffer.from(token?.secret ?? '') };
   return {
@@ -91,7 +93,7 @@ async function obtainVm(creation: Creation): Promise<Progress | { readonly unini
 
   const vm = typeof found === 'string' ? await createVm(creation, probedAt) : found;
   if ('kind' in vm) return vm;
-  if (pass.target && !hasUsableNodeName(vm)) {
+  if (pass.cluster.target && !hasUsableNodeName(vm)) {
     throw new DriverError('Internal', `the node name of VM ${vm.providerID} is empty, or not a valid label value`);
   }
   const isNew = hasOpenAttempt(scope.machine);
@@ -114,8 +116,8 @@ async function probe({ scope, cloud }: Creation): Promise<VmStatus | 'NotFound' 
 }
 
 async function meetsStaleNode({ pass, machine }: MachineScope, vm: Vm): Promise<boolean> {
-  if (!pass.target || vm.nodeName === machine.metadata.name) return false;
-  const node = await pass.target.get(Nodes, { name: vm.nodeName });
+  if (!pass.cluster.target || vm.nodeName === machine.metadata.name) return false;
+  const node = await pass.cluster.target.get(Nodes, { name: vm.nodeName });
   return node !== undefined && isStale(node, machine, vm);
 }
 
@@ -142,8 +144,8 @@ async function abandon({ scope, cloud }: Creation, vm: Vm): Promise<Progress> {
 async function record({ scope, tokenReceipt }: Creation, vm: Vm): Promise<void> {
   const { pass } = scope;
   scope.stage(keepLastKnownState(vm.lastKnownState));
-  if (!pass.target) scope.stage(addAddresses(vm));
-  const nodeName = pass.target && hasUsableNodeName(vm) ? vm.nodeName : undefined;
+  if (!pass.cluster.target) scope.stage(addAddresses(vm));
+  const nodeName = pass.cluster.target && hasUsableNodeName(vm) ? vm.nodeName : undefined;
   if (nodeName) await pass.followNode(nodeName);
   await scope.edit((draft) => {
     draft.spec = { ...draft.spec, providerID: vm.providerID };
@@ -166,7 +168,8 @@ async function initialize(creation: Creation): Promise<void> {
 }
 
 function finish(scope: MachineScope): void {
-  const { target, clock } = scope.pass;
+  const { clock } = scope.pass;
+  const { target } = scope.pass.cluster;
   const description = 'VM created on cloud provider. Waiting for node registration';
   scope.stage(
     target

@@ -61,7 +61,7 @@ class Deletion {
     const begun = storedStep(machine) !== undefined;
     // Upstream's MachineSet overwrites the phase, which leaves open whether the machine had joined.
     const mayHoldToken = !begun && (hasYetToJoin(machine) || phaseOf(machine) === 'Terminating');
-    if (pass.target && mayHoldToken) await releaseToken(pass, pass.target, machine);
+    if (pass.cluster.target && mayHoldToken) await releaseToken(pass, pass.cluster.target, machine);
     try {
       if (this.#step !== 'deleteNode' && this.#step !== 'release') await requireClass(this.#scope);
       if (!begun) this.#enter('findVm', 'The machine is being deleted');
@@ -93,13 +93,13 @@ class Deletion {
   async #drain(): Promise<Waiting | undefined> {
     const { pass, machine } = this.#scope;
     const nodeName = nodeNameOf(machine);
-    if (!pass.target || !nodeName) return this.#enter('deleteVm', 'There is no Node to drain');
-    const node = await readNode(pass, pass.target, nodeName);
+    if (!pass.cluster.target || !nodeName) return this.#enter('deleteVm', 'There is no Node to drain');
+    const node = await readNode(pass, pass.cluster.target, nodeName);
     if (node && (await belongsToAnotherVm(pass, node, machine))) {
       return this.#enter('deleteVm', `Node ${nodeName} belongs to another VM, and is left alone`);
     }
 
-    const result = await drainNode(pass, pass.target, {
+    const result = await drainNode(pass, pass.cluster.target, {
       occasion: 'deletion',
       machine,
       node,
@@ -116,7 +116,7 @@ class Deletion {
   }
 
   async #deleteVolumeAttachments(): Promise<undefined> {
-    const { target } = this.#scope.pass;
+    const { target } = this.#scope.pass.cluster;
     if (target) await removeVolumeAttachments(target, await this.#ownNode());
     // The description goes on saying why the drain was forced, and what went wrong in it.
     return this.#enter('deleteVm', this.#forcedBecause);
@@ -138,7 +138,7 @@ class Deletion {
   }
 
   async #deleteNode(): Promise<undefined> {
-    const { target } = this.#scope.pass;
+    const { target } = this.#scope.pass.cluster;
     const node = await this.#ownNode();
     if (target && node) {
       const released = await modify(target, Nodes, node, (draft) => removeFinalizer(draft, Finalizer.node));
@@ -152,7 +152,9 @@ class Deletion {
     const outlivesUs = scope.machine.metadata.finalizers?.some((finalizer) => finalizer !== Finalizer.manager);
     if (outlivesUs) await scope.save();
     const { pass, stored } = scope;
-    const left = await modify(pass.control, Machines, stored, (draft) => removeFinalizer(draft, Finalizer.manager));
+    const left = await modify(pass.cluster.control, Machines, stored, (draft) =>
+      removeFinalizer(draft, Finalizer.manager),
+    );
     await pass.remember(stored, 'Its VM and its Node are deleted.');
     await nudgeGate(scope);
     return left?.metadata.finalizers?.length ? settled : gone;
@@ -161,7 +163,7 @@ class Deletion {
   /** A Node that was missing is looked for again, since it may have registered while its VM was being deleted. */
   async #ownNode(): Promise<Node | undefined> {
     const { pass, machine } = this.#scope;
-    this.#node ??= pass.target && (await readOwnNode(pass, pass.target, machine));
+    this.#node ??= pass.cluster.target && (await readOwnNode(pass, pass.cluster.target, machine));
     return this.#node;
   }
 

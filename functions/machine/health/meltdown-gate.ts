@@ -84,15 +84,15 @@ async function giveTurn(pass: Pass, group: string, next: Place | undefined): Pro
   await pass.wake(keyFor('Machine', pass.key.scope, next.name));
 }
 
-async function membersOf({ control, key }: Pass, group: string): Promise<Machine[]> {
+async function membersOf({ cluster, key }: Pass, group: string): Promise<Machine[]> {
   const members: Machine[] = [];
   const query = { namespace: key.scope, labelSelector: `${Label.deploymentName}=${group}` };
-  for await (const member of control.scan(Machines, query)) members.push(member);
+  for await (const member of cluster.control.scan(Machines, query)) members.push(member);
   return members;
 }
 
 async function unfilledSet(pass: Pass, group: string, members: readonly Machine[]): Promise<string | undefined> {
-  for await (const set of pass.control.scan(MachineSets, { namespace: pass.key.scope })) {
+  for await (const set of pass.cluster.control.scan(MachineSets, { namespace: pass.key.scope })) {
     const inGroup = set.spec?.template?.metadata?.labels?.[Label.deploymentName] === group;
     const blockage = inGroup ? blockageBySet(set, members) : undefined;
     if (blockage) return blockage;

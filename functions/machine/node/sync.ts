@@ -36,7 +36,7 @@ export async function followNodeDeletion(scope: MachineScope, node: Node): Promi
   const { pass, stored } = scope;
   if (!isDeleting(node) || isMarkedUnmanaged(node) || isLeftOver(node, stored)) return false;
   if (await isContested(pass, node)) return false;
-  const machine = await pass.control.delete(Machines, stored);
+  const machine = await pass.cluster.control.delete(Machines, stored);
   await pass.events.inform(stored, 'NodeDeleted', `Deleted because its Node ${node.metadata.name} was deleted.`);
   scope.adopt(machine);
   return true;

@@ -50,7 +50,7 @@ export function expiryAlarm(machine: Machine, now: number): Alarm | undefined {
 async function recordNodeValue(pass: Pass, machine: Machine, judged: PreservationScope): Promise<Machine | undefined> {
   const wish = wishOf(judged.node);
   if (!nodeGoverns(judged.machine, judged.node) || wish === 'unknown') return machine;
-  return modify(pass.control, Machines, machine, (draft) => {
+  return modify(pass.cluster.control, Machines, machine, (draft) => {
     // An annotation that arrived during this pass has not been judged yet.
     if (wishOf(draft) !== wishOf(judged.machine)) return;
     setAnnotation(draft, Annotation.preserve, undefined);

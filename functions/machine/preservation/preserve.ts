@@ -39,9 +39,9 @@ export async function preserve(
   if (!machine) return undefined;
   const { node } = subjects;
   const expiry = expiryOf(machine);
-  if (!pass.target || !node || expiry === undefined) return { machine, node, outcome: settled };
+  if (!pass.cluster.target || !node || expiry === undefined) return { machine, node, outcome: settled };
   try {
-    return await markNode(pass, pass.target, { machine, node, expiry, automatic }, volumeIds);
+    return await markNode(pass, pass.cluster.target, { machine, node, expiry, automatic }, volumeIds);
   } catch (error) {
     // Returned rather than thrown, so that the term gets its alarm even if the Node never takes a write.
     if (!(error instanceof KubeError) || isConflict(error)) throw error;
@@ -73,7 +73,7 @@ async function markNode(pass: Pass, target: KubeApi, term: Term, volumeIds: Volu
 
 async function startTerm(pass: Pass, machine: Machine, automatic: boolean): Promise<Machine | undefined> {
   if (expiryOf(machine) !== undefined) return machine;
-  const started = await modifyStatus(pass.control, Machines, machine, (draft) => {
+  const started = await modifyStatus(pass.cluster.control, Machines, machine, (draft) => {
     if (isDeleting(draft) || expiryOf(draft) !== undefined) return;
     setExpiry(draft, expiryAfter(pass.clock.now(), termOf(draft) ?? pass.settings.machinePreserveTimeout));
   });

@@ -14,7 +14,8 @@ export async function isInRollout(pass: Pass, machine: Machine): Promise<boolean
   const owner = controllerOf(machine);
   if (owner?.kind !== 'MachineSet' || !pass.settings.autoscalerScaledownAnnotationDuringRollout) return false;
   const sets: MachineSet[] = [];
-  for await (const set of pass.control.scan(MachineSets, { namespace: machine.metadata.namespace })) sets.push(set);
+  for await (const set of pass.cluster.control.scan(MachineSets, { namespace: machine.metadata.namespace }))
+    sets.push(set);
 
   const own = sets.find((set) => set.metadata.uid === owner.uid);
   const deployment = own && controllerOf(own);

@@ -29,19 +29,19 @@ export async function stopPreserving(pass: Pass, judged: PreservationScope, stop
   const inRollout = judged.node !== undefined && expiry !== undefined && (await isInRollout(pass, judged.machine));
 
   let node = await clearNode(pass, judged, stop, inRollout);
-  let machine = await modify(pass.control, Machines, judged.machine, (draft) => {
+  let machine = await modify(pass.cluster.control, Machines, judged.machine, (draft) => {
     // An operator who has just moved the expiry wants the machine kept.
     if (expiryOf(draft) === expiry) clearAnnotations(draft, judged.machine, stop);
   });
   if (machine && !stop.keepExpiry) {
-    machine = await modifyStatus(pass.control, Machines, machine, (draft) => {
+    machine = await modifyStatus(pass.cluster.control, Machines, machine, (draft) => {
       if (expiryOf(draft) === expiry) setExpiry(draft, undefined);
     });
   }
 
   // A rollout that ended just now saw the expiry, and left the annotations to us.
-  if (inRollout && node && pass.target && !(await isInRollout(pass, judged.machine))) {
-    node = await modify(pass.target, Nodes, node, enableScaleDown);
+  if (inRollout && node && pass.cluster.target && !(await isInRollout(pass, judged.machine))) {
+    node = await modify(pass.cluster.target, Nodes, node, enableScaleDown);
   }
 
   if (!machine) return undefined;
@@ -57,7 +57,8 @@ async function clearNode(
   stop: Stop,
   inRollout: boolean,
 ): Promise<Node | undefined> {
-  const { target, clock } = pass;
+  const { clock } = pass;
+  const { target } = pass.cluster;
   const { node } = judged;
   if (!target || !node) return node;
   const isMarked = expiryOf(judged.machine) !== undefined;
