@@ -33,7 +33,12 @@ export interface Vm {
   readonly lastKnownState?: string | undefined;
 }
 
+/** `gone` is a VM that the cloud has ended for good, though it still lists it. */
+export type VmState = 'running' | 'stopped' | 'gone';
+
 export interface VmStatus extends Vm {
+  /** A driver that does not say means `running`. */
+  readonly state?: VmState | undefined;
   /** The VM exists but still needs `initialize`. */
   readonly uninitialized?: boolean | undefined;
 }

@@ -19,7 +19,7 @@ const neverCopied = new Set<string>([
   Annotation.triggerDeletion,
   Annotation.lastScaledByAutoscaler,
   OwnAnnotation.appliedRemovals,
-  OwnAnnotation.vacancies,
+  OwnAnnotation.pendingReplacements,
   OwnAnnotation.nameCounter,
 ]);
 

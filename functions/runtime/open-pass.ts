@@ -55,6 +55,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
     key,
     cluster: {
       control,
+      activeSince: 0,
       target: target && Object.assign(new ObservedApi(target, observer), { id: targetId, isFromSecret }),
     },
     settings,

@@ -34,6 +34,8 @@ export interface Cluster {
   readonly control: KubeApi;
   /** Undefined when running without a target cluster. */
   readonly target: TargetApi | undefined;
+  /** When the namespace last became active. No health, drain or in-place timeout counts from before it. */
+  readonly activeSince: number;
 }
 
 /** Everything that a reconciler may touch. */

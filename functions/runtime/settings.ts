@@ -1,12 +1,14 @@
 import { hour, minute, second } from '../../kube/kinds/duration.ts';
+import type { ConsentSettings } from '../../kube/rules/consent.ts';
 
 /** What an operator can tune about the passes. Each has the flag of the same name; durations are milliseconds. */
-export interface Settings {
+export interface Settings extends ConsentSettings {
   /** Undefined serves every namespace. */
   readonly namespaces: readonly string[] | undefined;
   readonly pollPeriod: number;
   readonly minResyncPeriod: number;
-  readonly takeOverDelay: number;
+  /** The most Machines that a namespace may have; 0 is no limit. */
+  readonly maxMachines: number;
 
   readonly safetyUp: number;
   readonly safetyDown: number;
@@ -35,6 +37,7 @@ export const defaultSettings: Settings = {
   pollPeriod: minute,
   minResyncPeriod: 12 * hour,
   takeOverDelay: 2 * minute,
+  maxMachines: 5000,
 
   safetyUp: 2,
   safetyDown: 1,

@@ -2,12 +2,18 @@ import type { Option } from 'commander';
 import { defaultSettings as defaults, type Settings } from '../../functions/runtime/settings.ts';
 import { countFlag, durationFlag, expect, flag, listFlag, switchFlag } from './values.ts';
 
-export type SettingValues = Omit<Settings, 'namespaces'> & { namespace?: string[]; allNamespaces: boolean };
+export type SettingValues = Omit<Settings, 'namespaces' | 'gardener'> & {
+  namespace?: string[];
+  allNamespaces: boolean;
+  gardener: boolean;
+};
 
 export function settingFlags(): Option[] {
   return [
     listFlag('--namespace <name>', 'a namespace to serve; may be repeated (default: default)', namespaceName),
     switchFlag('--all-namespaces', 'serve every namespace'),
+    switchFlag('--gardener', 'be a Gardener extension, and serve the shoots that opt in'),
+    countFlag('--max-machines', 'the most Machines in a namespace; 0 for no limit', defaults.maxMachines),
     durationFlag('--poll-period', 'how often to look for changes that no event announced', defaults.pollPeriod),
     durationFlag('--min-resync-period', 'how often an unchanged object gets a pass', defaults.minResyncPeriod),
     durationFlag('--take-over-delay', "how long upstream's Leases must lie unrenewed", defaults.takeOverDelay),
@@ -75,7 +81,9 @@ export function readSettings(values: SettingValues): Settings {
   });
   return {
     ...(Object.fromEntries(tunables) as Settings),
-    namespaces: values.allNamespaces ? undefined : [...new Set(values.namespace ?? defaults.namespaces)],
+    namespaces:
+      values.allNamespaces || values.gardener ? undefined : [...new Set(values.namespace ?? defaults.namespaces)],
+    gardener: values.gardener ? { alsoServed: values.allNamespaces ? undefined : (values.namespace ?? []) } : undefined,
     minResyncPeriod: values.minResyncPeriod || defaults.minResyncPeriod,
     resourceExhaustedRetry: values.resourceExhaustedRetry || defaults.resourceExhaustedRetry,
   };

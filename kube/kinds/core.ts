@@ -2,7 +2,7 @@
 import type { LabelSelector } from './fields.ts';
 import type { Address, Condition, NodeCondition, NodeSpec } from './machine.ts';
 import type { Capacity } from './machine-class.ts';
-import type { KubeObject, NamespacedObject } from './meta.ts';
+import type { KubeObject, Labels, NamespacedObject } from './meta.ts';
 
 export interface Node extends KubeObject {
   spec?: NodeSpec;
@@ -19,6 +19,7 @@ export interface Pod extends NamespacedObject {
   spec?: {
     nodeName?: string;
     priority?: number;
+    tolerations?: { key?: string; operator?: string; value?: string; effect?: string }[];
     terminationGracePeriodSeconds?: number;
     volumes?: { name: string; persistentVolumeClaim?: { claimName: string }; emptyDir?: object }[];
   };
@@ -33,6 +34,16 @@ export interface Secret extends NamespacedObject {
 
 export interface Lease extends NamespacedObject {
   spec?: { holderIdentity?: string; renewTime?: string; acquireTime?: string; leaseDurationSeconds?: number };
+}
+
+export interface Deployment extends NamespacedObject {
+  spec?: {
+    replicas?: number;
+    selector?: LabelSelector;
+    strategy?: object;
+    template?: { metadata?: { labels?: Labels; annotations?: Labels }; spec?: Record<string, unknown> };
+  };
+  status?: { observedGeneration?: number; replicas?: number; updatedReplicas?: number; readyReplicas?: number };
 }
 
 export interface Event extends NamespacedObject {

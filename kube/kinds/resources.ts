@@ -43,6 +43,7 @@ export const Namespaces = clusterWide<KubeObject>('v1', 'Namespace', 'namespaces
 export const Pods = namespaced<core.Pod>('v1', 'Pod', 'pods');
 export const Secrets = namespaced<core.Secret>('v1', 'Secret', 'secrets');
 export const Events = namespaced<core.Event>('v1', 'Event', 'events');
+export const Deployments = namespaced<core.Deployment>('apps/v1', 'Deployment', 'deployments');
 export const Leases = namespaced<core.Lease>('coordination.k8s.io/v1', 'Lease', 'leases');
 export const PersistentVolumes = clusterWide<core.PersistentVolume>('v1', 'PersistentVolume', 'persistentvolumes');
 export const PersistentVolumeClaims = namespaced<core.PersistentVolumeClaim>(

@@ -51,6 +51,13 @@ export const Annotation = {
 
 /** Annotations that upstream does not know. They hold what must outlast Redis. */
 export const OwnAnnotation = {
+  /** On a Namespace: nothing in it is changed. The value is shown as the reason. */
+  paused: `${machine}/paused`,
+  /** On a Namespace: since when we have been at work in it. */
+  active: `${machine}/active`,
+  /** On a Namespace: it was paused after that time, so timeouts count anew once it is resumed. */
+  interrupted: `${machine}/interrupted`,
+
   /** On a machine: the create call that was last begun. */
   createAttempt: `${machine}/create-attempt`,
   /** On a machine: its Node is in the cluster that the namespace's target Secret names. */
@@ -66,7 +73,7 @@ export const OwnAnnotation = {
   /** On a set: the number from which the next machine's name is made. */
   nameCounter: `${machine}/name-counter`,
   appliedRemovals: `${machine}/applied-removals`,
-  vacancies: `${machine}/vacancies`,
+  pendingReplacements: `${machine}/vacancies`,
 } as const;
 
 export const TaintKey = {
@@ -77,5 +84,11 @@ export const TaintKey = {
 
 /** The Secret that gives a namespace a target cluster of its own. */
 export const targetSecret = { name: 'millwright-target', key: 'kubeconfig' } as const;
+
+/** Its replicas are the controller's on/off switch, for Gardener and for us. */
+export const upstreamDeploymentName = 'machine-controller-manager';
+
+/** On the pod template of that Deployment, once it only stands in for upstream. */
+export const placeholderLabel = { key: 'app.kubernetes.io/name', value: 'millwright-placeholder' } as const;
 
 export const upstreamLeaseNames: readonly string[] = ['machine-controller-manager', 'machine-controller'];

@@ -15,7 +15,7 @@ export interface PendingReplacement {
 
 export function pendingReplacementsOf(set: MachineSet): PendingReplacement[] {
   const found = new Map<string, PendingReplacement>();
-  for (const entry of annotationOf(set, OwnAnnotation.vacancies)?.split(',') ?? []) {
+  for (const entry of annotationOf(set, OwnAnnotation.pendingReplacements)?.split(',') ?? []) {
     const [machine, time, priority = ''] = entry.split('~');
     const holdUntil = parseTime(time);
     if (!machine || holdUntil === undefined || !/^-?\d{1,15}$/.test(priority)) continue;
@@ -26,5 +26,5 @@ export function pendingReplacementsOf(set: MachineSet): PendingReplacement[] {
 
 export function setPendingReplacements(draft: MachineSet, vacancies: readonly PendingReplacement[]): void {
   const entries = vacancies.map((each) => `${each.machine}~${formatTime(each.holdUntil)}~${each.priority}`);
-  setAnnotation(draft, OwnAnnotation.vacancies, entries.join(',') || undefined);
+  setAnnotation(draft, OwnAnnotation.pendingReplacements, entries.join(',') || undefined);
 }

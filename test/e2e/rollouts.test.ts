@@ -153,7 +153,7 @@ async function race(protocol, spec) {
             ({ metadata, spec, status }) =>
               status.observedGeneration === metadata.generation && spec.replicas === live.length,
           ) &&
-          !set.metadata.annotations[OwnAnnotation.vacancies] &&
+          !set.metadata.annotations[OwnAnnotation.pendingReplacements] &&
           live.every((machine) => phaseOf(machine) && !machine.metadata.deletionTimestamp),
       );
       t.same([owner.spec.replicas, live.map(nameOf), (await ns.vms()).length], [replicas, machines.toSorted(), made]);

@@ -53,7 +53,7 @@ async function endsWith(t, world, expected) {
   );
   const { annotations } = theSet(world).metadata;
   t.same(
-    [trigger(world), annotations[OwnAnnotation.appliedRemovals], annotations[OwnAnnotation.vacancies]],
+    [trigger(world), annotations[OwnAnnotation.appliedRemovals], annotations[OwnAnnotation.pendingReplacements]],
     [undefined, undefined, undefined],
   );
 }
@@ -111,7 +111,10 @@ t.test(
     await world.until(() => isDeleted(world, stuck));
     const deletedAt = world.now();
     t.equal(await decide(world, stuck, 'timed'), undefined);
-    t.match(annotation(theSet(world), OwnAnnotation.vacancies), new RegExp(`^${stuck}~2026-01-01T00:04:3\\dZ~3$`));
+    t.match(
+      annotation(theSet(world), OwnAnnotation.pendingReplacements),
+      new RegExp(`^${stuck}~2026-01-01T00:04:3\\dZ~3$`),
+    );
     editWeb(world, { replicas: 3 });
     await world.run({ seconds: 20 });
     t.has(web(world).status, { replicas: 2, availableReplicas: 2 });

@@ -27,7 +27,7 @@ t.test('a failed machine is deleted, and then replaced without waiting for it to
   await world.run({ seconds: 1 });
   t.equal(world.machines().length, 3);
   t.equal(world.machines().filter((machine) => annotation(machine, OwnAnnotation.replaces) === name).length, 1);
-  t.notOk(annotation(webSet(world), OwnAnnotation.vacancies));
+  t.notOk(annotation(webSet(world), OwnAnnotation.pendingReplacements));
   t.equal(world.measurements.filter((each) => each.name === 'mcm_machine_stale_machines_total').length, 1);
   t.match(world.history(`Machine/default/${name}`).join('\n'), /it had failed \(It was unhealthy\)/);
 });
@@ -39,7 +39,7 @@ t.test('a set that may not grow still deletes its failed machines', async (t) =>
   failMachine(world, failing);
   await world.run({ minutes: 1 });
   t.same(world.machines().map(nameOf), [healthy]);
-  t.notOk(annotation(webSet(world), OwnAnnotation.vacancies));
+  t.notOk(annotation(webSet(world), OwnAnnotation.pendingReplacements));
 });
 
 t.test('machines whose last operation failed are listed by name', async (t) => {

@@ -6,7 +6,7 @@ import { annotationOf, hasFinalizer, isDeleting, labelOf } from '../../../kube/r
 import { childrenIn, expiryOf, type Fleet, isAvailable, machinesOf, nameOf, nodeOf, phaseOf, sizeOf } from './fleet.ts';
 import type { Judge } from './judge.ts';
 
-const passingMarks = [Annotation.triggerDeletion, OwnAnnotation.vacancies, OwnAnnotation.appliedRemovals];
+const passingMarks = [Annotation.triggerDeletion, OwnAnnotation.pendingReplacements, OwnAnnotation.appliedRemovals];
 
 /** Every way in which a cluster still differs from its specs. */
 export function* unmet(judge: Judge): Generator<string> {

@@ -64,7 +64,7 @@ export function openVacancies(fleet: Fleet, set: MachineSet): number {
     fleet.machines.some(
       (each) => isLive(each) && [nameOf(each), annotationOf(each, OwnAnnotation.replaces)].includes(name),
     );
-  return namesIn(set, OwnAnnotation.vacancies).filter((name) => !isTaken(name)).length;
+  return namesIn(set, OwnAnnotation.pendingReplacements).filter((name) => !isTaken(name)).length;
 }
 
 /** The most machines that a rollout may have, and the fewest that it must leave available. */

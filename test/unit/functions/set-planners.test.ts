@@ -65,7 +65,7 @@ const plan = (set, machines) =>
 t.test('a set deletes what is due, failed or surplus, and keeps the slots of failed machines', async (t) => {
   const [a, b] = [machine('a'), machine('b')];
   const stuck = machine('stuck', { phase: 'Failed', operation: 'Create' });
-  const held = { annotations: { [OwnAnnotation.vacancies]: `old~${at('12:01')}~3` } };
+  const held = { annotations: { [OwnAnnotation.pendingReplacements]: `old~${at('12:01')}~3` } };
   const naming = (name) => ({ [OwnAnnotation.appliedRemovals]: name });
   const arriving = machine('arriving', { labels: { [Label.updateResult]: 'successful' } });
   for (const [name, set, machines, removals, vacancies] of [
@@ -136,7 +136,7 @@ t.test(
 
 t.test('damaged vacancies are ignored', async (t) => {
   const text = `a~${at('12:00')}~-2,b~soon~3,c~${at('12:00')},,~${at('12:00')}~3`;
-  t.same(pendingReplacementsOf(setOf(1, { annotations: { [OwnAnnotation.vacancies]: text } })), [
+  t.same(pendingReplacementsOf(setOf(1, { annotations: { [OwnAnnotation.pendingReplacements]: text } })), [
     { machine: 'a', holdUntil: now, priority: -2 },
   ]);
 });

@@ -152,8 +152,8 @@ t.test('vacancies and applied removals are read back as written, whatever stands
     setPendingReplacements(set, vacancies);
     setAppliedRemovals(set, [...names, ...names]);
     deepStrictEqual([pendingReplacementsOf(set), appliedRemovalsOf(set)], [vacancies, names]);
-    const text = `${before},${set.metadata.annotations?.[OwnAnnotation.vacancies] ?? ''}`;
-    const found = pendingReplacementsOf(annotated(OwnAnnotation.vacancies, text));
+    const text = `${before},${set.metadata.annotations?.[OwnAnnotation.pendingReplacements] ?? ''}`;
+    const found = pendingReplacementsOf(annotated(OwnAnnotation.pendingReplacements, text));
     return vacancies.every((each) => found.some((other) => isDeepStrictEqual(other, each)));
   });
 });
@@ -163,7 +163,7 @@ t.test('lists as long as an annotation can be are read whole', async (t) => {
   t.equal(removalRequestsOf(annotated(Annotation.triggerDeletion, names.join())).length, names.length);
   for (const filler of [',', '~', 'a']) {
     t.same(removalRequestsOf(annotated(Annotation.triggerDeletion, filler.repeat(huge))), []);
-    t.same(pendingReplacementsOf(annotated(OwnAnnotation.vacancies, filler.repeat(huge))), []);
+    t.same(pendingReplacementsOf(annotated(OwnAnnotation.pendingReplacements, filler.repeat(huge))), []);
   }
 });
 

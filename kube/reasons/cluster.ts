@@ -1,0 +1,3 @@
+import type { ReasonTable } from './entry.ts';
+
+export const clusterReasons = {} satisfies ReasonTable;

@@ -1,0 +1,36 @@
+/** What the pool last found out about one served namespace. It is kept as a note, for the pages and the metrics. */
+import type { Consent } from './consent.ts';
+
+export interface ClusterStatus {
+  readonly consent: Consent;
+  /** When the namespace was first seen in this state. */
+  readonly stateSince: number;
+}
+
+export function clusterStatusNote(namespace: string): string {
+  return `cluster/${namespace}`;
+}
+
+/** A VM without a Machine that the sweep will not delete. */
+export interface SparedVm {
+  readonly providerID: string;
+  readonly machineName: string;
+  readonly className: string;
+  readonly reason: SpareReason;
+}
+
+export const spareReasons = {
+  'node-ready': 'its Node is Ready',
+  'only-vm': 'it is the only VM under the name of a Machine that has a provider id',
+  'nodes-unreadable': "the target's Nodes cannot be listed",
+  'target-suspect': "the target has none of the machines' Nodes",
+  'too-many': 'too many of the listed VMs have no Machine',
+  'not-ours': 'nothing shows that it belongs to this namespace',
+} as const;
+
+export type SpareReason = keyof typeof spareReasons;
+
+/** Holds the `SparedVm`s of the namespace's last sweep, as JSON. Absent when there are none. */
+export function sparedVmsNote(namespace: string): string {
+  return `spared-vms/${namespace}`;
+}
