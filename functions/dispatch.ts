@@ -1,7 +1,6 @@
 /** From a key to a report: finds the key's cluster, checks that it is ours to touch, and runs its kind's reconciler. */
 import { everywhere, type Key, type KeyKind, parseKey } from '../kube/rules/key.ts';
 import { followerNote } from '../kube/rules/routing.ts';
-import { gone } from '../queue/outcome.ts';
 import type { Outcome, Reconciler, Report, Run } from '../queue/ports.ts';
 import { reconcileMachine } from './machine/reconcile.ts';
 import { reconcileMachineClass } from './machine-class/reconcile.ts';
@@ -15,6 +14,7 @@ import { poll, vanishedNote } from './periodic/poll.ts';
 import { Clusters, type Targeting } from './runtime/clusters.ts';
 import { outcomeOfError } from './runtime/failure.ts';
 import { openPass } from './runtime/open-pass.ts';
+import { gone } from './runtime/outcome.ts';
 import type { Reconcile } from './runtime/pass.ts';
 import { holdForSharers, holdForTarget, holdForUpstream } from './runtime/preconditions.ts';
 import type { Services } from './runtime/services.ts';

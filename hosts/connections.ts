@@ -1,15 +1,13 @@
 import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Connections } from '../functions/runtime/services.ts';
+import type { Connections, Target } from '../functions/runtime/services.ts';
 import { connect, type KubeClient } from '../kube/client/client.ts';
 import { inClusterKubeconfig, type KubeConfig, loadKubeconfig } from '../kube/client/kubeconfig.ts';
 import { parseTenantKubeconfig } from '../kube/client/tenant-kubeconfig.ts';
-import { shortHash } from '../kube/rules/digest.ts';
-import { defaultTargetId } from '../kube/rules/key.ts';
+import { defaultTargetId, secretTargetId } from '../kube/rules/key.ts';
 import type { HostOptions } from './options.ts';
 
-export interface ClientTarget {
-  readonly id: string;
+export interface ClientTarget extends Target {
   readonly api: KubeClient;
 }
 
@@ -42,29 +40,21 @@ export function openConnections(options: Needs, given: Kubeconfigs = {}): Client
   const targetApi =
     configs.target && (configs.target === configs.control ? control : connect(configs.target, { rateLimit }));
 
-  // Namespaces with the very same credentials share a client, but each has its kubeconfig vetted for itself.
-  const byCredentials = new LRUCache<string, ClientTarget>({ max: openTargets });
-  const vetted = new LRUCache<string, ClientTarget>({ max: openTargets });
+  const opened = new LRUCache<string, ClientTarget>({ max: openTargets });
+  const asTarget = (id: string, api: KubeClient): ClientTarget => ({ id, server: api.transport.server, api });
 
-  function openTenant(kubeconfig: Buffer, namespace: string, credentials: string): ClientTarget {
-    const api = connect(parseTenantKubeconfig(kubeconfig, namespace, tokenDir), {
-      rateLimit,
-      timeoutMs: tenantTimeoutMs,
-    });
-    const { server } = api.transport;
-    const id = server === targetApi?.transport.server ? defaultTargetId : shortHash(server);
-    const target = byCredentials.get(credentials) ?? { id, api };
-    byCredentials.set(credentials, target);
-    return target;
+  function openTenant(kubeconfig: Buffer, namespace: string): ClientTarget {
+    const config = parseTenantKubeconfig(kubeconfig, namespace, tokenDir);
+    return asTarget(secretTargetId(namespace), connect(config, { rateLimit, timeoutMs: tenantTimeoutMs }));
   }
 
   return {
     control,
-    defaultTarget: options.targetKubeconfig === 'none' ? 'none' : targetApi && { id: defaultTargetId, api: targetApi },
+    defaultTarget: options.targetKubeconfig === 'none' ? 'none' : targetApi && asTarget(defaultTargetId, targetApi),
     connect(kubeconfig, namespace) {
-      const credentials = hash('sha256', kubeconfig);
-      const target = vetted.get(`${namespace}/${credentials}`) ?? openTenant(kubeconfig, namespace, credentials);
-      vetted.set(`${namespace}/${credentials}`, target);
+      const credentials = `${namespace}/${hash('sha256', kubeconfig)}`;
+      const target = opened.get(credentials) ?? openTenant(kubeconfig, namespace);
+      opened.set(credentials, target);
       return target;
     },
   };

@@ -1,6 +1,6 @@
 /** One job from start to end: lock, pass, timers, release. */
 
-import { LockLost } from './outcome.ts';
+import { LockLost } from './lock-lost.ts';
 import type { Entry, Log, Reconciler } from './ports.ts';
 import type { Backend } from './redis/backend.ts';
 import { type Lock, leaseMs } from './redis/locks.ts';

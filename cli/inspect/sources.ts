@@ -90,7 +90,7 @@ export class Sources {
     const clusters = new Clusters({
       settings: { ...defaultSettings, takeOverDelay },
       clock: Date,
-      connections: { control: api, defaultTarget: 'none', connect: () => ({ id: '', api }) },
+      connections: { control: api, defaultTarget: 'none', connect: () => ({ id: '', server: '', api }) },
     });
     const passes = new Map<string, LastPass>();
     const look = async (namespace: string): Promise<void> => {

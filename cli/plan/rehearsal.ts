@@ -4,12 +4,12 @@
  */
 import { createReconciler } from '../../functions/dispatch.ts';
 import { Clusters } from '../../functions/runtime/clusters.ts';
+import { failed, gone } from '../../functions/runtime/outcome.ts';
 import type { Connections, Services, Target } from '../../functions/runtime/services.ts';
 import type { KubeApi } from '../../kube/client/api.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources } from '../../kube/kinds/resources.ts';
 import { keyOf, parseKey, periodicKey } from '../../kube/rules/key.ts';
-import { failed, gone } from '../../queue/outcome.ts';
 import type { Entry, Notes, Reconciler, Report } from '../../queue/ports.ts';
 import { scheduleAfter } from '../../queue/schedule.ts';
 import { DryRun } from './dry-run.ts';
@@ -43,7 +43,7 @@ class Rehearsal {
   constructor(needs: Needs) {
     this.#needs = needs;
     const { control, defaultTarget, connect } = needs.connections;
-    const pretend = ({ id, api }: Target): Target => ({ id, api: this.#dryRunOf(api) });
+    const pretend = ({ api, ...target }: Target): Target => ({ ...target, api: this.#dryRunOf(api) });
     this.#connections = {
       control: this.#dryRunOf(control),
       defaultTarget: typeof defaultTarget === 'object' ? pretend(defaultTarget) : defaultTarget,

@@ -7,9 +7,9 @@ import { MachineClasses, Machines } from '../../kube/kinds/resources.ts';
 import { Finalizer } from '../../kube/kinds/wire-keys.ts';
 import { addFinalizer, hasFinalizer, removeFinalizer } from '../../kube/rules/metadata.ts';
 import { isTransient } from '../../providers/errors.ts';
-import { failed, gone, settled } from '../../queue/outcome.ts';
 import { describeError } from '../cloud/failures.ts';
 import { collectOrphans } from '../cloud/orphans.ts';
+import { failed, gone, settled } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
 

@@ -4,8 +4,8 @@ import type { Secret } from '../../kube/kinds/core.ts';
 import { MachineClasses, Machines, Secrets } from '../../kube/kinds/resources.ts';
 import { Finalizer, targetSecret } from '../../kube/kinds/wire-keys.ts';
 import { addFinalizer, hasFinalizer, isDeleting, removeFinalizer } from '../../kube/rules/metadata.ts';
-import { waiting } from '../../queue/outcome.ts';
 import { secretNamesOf } from '../cloud/class-secrets.ts';
+import { waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
 

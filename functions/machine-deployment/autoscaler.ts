@@ -19,11 +19,11 @@ import {
   setRemovalRequests,
 } from '../../kube/rules/removal-requests.ts';
 import { isActive, isObserved, sizeOf } from '../../kube/rules/replication.ts';
-import { failed, waiting } from '../../queue/outcome.ts';
 import { goOn, inBatch, readNamed } from '../machine-set/batch.ts';
 import { isCounted } from '../machine-set/plan.ts';
 import { sightNodes } from '../machine-set/preserve.ts';
 import { priorityOf, removalPriority } from '../machine-set/scale-down-order.ts';
+import { failed, waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { listMachines } from './owned-machines.ts';
 import { fallFor, planDeliveries, requestRetention, spentAt } from './plan-requests.ts';

@@ -2,8 +2,8 @@
 import { second } from '../../kube/kinds/duration.ts';
 import { sizeOf, sum } from '../../kube/rules/replication.ts';
 import { describeProblems, problemsOf } from '../../kube/rules/validation.ts';
-import { settled, waiting } from '../../queue/outcome.ts';
 import type { Concern } from '../machine-set/scope.ts';
+import { settled, waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { isComplete, progressDeadline, progressingIs } from './progress.ts';
 import { isEmpty, newShare, oldShares, type Standing } from './rollout-state.ts';

@@ -11,10 +11,10 @@ import { controllerReference, isControlledBy, labelOf, setAnnotation } from '../
 import { sizeOf } from '../../kube/rules/replication.ts';
 import { selects } from '../../kube/rules/selector.ts';
 import { setNameFor, templateHash } from '../../kube/rules/template.ts';
-import { failed } from '../../queue/outcome.ts';
 import { asKubeError, goOn } from '../machine-set/batch.ts';
 import { findCondition } from '../machine-set/conditions.ts';
 import { isCounted } from '../machine-set/plan.ts';
+import { failed } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { listMachines } from './owned-machines.ts';
 import { setProgressing } from './progress.ts';

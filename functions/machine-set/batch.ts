@@ -5,8 +5,8 @@ import { KubeError } from '../../kube/client/errors.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import type { KubeObject } from '../../kube/kinds/meta.ts';
 import type { Resource } from '../../kube/kinds/resources.ts';
-import { waiting } from '../../queue/outcome.ts';
 import type { Waiting } from '../../queue/ports.ts';
+import { waiting } from '../runtime/outcome.ts';
 import type { Pass } from '../runtime/pass.ts';
 
 export const writesPerPass = 100;

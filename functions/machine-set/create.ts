@@ -9,7 +9,7 @@ import { isControlledBy } from '../../kube/rules/metadata.ts';
 import { type PendingReplacement, setPendingReplacements } from '../../kube/rules/pending-replacements.ts';
 import { newlyNamed } from '../../kube/rules/removal-requests.ts';
 import { integerAnnotation, sizeOf } from '../../kube/rules/replication.ts';
-import { waiting } from '../../queue/outcome.ts';
+import { waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { asKubeError, goOn, hasTimeLeft, parallelRequests, writesPerPass } from './batch.ts';
 import { deploymentOf } from './deployment-of.ts';

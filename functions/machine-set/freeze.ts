@@ -7,7 +7,7 @@ import { MachineSets } from '../../kube/kinds/resources.ts';
 import { Annotation, Label } from '../../kube/kinds/wire-keys.ts';
 import { annotationOf, labelOf, setAnnotation, setLabel } from '../../kube/rules/metadata.ts';
 import { sizeOf, statedSurge } from '../../kube/rules/replication.ts';
-import { waiting } from '../../queue/outcome.ts';
+import { waiting } from '../runtime/outcome.ts';
 import type { Settings } from '../runtime/settings.ts';
 import { conditionOfSet, withCondition, withoutBlanks, withoutCondition } from './conditions.ts';
 import { deploymentOf } from './deployment-of.ts';

@@ -4,8 +4,8 @@ import type { Resource } from '../../kube/kinds/resources.ts';
 import { Finalizer } from '../../kube/kinds/wire-keys.ts';
 import { addFinalizer, hasFinalizer, removeFinalizer } from '../../kube/rules/metadata.ts';
 import { describeProblems, problemsOf } from '../../kube/rules/validation.ts';
-import { gone, settled, waiting } from '../../queue/outcome.ts';
 import type { Outcome, Waiting } from '../../queue/ports.ts';
+import { gone, settled, waiting } from '../runtime/outcome.ts';
 import type { Pass } from '../runtime/pass.ts';
 import type { Owner } from './ownership.ts';
 

@@ -14,8 +14,8 @@ import {
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
 import { expiryOf, isExpired, isFailed } from '../../kube/rules/preservation.ts';
-import { failed, waiting } from '../../queue/outcome.ts';
 import { belongsToAnotherVm } from '../machine/node/own-node.ts';
+import { failed, waiting } from '../runtime/outcome.ts';
 import type { Pass } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { asKubeError, readNamed } from './batch.ts';

@@ -2,8 +2,8 @@
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineSets } from '../../kube/kinds/resources.ts';
 import { isDeleting } from '../../kube/rules/metadata.ts';
-import { failed, gone, soonest, waiting } from '../../queue/outcome.ts';
 import type { Outcome } from '../../queue/ports.ts';
+import { failed, gone, soonest, waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { goOn } from './batch.ts';

@@ -6,7 +6,7 @@ import { Nodes } from '../../kube/kinds/resources.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
 import { isDeleting, labelOf } from '../../kube/rules/metadata.ts';
 import { conditionOf, setCondition } from '../../kube/rules/node-conditions.ts';
-import { settled } from '../../queue/outcome.ts';
+import { settled } from '../runtime/outcome.ts';
 import { drainNode } from './drain/drain.ts';
 import type { VolumeIds } from './drain/request.ts';
 import type { NodeProgress } from './node/sync.ts';

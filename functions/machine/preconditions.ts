@@ -6,10 +6,10 @@ import { MachineClasses } from '../../kube/kinds/resources.ts';
 import { Finalizer, OwnAnnotation, targetSecret } from '../../kube/kinds/wire-keys.ts';
 import { addFinalizer, annotationOf, hasFinalizer, isDeleting } from '../../kube/rules/metadata.ts';
 import { describeProblems, problemsOf } from '../../kube/rules/validation.ts';
-import { waiting } from '../../queue/outcome.ts';
 import type { Waiting } from '../../queue/ports.ts';
 import { secretNamesOf } from '../cloud/class-secrets.ts';
 import type { Cloud } from '../cloud/cloud.ts';
+import { waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import type { MachineScope } from './scope.ts';
 

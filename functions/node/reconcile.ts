@@ -10,8 +10,8 @@ import { instanceOf, nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { hasFinalizer, labelOf, removeFinalizer, setAnnotation } from '../../kube/rules/metadata.ts';
 import { followerNote } from '../../kube/rules/routing.ts';
 import { isLabelValue } from '../../kube/rules/selector.ts';
-import { gone } from '../../queue/outcome.ts';
 import { machinesAnywhere } from '../runtime/machines-anywhere.ts';
+import { gone } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
 import { isMarkedUnmanaged, isOld } from './unclaimed.ts';
 

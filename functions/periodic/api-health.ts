@@ -12,10 +12,10 @@ import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { afterFailedProbe, afterGoodProbe } from '../../kube/rules/api-health.ts';
 import { keyOf } from '../../kube/rules/key.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
-import { settled, waiting } from '../../queue/outcome.ts';
 import type { Outcome } from '../../queue/ports.ts';
 import { report } from '../machine/status.ts';
 import { readApiHealth, writeApiHealth } from '../runtime/api-health.ts';
+import { settled, waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
 
 const probesPerOutageLimit = 5;

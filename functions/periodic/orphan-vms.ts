@@ -6,10 +6,10 @@ import { keyFor, parseKey } from '../../kube/rules/key.ts';
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { followerNote } from '../../kube/rules/routing.ts';
 import { Deferred, isTransient } from '../../providers/errors.ts';
-import { failed, soonest, waiting } from '../../queue/outcome.ts';
 import type { Failed, Waiting } from '../../queue/ports.ts';
 import { collectOrphans } from '../cloud/orphans.ts';
 import { needsPass } from '../node/unclaimed.ts';
+import { failed, soonest, waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile, TargetApi } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
 

@@ -8,9 +8,9 @@ import { machineResources, Nodes } from '../../kube/kinds/resources.ts';
 import { type Summary, summarize } from '../../kube/rules/digest.ts';
 import { keyFor, parseKey, periodicKey } from '../../kube/rules/key.ts';
 import { observedVersion } from '../../kube/rules/routing.ts';
-import { gone, waiting } from '../../queue/outcome.ts';
 import type { Report } from '../../queue/ports.ts';
 import type { Clusters } from '../runtime/clusters.ts';
+import { gone, waiting } from '../runtime/outcome.ts';
 import type { Services, Tally, Target } from '../runtime/services.ts';
 import { abandonmentTest, Inventory, isOverdue, type NodesByName } from './inventory.ts';
 

@@ -5,6 +5,7 @@ import type { KubeObject } from '../../kube/kinds/meta.ts';
 import { Leases, type Resource, Secrets } from '../../kube/kinds/resources.ts';
 import { parseTime } from '../../kube/kinds/time.ts';
 import { targetSecret, upstreamLeaseNames } from '../../kube/kinds/wire-keys.ts';
+import { namespaceOfTarget } from '../../kube/rules/key.ts';
 import { RecentReads } from './recent-reads.ts';
 import type { Services, Target } from './services.ts';
 
@@ -74,20 +75,12 @@ export class Clusters {
     }
   }
 
-  /** The usable targets that namespaces name in their own Secrets. */
-  async ownTargets(): Promise<{ namespace: string; target: Target }[]> {
-    const secrets = await this.listServed(Secrets, { fieldSelector: `metadata.name=${targetSecret.name}` });
-    return secrets.flatMap((secret) => {
-      const targeting = this.targetIn(secret);
-      return targeting.kind === 'target' ? [{ namespace: secret.metadata.namespace, target: targeting.target }] : [];
-    });
-  }
-
-  /** The operator's own credentials come first, so that no tenant can stand in for them by naming the same server. */
   async targetById(id: string): Promise<Target | undefined> {
     const { defaultTarget } = this.#services.connections;
     if (defaultTarget !== 'none' && defaultTarget?.id === id) return defaultTarget;
-    return (await this.ownTargets()).find(({ target }) => target.id === id)?.target;
+    const namespace = namespaceOfTarget(id);
+    const targeting = namespace && this.serves(namespace) ? await this.targetOf(namespace) : undefined;
+    return targeting?.kind === 'target' && targeting.own ? targeting.target : undefined;
   }
 
   /** Throws if a Lease cannot be read, since upstream might be holding it. */

@@ -1,7 +1,8 @@
 import { isConflict, KubeError } from '../../kube/client/errors.ts';
 import { Deferred } from '../../providers/errors.ts';
-import { failed, LockLost, waiting } from '../../queue/outcome.ts';
+import { LockLost } from '../../queue/lock-lost.ts';
 import type { Outcome } from '../../queue/ports.ts';
+import { failed, waiting } from './outcome.ts';
 import { retryDelay } from './settings.ts';
 
 /** What follows from an error that a reconciler did not handle. */

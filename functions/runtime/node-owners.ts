@@ -20,7 +20,7 @@ export async function ownersOf(clusters: Clusters, here: Targeting, nodeName: st
 
 /** One cluster may be reached by several URLs, and then only the Node's UID tells. */
 async function isSameNode(a: Target, b: Target, name: string): Promise<boolean> {
-  if (a.id === b.id) return true;
+  if (a.server === b.server) return true;
   const [one, other] = await Promise.all([a.api.get(Nodes, { name }), b.api.get(Nodes, { name })]);
   return one !== undefined && one.metadata.uid === other?.metadata.uid;
 }

@@ -4,9 +4,9 @@ import { Leases, Machines } from '../../kube/kinds/resources.ts';
 import { upstreamLeaseNames } from '../../kube/kinds/wire-keys.ts';
 import { parseKey } from '../../kube/rules/key.ts';
 import { followerNote } from '../../kube/rules/routing.ts';
-import { failed, gone, waiting } from '../../queue/outcome.ts';
 import type { Outcome } from '../../queue/ports.ts';
 import type { Clusters, Targeting } from './clusters.ts';
+import { failed, gone, waiting } from './outcome.ts';
 import type { Pass } from './pass.ts';
 import { retryDelay } from './settings.ts';
 

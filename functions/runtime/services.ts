@@ -6,8 +6,10 @@ import type { Random } from './pass.ts';
 import type { Settings } from './settings.ts';
 
 export interface Target {
-  /** The same for every way of reaching one API server. */
+  /** Stands for these credentials, and is the scope of their Node keys. */
   readonly id: string;
+  /** The URL. Namespaces whose targets have the same one share their Nodes. */
+  readonly server: string;
   readonly api: KubeApi;
 }
 

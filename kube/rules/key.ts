@@ -32,8 +32,18 @@ export function periodicKey(kind: PeriodicKind, namespace: string): string {
 export const everywhere = '-';
 export const pollKey = periodicKey('Poll', everywhere);
 
-/** The id of the target that the flags name. Other targets are known by a hash of their server's URL. */
+/** The id of the target that the flags name. */
 export const defaultTargetId = 'default';
+
+/** A target that a Secret names is known by its namespace, so that no other namespace's credentials can serve it. */
+export function secretTargetId(namespace: string): string {
+  return `${namespace}.target`;
+}
+
+/** Undefined for the id of a target that no Secret names. */
+export function namespaceOfTarget(id: string): string | undefined {
+  return /^([^.]+)\.target$/.exec(id)?.[1];
+}
 
 const kinds: readonly string[] = [...objectKinds, ...periodicKinds];
 const dnsName = /^(-|[a-z0-9][-a-z0-9.]{0,252})$/;

@@ -1,7 +1,7 @@
 /** The queue on a real Redis, with reconcilers that only record their passes. */
 import t from 'tap';
+import { settled, waiting } from '../../functions/runtime/outcome.ts';
 import { runUntil } from '../../queue/bounded-run.ts';
-import { settled, waiting } from '../../queue/outcome.ts';
 import { openBackend } from '../../queue/redis/backend.ts';
 import { whenReady } from '../../queue/redis/connection.ts';
 import { Membership } from '../../queue/redis/membership.ts';

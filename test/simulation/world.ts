@@ -22,7 +22,7 @@ import type { KubeObject } from '../../kube/kinds/meta.ts';
 import * as resources from '../../kube/kinds/resources.ts';
 import { Events, Machines, Nodes, type Resource, Secrets } from '../../kube/kinds/resources.ts';
 import { targetSecret } from '../../kube/kinds/wire-keys.ts';
-import { pollKey } from '../../kube/rules/key.ts';
+import { pollKey, secretTargetId } from '../../kube/rules/key.ts';
 import { followerNote, route, routeNode } from '../../kube/rules/routing.ts';
 import type { Alarm, Entry, Outcome } from '../../queue/ports.ts';
 import { merged, secretData } from '../support/builders.ts';
@@ -338,12 +338,21 @@ export class World implements Surroundings {
     const { kind, metadata } = change.object;
     if (kind !== 'Node' && route(event).length === 0) return;
     const deliver = (): void => {
-      const follower = this.redis.note(followerNote(server.id, metadata.name));
-      for (const wakeUp of kind === 'Node' ? routeNode(event, server.id, follower) : route(event)) {
+      const toNode = (id: string) => routeNode(event, id, this.redis.note(followerNote(id, metadata.name)));
+      for (const wakeUp of kind === 'Node' ? this.#targetIdsOf(server).flatMap(toNode) : route(event)) {
         this.queue.wake(wakeUp);
       }
     };
     for (const delay of this.deliveries(change)) this.clock.after(delay, deliver);
+  }
+
+  /** The relay watches a server once for each set of credentials that reaches it. */
+  #targetIdsOf(server: ApiServer): string[] {
+    const namespaces = this.control
+      .view(Secrets)
+      .filter(({ metadata }) => metadata.name === targetSecret.name && this.targetOf(metadata.namespace) === server)
+      .map(({ metadata }) => secretTargetId(metadata.namespace));
+    return server === this.defaultTarget ? [server.id, ...namespaces] : namespaces;
   }
 
   /** The poll sets its own timer; the schedule only starts it when that is missing. */

@@ -5,7 +5,6 @@ import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { setAnnotation } from '../../../kube/rules/metadata.ts';
 import type { Vm } from '../../../providers/driver.ts';
 import { Deferred, DriverError } from '../../../providers/errors.ts';
-import { waiting } from '../../../queue/outcome.ts';
 import type { Waiting } from '../../../queue/ports.ts';
 import type { Cloud } from '../../cloud/cloud.ts';
 import {
@@ -17,6 +16,7 @@ import {
   nextAttempt,
   setAttempt,
 } from '../../cloud/create-attempt.ts';
+import { waiting } from '../../runtime/outcome.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import type { MachineScope } from '../scope.ts';

@@ -8,11 +8,11 @@ import { defaultPriority, isBeingCreated, nodeNameOf, phaseOf } from '../../../k
 import { annotationOf, createdAt, isDeleting, setAnnotation, setLabel } from '../../../kube/rules/metadata.ts';
 import type { Vm, VmStatus } from '../../../providers/driver.ts';
 import { Deferred, DriverError, hasCode } from '../../../providers/errors.ts';
-import { failed, settled } from '../../../queue/outcome.ts';
 import type { Failed } from '../../../queue/ports.ts';
 import { Cloud } from '../../cloud/cloud.ts';
 import { attemptOf, hasOpenAttempt, setAttempt, vmAbandoned } from '../../cloud/create-attempt.ts';
 import { describeError } from '../../cloud/failures.ts';
+import { failed, settled } from '../../runtime/outcome.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import { measureDuration } from '../metrics.ts';
 import { hasUsableNodeName, isStale } from '../node/own-node.ts';

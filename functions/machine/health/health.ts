@@ -7,7 +7,7 @@ import { formatTime } from '../../../kube/kinds/time.ts';
 import { phaseOf } from '../../../kube/rules/machine-state.ts';
 import { createdAt, isDeleting } from '../../../kube/rules/metadata.ts';
 import { conditionsDiffer } from '../../../kube/rules/node-health.ts';
-import { settled, waiting } from '../../../queue/outcome.ts';
+import { settled, waiting } from '../../runtime/outcome.ts';
 import { releaseToken } from '../create/bootstrap-token.ts';
 import { countFailedJoin, measureDuration } from '../metrics.ts';
 import { type Move, nextMove, troubleOf } from '../phases.ts';

@@ -11,7 +11,7 @@ import { annotationOf, isDeleting } from '../../../kube/rules/metadata.ts';
 import { setCondition } from '../../../kube/rules/node-conditions.ts';
 import { expiryAfter, expiryOf, isFailed, setExpiry } from '../../../kube/rules/preservation.ts';
 import { disableScaleDown } from '../../../kube/rules/scale-down.ts';
-import { failed, settled } from '../../../queue/outcome.ts';
+import { failed, settled } from '../../runtime/outcome.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import { drainNode } from '../drain/drain.ts';

@@ -8,7 +8,7 @@ import { setAnnotation } from '../../../kube/rules/metadata.ts';
 import { setCondition } from '../../../kube/rules/node-conditions.ts';
 import { expiryOf, type PreservationStep, setExpiry, wishOf } from '../../../kube/rules/preservation.ts';
 import { enableScaleDown } from '../../../kube/rules/scale-down.ts';
-import { settled } from '../../../queue/outcome.ts';
+import { settled } from '../../runtime/outcome.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { setPreservedTaint, stoppedCondition } from './marks.ts';
 import { isInRollout } from './rollout.ts';

@@ -142,7 +142,7 @@ async function judgeQuiet(world: World, judges: readonly Judge[]): Promise<void>
   const { writes: onRebuild } = await world.run({ seconds: 20 });
   for (const judge of judges) {
     const isOurs = ({ key }: { key: string }): boolean =>
-      [judge.namespace, judge.target?.id].includes(key.split('/')[1]);
+      [judge.namespace, `${judge.namespace}.target`, judge.target?.id].includes(key.split('/')[1]);
     const write = [...whileIdle, ...onRebuild].find(isOurs);
     if (write) judge.object('writes stop', `${write.key} sent ${write.verb} ${write.kind} ${write.name}`);
     for (const difference of unmet(judge)) judge.object('the cluster stays as specified', difference);

@@ -1,5 +1,5 @@
 import { second } from '../../../kube/kinds/duration.ts';
-import { LockLost } from '../../../queue/outcome.ts';
+import { LockLost } from '../../../queue/lock-lost.ts';
 import type { Outcome, Reconciler } from '../../../queue/ports.ts';
 import { scheduleAfter } from '../../../queue/schedule.ts';
 import type { Dice } from './dice.ts';

@@ -1,4 +1,5 @@
 import type { Services, Target } from '../../../functions/runtime/services.ts';
+import { secretTargetId } from '../../../kube/rules/key.ts';
 import type { Log, Meter } from '../../../queue/ports.ts';
 import type { ApiServer } from './api-server.ts';
 import type { Cloud } from './cloud.ts';
@@ -22,10 +23,10 @@ export interface Surroundings extends Pick<Services, 'settings' | 'clock' | 'ran
 /** What a host would hand one worker. */
 export function servicesFor(world: Surroundings, send: Send): Services {
   const { settings, clock, random, redis, queue, defaultTarget } = world;
-  const targets = new Map<ApiServer, Target>();
-  const open = (server: ApiServer): Target => {
-    const target = targets.get(server) ?? { id: server.id, api: apiPort(server, send) };
-    targets.set(server, target);
+  const targets = new Map<string, Target>();
+  const open = (server: ApiServer, id = server.id): Target => {
+    const target = targets.get(`${server.id}/${id}`) ?? { id, server: server.id, api: apiPort(server, send) };
+    targets.set(`${server.id}/${id}`, target);
     return target;
   };
   const logAt = (level: keyof Log) => (fields: object, message: string) =>
@@ -40,10 +41,10 @@ export function servicesFor(world: Surroundings, send: Send): Services {
     connections: {
       control: open(world.control).api,
       defaultTarget: typeof defaultTarget === 'object' ? open(defaultTarget) : defaultTarget,
-      connect(kubeconfig) {
+      connect(kubeconfig, namespace) {
         const server = world.servers.get(kubeconfig.toString());
         if (!server) throw new Error('it names no API server');
-        return open(server);
+        return open(server, secretTargetId(namespace));
       },
     },
     async drivers(provider) {

@@ -12,13 +12,13 @@ import { nextReason } from '../../../functions/machine/in-place.ts';
 import { applyTemplate } from '../../../functions/machine/node/template.ts';
 import { report } from '../../../functions/machine/status.ts';
 import { creationTimeout } from '../../../functions/machine/timeouts.ts';
+import { failed, soonest, waiting } from '../../../functions/runtime/outcome.ts';
 import { defaultSettings } from '../../../functions/runtime/settings.ts';
 import { minute } from '../../../kube/kinds/duration.ts';
 import { Annotation, Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { conditionOf, setCondition } from '../../../kube/rules/node-conditions.ts';
 import { ailmentOf } from '../../../kube/rules/node-health.ts';
 import { DriverError } from '../../../providers/errors.ts';
-import { failed, soonest, waiting } from '../../../queue/outcome.ts';
 import { aMachine, aMachineClass, aNode } from '../../support/builders.ts';
 
 t.test('a token id comes from the end of the name, however short that is', async (t) => {

@@ -1,5 +1,5 @@
 import t from 'tap';
-import { failed, gone, settled, soonest, waiting } from '../../../queue/outcome.ts';
+import { failed, gone, settled, soonest, waiting } from '../../../functions/runtime/outcome.ts';
 import { parseRedisUrl } from '../../../queue/redis/url.ts';
 import { scheduleAfter } from '../../../queue/schedule.ts';
 

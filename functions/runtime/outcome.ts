@@ -1,4 +1,4 @@
-import type { Failed, Gone, Outcome, Settled, Waiting } from './ports.ts';
+import type { Failed, Gone, Outcome, Settled, Waiting } from '../../queue/ports.ts';
 
 export const gone: Gone = { kind: 'gone' };
 export const settled: Settled = { kind: 'settled' };
@@ -27,9 +27,4 @@ export function soonest(now: number, outcomes: readonly Exclude<Outcome, Gone>[]
   }
   const alarm = outcomes.find((each) => each.alarm)?.alarm;
   return alarm ? { ...first, alarm } : first;
-}
-
-/** Thrown by `Run.confirm`. Another worker may own the key now, so the pass must end without further effects. */
-export class LockLost extends Error {
-  override readonly name = 'LockLost';
 }
