@@ -1,8 +1,9 @@
 import t from 'tap';
-import { MachineClasses, Machines } from '../../kube/kinds/resources.ts';
+import { MachineClasses, Machines, Namespaces } from '../../kube/kinds/resources.ts';
 import { pollKey } from '../../kube/rules/key.ts';
+import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { contract } from '../support/api-contract.ts';
-import { aMachine, aMachineClass, aSecret } from '../support/builders.ts';
+import { aMachine, aMachineClass, aNamespace, aSecret } from '../support/builders.ts';
 import { leaseMs } from './world/pool.ts';
 import { createWorld } from './world.ts';
 
@@ -48,4 +49,46 @@ t.test('the trace says what changed', async (t) => {
   world.edit(Machines, 'a', { status: { currentStatus: { phase: 'Failed' } } });
   world.delete(MachineClasses, 'small');
   t.match(world.trace(2), /^1:01:00.000 +Machine a: phase="Failed"\n1:01:00.000 +MachineClass small is gone$/);
+});
+
+t.test('a Namespace comes with its first object, and once deleted goes with its last', async (t) => {
+  const world = createWorld({ workers: 0, target: 'separate' });
+  world.add(aMachine('a', { metadata: { namespace: 'shop', finalizers: ['held'] } }));
+  world.add(aNamespace('shop', { metadata: { labels: { team: 'a' } } }));
+  t.same(world.control.get(Namespaces, { name: 'shop' }).metadata.labels, { team: 'a' });
+  world.deleteNamespace('shop');
+  t.ok(world.get(Namespaces, 'shop').metadata.deletionTimestamp);
+  await t.rejects(world.api.create(Machines, aMachine('b', { metadata: { namespace: 'shop' } })), { status: 403 });
+  world.edit(Machines, 'shop/a', { metadata: { finalizers: undefined } });
+  t.same(world.list(Namespaces), []);
+});
+
+t.test('the cloud tells of stopped, terminated and untagged VMs, and hides those of another account', async (t) => {
+  const world = createWorld();
+  const [machineClass] = world.add(
+    aMachineClass(),
+    aSecret(),
+    ['a', 'b', 'c'].map((name) => aMachine(name)),
+  );
+  await world.run({ minutes: 1 });
+  world.pool.size = 0;
+  const request = (name) => ({ machineClass, machine: world.get(Machines, name) });
+  world.cloud.stopVm('a');
+  world.cloud.terminateVm('b');
+  world.cloud.untagVm('c');
+  await world.run({ minutes: 1 });
+  t.same(
+    world.nodes().map((node) => conditionOf(node, 'Ready').status),
+    ['Unknown', 'Unknown', 'True'],
+  );
+  t.match(await world.cloud.status(request('a')), { state: 'stopped' });
+  t.match(await world.cloud.status(request('b')), { state: 'gone' });
+  await t.rejects(world.cloud.delete(request('c')), { code: 'FailedPrecondition' });
+  t.same(
+    (await world.cloud.list({ machineClass })).map((vm) => vm.machineName),
+    ['a'],
+  );
+  world.cloud.useAccount('default', 'another');
+  t.same(await world.cloud.list({ machineClass }), []);
+  await t.rejects(world.cloud.status(request('a')), { code: 'NotFound' });
 });

@@ -17,6 +17,7 @@ import { defaultSettings, type Settings } from '../../functions/runtime/settings
 import type { KubeApi } from '../../kube/client/api.ts';
 import type { Event, Node } from '../../kube/kinds/core.ts';
 import { hour, minute, second } from '../../kube/kinds/duration.ts';
+import { Extensions } from '../../kube/kinds/gardener.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { KubeObject } from '../../kube/kinds/meta.ts';
 import * as resources from '../../kube/kinds/resources.ts';
@@ -30,12 +31,14 @@ import { ApiServer, type Change } from './world/api-server.ts';
 import { Cloud } from './world/cloud.ts';
 import { Dice } from './world/dice.ts';
 import { Kubelets } from './world/kubelet.ts';
+import { deleteNamespace, keepNamespaces } from './world/namespaces.ts';
 import { type PassRecord, Pool } from './world/pool.ts';
 import { apiPort } from './world/ports.ts';
 import type { Process } from './world/process.ts';
 import { Queue } from './world/queue.ts';
 import { Redis } from './world/redis.ts';
 import { type Surroundings, servicesFor } from './world/services.ts';
+import { isCustom } from './world/storage-rules.ts';
 import { Timeline } from './world/timeline.ts';
 import { borrowTimers } from './world/timers.ts';
 import { formatLine, type Line } from './world/trace.ts';
@@ -66,7 +69,10 @@ type Named = string | KubeObject;
 
 export const epoch = Date.parse('2026-01-01T00:00:00Z');
 
-const allResources = Object.values(resources).filter((each): each is Resource => Object.hasOwn(Object(each), 'plural'));
+const allResources = [...Object.values(resources), Extensions].filter((each): each is Resource =>
+  Object.hasOwn(Object(each), 'plural'),
+);
+const controlKinds = ['Namespace', 'Deployment', 'Secret', 'Lease', 'Event'];
 const lengthOf = ({ hours = 0, minutes = 0, seconds = 0, ms = 0 }: Span): number =>
   hours * hour + minutes * minute + seconds * second + ms;
 
@@ -113,6 +119,7 @@ export class World implements Surroundings {
     this.random = new Dice(seed);
     this.deliveries = () => (events ? [0] : []);
     this.control = this.addServer('control');
+    keepNamespaces(this.control);
     this.target = target === 'control' ? this.control : this.addServer('target');
     this.defaultTarget = { control: this.target, separate: this.target, none: 'none' as const, missing: undefined }[
       target
@@ -142,7 +149,8 @@ export class World implements Surroundings {
   add<T extends KubeObject>(...objects: (T | T[])[]): T[] {
     return (objects.flat() as T[]).map((object) => {
       const resource = allResources.find(({ kind }) => kind === object.kind) as Resource<T>;
-      return this.#home(resource).put(resource, object);
+      const isThere = resource.kind === 'Namespace' && this.get(resource, object);
+      return isThere ? this.edit(resource, object, object) : this.#home(resource).put(resource, object);
     });
   }
 
@@ -174,6 +182,11 @@ export class World implements Surroundings {
     const object = this.get(resource, named);
     if (!object) throw new Error(`there is no ${resource.kind} ${refTo(named).name} to delete`);
     this.#home(resource).delete(resource, object);
+  }
+
+  /** As Kubernetes does: everything in it is deleted, nothing new is let in, and it goes when it is empty. */
+  deleteNamespace(name = 'default'): void {
+    deleteNamespace(this.control, name);
   }
 
   setCondition(nodeName: string, type: string, status: string, namespace = 'default'): void {
@@ -361,9 +374,8 @@ export class World implements Surroundings {
     this.clock.after(this.settings.pollPeriod, () => this.#schedulePolls());
   }
 
-  #home({ apiVersion, kind }: Resource): ApiServer {
-    const isControl = apiVersion === resources.machineApiVersion || ['Secret', 'Lease', 'Event'].includes(kind);
-    return isControl ? this.control : this.target;
+  #home(resource: Resource): ApiServer {
+    return isCustom(resource) || controlKinds.includes(resource.kind) ? this.control : this.target;
   }
 }
 

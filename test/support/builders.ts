@@ -78,6 +78,41 @@ export function aPod(name, overrides = {}) {
   return build('v1', 'Pod', name, { spec, status }, overrides);
 }
 
+export function aNamespace(name = 'default', overrides = {}) {
+  return merged({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } }, overrides);
+}
+
+/** Upstream's Deployment, with one replica. */
+export function anUpstreamDeployment(overrides = {}) {
+  const labels = { app: 'kubernetes', role: 'machine-controller-manager' };
+  const containers = [{ name: 'machine-controller-manager', image: 'machine-controller-manager' }];
+  const spec = {
+    replicas: 1,
+    selector: { matchLabels: labels },
+    template: { metadata: { labels }, spec: { containers } },
+  };
+  return build('apps/v1', 'Deployment', 'machine-controller-manager', { spec }, overrides);
+}
+
+/** The same Deployment after a take-over. */
+export function aPlaceholder(overrides = {}) {
+  const metadata = { labels: { 'app.kubernetes.io/name': 'millwright-placeholder' } };
+  const spec = { containers: [{ name: 'placeholder', image: 'pause' }] };
+  return merged(anUpstreamDeployment({ spec: { template: { metadata, spec } } }), overrides);
+}
+
+/** One of upstream's Leases, last renewed at a time in milliseconds. */
+export function anUpstreamLease(renewedAt, overrides = {}) {
+  const renewTime = new Date(renewedAt).toISOString().replace('Z', '000Z');
+  const spec = { holderIdentity: 'upstream', leaseDurationSeconds: 15, renewTime };
+  return build('coordination.k8s.io/v1', 'Lease', 'machine-controller-manager', { spec }, overrides);
+}
+
+export function anExtension(overrides = {}) {
+  const fields = { spec: { type: 'millwright' } };
+  return build('extensions.gardener.cloud/v1alpha1', 'Extension', 'millwright', fields, overrides);
+}
+
 /** Adds what an API server would, for tests that run without one. */
 export function stored(object) {
   const stamps = { uid: randomUUID(), resourceVersion: '1', generation: 1, creationTimestamp: '2026-01-01T00:00:00Z' };

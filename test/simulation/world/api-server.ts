@@ -2,7 +2,7 @@ import type { DeleteOptions, Query } from '../../../kube/client/api.ts';
 import type { Pod } from '../../../kube/kinds/core.ts';
 import { copyOf, sameJson } from '../../../kube/kinds/json.ts';
 import type { Draft, KubeObject, Ref } from '../../../kube/kinds/meta.ts';
-import { PodDisruptionBudgets, Pods, type Resource } from '../../../kube/kinds/resources.ts';
+import { Namespaces, PodDisruptionBudgets, Pods, type Resource } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { selects } from '../../../kube/rules/selector.ts';
 import type { Clock } from '../../../queue/ports.ts';
@@ -28,6 +28,7 @@ export class ApiServer {
   readonly id: string;
   readonly #clock: Clock;
   readonly #tables = new Map<string, Map<string, Stored>>();
+  readonly #resources = new Map<string, Resource>();
   readonly #watchers: ((change: Change) => void)[] = [];
   #revision = 0;
 
@@ -66,6 +67,14 @@ export class ApiServer {
     return this.#row(resource, ref) as T | undefined;
   }
 
+  contentsOf(namespace: string): [Resource, KubeObject][] {
+    return [...this.#resources.values()].flatMap((resource) =>
+      this.view(resource)
+        .filter(({ metadata }) => resource.namespaced && metadata.namespace === namespace)
+        .map((object): [Resource, KubeObject] => [resource, object]),
+    );
+  }
+
   create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): T {
     const object = copyOf(draft) as unknown as Stored;
     if (object.metadata.resourceVersion) {
@@ -73,6 +82,11 @@ export class ApiServer {
     }
     for (const stamp of ['uid', 'creationTimestamp', 'deletionTimestamp', 'generation']) {
       Reflect.deleteProperty(object.metadata, stamp);
+    }
+    const { namespace = '' } = object.metadata;
+    if (this.#row(Namespaces, { name: namespace })?.metadata.deletionTimestamp) {
+      const cause = { reason: 'NamespaceTerminating', message: `namespace ${namespace} is being terminated` };
+      throw refusal('Forbidden', `unable to create new content in ${cause.message}`, [cause]);
     }
     if (resource.kind === 'Pod') object.status = { phase: 'Pending' };
     else if (hasStatus(resource) && resource.kind !== 'Node') delete object.status;
@@ -208,9 +222,12 @@ export class ApiServer {
     return this.#table(resource).get(pathOf(resource, ref));
   }
 
-  #table({ kind }: Resource): Map<string, Stored> {
-    const table = this.#tables.get(kind) ?? new Map<string, Stored>();
-    this.#tables.set(kind, table);
+  #table(resource: Resource): Map<string, Stored> {
+    const known = this.#tables.get(resource.kind);
+    if (known) return known;
+    const table = new Map<string, Stored>();
+    this.#tables.set(resource.kind, table);
+    this.#resources.set(resource.kind, resource);
     return table;
   }
 }

@@ -1,7 +1,7 @@
 /** What an API server does to an object on its way into storage. */
 import type { Node } from '../../../kube/kinds/core.ts';
 import type { KubeObject } from '../../../kube/kinds/meta.ts';
-import { machineApiVersion, type Resource } from '../../../kube/kinds/resources.ts';
+import type { Resource } from '../../../kube/kinds/resources.ts';
 import { isLabelKey, isLabelValue } from '../../../kube/rules/selector.ts';
 import { refusal } from './refusal.ts';
 
@@ -11,12 +11,14 @@ const kindsWithoutStatus = ['MachineClass', 'Secret', 'Event', 'Lease'];
 const largestAnnotations = 256 * 1024;
 
 export const hasStatus = ({ kind }: Resource): boolean => !kindsWithoutStatus.includes(kind);
-export const isCustom = ({ apiVersion }: Resource): boolean => apiVersion === machineApiVersion;
+export const isCustom = ({ apiVersion }: Resource): boolean =>
+  /(machine\.sapcloud\.io|gardener\.cloud)\//.test(apiVersion);
 export const hasGeneration = (resource: Resource): boolean =>
-  isCustom(resource) || resource.kind === 'PodDisruptionBudget';
+  isCustom(resource) || resource.kind === 'PodDisruptionBudget' || resource.kind === 'Deployment';
 
 /** Go leaves out empty values wherever it knows the type, which for a custom resource is only the metadata. */
 export function dropEmpties(object: Stored): void {
+  if (object.kind === 'Namespace') delete object.metadata.namespace;
   dropEmptyFields(object.metadata);
   if (object.kind !== 'Node') return;
   object.spec ??= {};

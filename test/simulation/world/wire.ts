@@ -55,6 +55,11 @@ export interface Failure {
   readonly times?: number;
 }
 
+/** Whether a request is about the Namespace, or another of the objects that consent is read from. */
+export function isAboutConsent({ kind }: Call): boolean {
+  return kind === 'Namespace' || kind === 'Deployment' || kind === 'Lease' || kind === 'Extension';
+}
+
 export function matches(match: Match, request: Request): boolean {
   if (typeof match === 'function') return match(request);
   let field: keyof Request;
