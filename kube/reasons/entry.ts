@@ -14,7 +14,7 @@ export interface ReasonEntry {
   /** A clause that says what an operator should do, in Markdown. */
   readonly remedy: string;
   /** The alert that fires when it lasts. */
-  readonly alert: 'MillwrightNeedsAttention' | 'MillwrightClusterHeld' | 'MillwrightSharedFailure' | 'none';
+  readonly alert: 'MillwrightNeedsAttention' | 'MillwrightClusterOnHold' | 'MillwrightSharedFailure' | 'none';
 }
 
 export type Symptom = 'cluster' | 'not-coming-up' | 'not-replaced' | 'not-going' | 'rollout' | 'background';
