@@ -24,7 +24,15 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # To stand back while machine-controller-manager is still running.
+  # Consent. The Namespace holds the pause, and the note that we are at work there. Through a RoleBinding, these
+  # rights reach that one Namespace only, and it cannot be listed or watched.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, update, patch]
+  # The Deployment machine-controller-manager is the on/off switch, and the Leases show that upstream still runs.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list]
+    verbs: [get, list, watch]
