@@ -40,23 +40,20 @@ export function openConnections(options: Needs, given: Kubeconfigs = {}): Client
   const targetApi =
     configs.target && (configs.target === configs.control ? control : connect(configs.target, { rateLimit }));
 
-  const opened = new LRUCache<string, ClientTarget>({ max: openTargets });
   const asTarget = (id: string, api: KubeClient): ClientTarget => ({ id, server: api.transport.server, api });
-
-  function openTenant(kubeconfig: Buffer, namespace: string): ClientTarget {
-    const config = parseTenantKubeconfig(kubeconfig, namespace, tokenDir);
-    return asTarget(secretTargetId(namespace), connect(config, { rateLimit, timeoutMs: tenantTimeoutMs }));
-  }
+  const opened = new LRUCache<string, ClientTarget, { kubeconfig: Buffer; namespace: string }>({
+    max: openTargets,
+    memoMethod(_key, _stale, { context: { kubeconfig, namespace } }) {
+      const config = parseTenantKubeconfig(kubeconfig, namespace, tokenDir);
+      return asTarget(secretTargetId(namespace), connect(config, { rateLimit, timeoutMs: tenantTimeoutMs }));
+    },
+  });
 
   return {
     control,
     defaultTarget: options.targetKubeconfig === 'none' ? 'none' : targetApi && asTarget(defaultTargetId, targetApi),
-    connect(kubeconfig, namespace) {
-      const credentials = `${namespace}/${hash('sha256', kubeconfig)}`;
-      const target = opened.get(credentials) ?? openTenant(kubeconfig, namespace);
-      opened.set(credentials, target);
-      return target;
-    },
+    connect: (kubeconfig, namespace) =>
+      opened.memo(`${namespace}/${hash('sha256', kubeconfig)}`, { context: { kubeconfig, namespace } }),
   };
 }
 

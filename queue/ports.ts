@@ -73,7 +73,7 @@ export interface Run {
 export interface Report {
   readonly outcome: Outcome;
   readonly digest?: string | undefined;
-  /** Hints of the changes that this pass took into account. Wake-ups that bring only these need no further pass. */
+  /** The versions, as `uid:version`, that this pass took into account. Wake-ups that bring only these need no further pass. */
   readonly seen?: readonly string[] | undefined;
   /** The key's next pass waits this long, so that many wake-ups share it. */
   readonly cooldownMs?: number | undefined;

@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, Worker } from 'bullmq';
+import pTimeout from 'p-timeout';
 import type { Log, Reconciler } from './ports.ts';
 import type { Backend } from './redis/backend.ts';
 import { connectRedis, type RedisClient } from './redis/connection.ts';
@@ -25,7 +26,7 @@ export interface WorkerOptions {
 }
 
 const beatMs = 1000;
-/** A worker runs this many lanes at their limit at once, so that one stuck cluster leaves room for the others. */
+/** A worker runs this many concurrency groups at their limit at once, so that one stuck cluster leaves room for the others. */
 const fullGroups = 4;
 const seedOverdueMs = 5000;
 
@@ -51,7 +52,7 @@ export class QueueWorker {
     this.#connection = connectRedis(backend.access, 'never', { ...log, warn() {}, info() {} });
     this.#consumers = [
       this.#consume(queueName.reconcile, slots * fullGroups, (job) => this.#reconcile(job)),
-      this.#consume(queueName.timers, 50, (job) => this.#ring(job)),
+      this.#consume(queueName.timers, 50, (job) => this.#fireTimer(job)),
     ];
     this.#heartbeat = setInterval(() => void this.beat(), beatMs);
     backend.redis.on('ready', this.#reconnected);
@@ -87,10 +88,8 @@ export class QueueWorker {
     this.#backend.redis.off('ready', this.#reconnected);
     await Promise.allSettled([this.#backend.pool.leave(this.id), this.#backend.notes.remove(startRequestNote)]);
 
-    const patience = new AbortController();
     const closed = Promise.allSettled(this.#consumers.map((consumer) => consumer.close()));
-    await Promise.race([closed, sleep(Math.max(0, graceMs), undefined, patience).catch(() => undefined)]);
-    patience.abort();
+    await pTimeout(closed, { milliseconds: Math.max(1, graceMs), message: false });
     this.#runner.abandon();
     await this.#backend.meter.flush();
     this.#connection.disconnect();
@@ -116,7 +115,7 @@ export class QueueWorker {
     return this.#runner.run(data.key, timestamp, this.#groupLimit);
   }
 
-  async #ring({ data, name, timestamp, opts }: Job<KeyJob>): Promise<void> {
+  async #fireTimer({ data, name, timestamp, opts }: Job<KeyJob>): Promise<void> {
     const lateMs = Math.max(0, Date.now() - timestamp - (opts.delay ?? 0));
     this.#backend.meter.observe('millwright_timer_lateness_seconds', { name }, lateMs / 1000);
     await this.#backend.jobs.wake([{ key: data.key }]);

@@ -1,3 +1,4 @@
+import pTimeout from 'p-timeout';
 import { Refusal } from './refusal.ts';
 
 /** A Redis that has frozen must not hold a sender for longer than a second. */
@@ -5,15 +6,7 @@ const patienceMs = 800;
 
 /** 503 is an answer that Knative's sources and our relay both retry. */
 export async function orUnavailable(enqueuing: Promise<unknown>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise((_, reject) => {
-    timer = setTimeout(reject, patienceMs);
-  });
-  try {
-    await Promise.race([enqueuing, late]);
-  } catch {
+  await pTimeout(enqueuing, { milliseconds: patienceMs }).catch(() => {
     throw new Refusal(503, 'the queue is not available');
-  } finally {
-    clearTimeout(timer);
-  }
+  });
 }

@@ -65,7 +65,7 @@ export function settingFlags(): Option[] {
   ];
 }
 
-/** A period of zero would have its chore run without a break. */
+/** A period of zero would have its periodic job run without a break. */
 const shortestPeriodMs = 100;
 
 export function readSettings(values: SettingValues): Settings {

@@ -1,4 +1,5 @@
 import type { RequestOptions } from 'node:https';
+import { LRUCache } from 'lru-cache';
 import { Agent, type Dispatcher, ProxyAgent } from 'undici';
 import type { KubeConfig } from './kubeconfig.ts';
 
@@ -15,8 +16,12 @@ const connections = 64;
 /** Keeps connections alive while following a kubeconfig's tokens and certificates as they rotate. */
 export class Credentials {
   readonly #config: KubeConfig;
-  #current: Promise<Channel> | undefined;
-  #refreshAt = 0;
+  readonly #cache = new LRUCache<'channel', Channel>({
+    max: 1,
+    ttl: refreshMs,
+    ignoreFetchAbort: true,
+    fetchMethod: () => this.#read(),
+  });
   #open: { identity: string; dispatcher: Dispatcher; watchDispatcher: Dispatcher } | undefined;
 
   constructor(config: KubeConfig) {
@@ -24,16 +29,11 @@ export class Credentials {
   }
 
   channel(): Promise<Channel> {
-    if (this.#current === undefined || Date.now() >= this.#refreshAt) {
-      this.#refreshAt = Date.now() + refreshMs;
-      this.#current = this.#read();
-      this.#current.catch(() => this.expire());
-    }
-    return this.#current;
+    return this.#cache.forceFetch('channel');
   }
 
   expire(): void {
-    this.#refreshAt = 0;
+    this.#cache.clear();
   }
 
   async close(): Promise<void> {

@@ -6,7 +6,7 @@ import { type JobsOptions, Queue } from 'bullmq';
 import type { Alarm, Waker, WakeUp } from '../ports.ts';
 import type { RedisClient } from './connection.ts';
 import { prefix, queueName } from './keys.ts';
-import { type HintRecorder, hintRecorder } from './observed-versions.ts';
+import { type VersionRecorder, versionRecorder } from './observed-versions.ts';
 
 export interface KeyJob {
   readonly key: string;
@@ -21,7 +21,7 @@ const forgotten: JobsOptions = { removeOnComplete: true, removeOnFail: true };
 export class Jobs implements Waker {
   readonly reconcile: Queue<KeyJob>;
   readonly timers: Queue<KeyJob>;
-  readonly #recordHints: HintRecorder;
+  readonly #recordVersions: VersionRecorder;
   /** Delayed wake-ups that this process has just added, so that a burst adds each only once. */
   readonly #justAdded = new Set<string>();
 
@@ -37,7 +37,7 @@ export class Jobs implements Waker {
       }).on('error', () => undefined);
     this.reconcile = open(queueName.reconcile);
     this.timers = open(queueName.timers);
-    this.#recordHints = hintRecorder(redis);
+    this.#recordVersions = versionRecorder(redis);
   }
 
   async wake(wakeUps: readonly WakeUp[]): Promise<void> {
@@ -45,13 +45,13 @@ export class Jobs implements Waker {
       const batch = wakeUps.slice(start, start + batchSize);
       const immediate = batch.filter(({ afterMs }) => !afterMs);
       await Promise.all([
-        immediate.length > 0 && this.#recordHints(immediate).then((keys) => this.enqueue(keys)),
+        immediate.length > 0 && this.#recordVersions(immediate).then((keys) => this.enqueue(keys)),
         ...batch.map(({ key, afterMs }) => afterMs && this.#wakeLater(key, afterMs)),
       ]);
     }
   }
 
-  /** Adds jobs without a hint, for keys whose reasons are already on record. */
+  /** Adds jobs for keys whose wake-ups are already on record. */
   async enqueue(keys: readonly string[]): Promise<void> {
     const add = (key: string): Promise<unknown> =>
       this.reconcile.add(

@@ -11,7 +11,7 @@ export const redisKey = {
   workers: `${prefix}:workers`,
   /** Hash: scope, or `*` for the pool → when it was paused. */
   paused: `${prefix}:paused`,
-  /** Set of the lanes that have parked keys. */
+  /** Set of the concurrency groups that have parked keys. */
   parkedGroups: `${prefix}:parked-lanes`,
   /** Sorted set: key → when its lease ends. */
   locked: `${prefix}:locked`,
@@ -20,15 +20,15 @@ export const redisKey = {
   histograms: `${prefix}:histograms`,
 
   lock: (key: string): string => `${prefix}:lock:${key}`,
-  /** Sorted set: subject → latest version that wake-ups have told of since the last pass began. */
-  heard: (key: string): string => `${prefix}:heard:${key}`,
-  /** Sorted set: subject → latest version that a pass has seen. */
-  seen: (key: string): string => `${prefix}:seen:${key}`,
-  rest: (key: string): string => `${prefix}:rest:${key}`,
+  /** Sorted set: UID → latest version that wake-ups have announced since the last pass began. */
+  announced: (key: string): string => `${prefix}:heard:${key}`,
+  /** Sorted set: UID → latest version that a pass has observed. */
+  observed: (key: string): string => `${prefix}:seen:${key}`,
+  cooldown: (key: string): string => `${prefix}:rest:${key}`,
   /** Sorted set: running key → when its lease ends. */
-  lane: (lane: string): string => `${prefix}:lane:${lane}`,
-  /** Sorted set: key waiting for room in its lane → when it may next be called. */
-  parked: (lane: string): string => `${prefix}:parked:${lane}`,
+  running: (group: string): string => `${prefix}:lane:${group}`,
+  /** Sorted set: key waiting for room in its group → when it may next be called. */
+  parked: (group: string): string => `${prefix}:parked:${group}`,
   /** Hash: a cloud's rate limit. The sorted sets of those who wait for it have this as their prefix. */
   bucket: (name: string): string => `${prefix}:bucket:${name}`,
   history: (key: string): string => `${prefix}:history:${key}`,
@@ -40,7 +40,7 @@ export const wholePool = '*';
 /** The scope of work that is no cluster's own. It changes no cluster either, so a pause does not stop it. */
 export const unscoped = '-';
 
-/** Keys of one kind and scope share a concurrency limit, so that neither a busy cluster nor a busy kind starves another. */
+/** A concurrency group is the keys of one kind and scope, so that neither a busy cluster nor a busy kind starves another. */
 export function groupOf(key: string): string {
   return key.split('/', 2).join('/');
 }

@@ -1,7 +1,4 @@
-/**
- * A pass begins and ends with one script each. Beginning takes the key's lock and a place in its lane; ending stores
- * the entry under that lock's token and gives both back.
- */
+/** One script takes a key's lock and a place in its concurrency group. Another stores its entry and gives both back. */
 import { randomUUID } from 'node:crypto';
 import type { Entry } from '../ports.ts';
 import type { RedisClient } from './connection.ts';
@@ -16,7 +13,7 @@ export const leaseMs = 6000;
 /** A parked key that was called but did not come is called again after this long. */
 export const recallMs = 5000;
 
-const seenMs = 60_000;
+const observedMs = 60_000;
 
 export interface Lock {
   readonly key: string;
@@ -33,9 +30,9 @@ export type Beginning =
   | { readonly kind: 'run'; readonly lock: Lock; readonly previous: Entry | undefined }
   /** Every wake-up told of something that a pass had already seen. */
   | { readonly kind: 'echo' }
-  /** The lane is full or paused; the key is called when there is room. */
+  /** Its concurrency group is full or paused; the key is called when there is room. */
   | { readonly kind: 'parked' }
-  | { readonly kind: 'locked' | 'resting'; readonly forMs: number };
+  | { readonly kind: 'locked' | 'cooldown'; readonly forMs: number };
 
 export interface Ending {
   readonly entry: Entry | undefined;
@@ -43,20 +40,20 @@ export interface Ending {
   readonly cooldownMs: number;
 }
 
-const names = `local lock, lane, locked, heard, seen, rest, parked, parkedGroups, paused, entries = unpack(KEYS)
+const names = `local lock, running, locked, announced, observed, cooldown, parked, parkedGroups, paused, entries = unpack(KEYS)
 local key, token = ARGV[1], ARGV[2]
-local function hasNews()
-  local hints = redis.call('ZRANGE', heard, 0, -1, 'WITHSCORES')
-  for index = 1, #hints, 2 do
-    if tonumber(redis.call('ZSCORE', seen, hints[index]) or 0) < tonumber(hints[index + 1]) then return true end
+local function hasUnobserved()
+  local versions = redis.call('ZRANGE', announced, 0, -1, 'WITHSCORES')
+  for index = 1, #versions, 2 do
+    if tonumber(redis.call('ZSCORE', observed, versions[index]) or 0) < tonumber(versions[index + 1]) then return true end
   end
-  return #hints == 0
+  return #versions == 0
 end
--- A job may still be on its way whose hint this one has dealt with. With nothing heard at all, it would have to run.
+-- A job may still come for a version that this one has dealt with. With no record at all, it would have to run.
 local function markHandled()
-  redis.call('DEL', heard)
-  redis.call('ZADD', heard, 0, 'handled')
-  redis.call('PEXPIRE', heard, ${seenMs})
+  redis.call('DEL', announced)
+  redis.call('ZADD', announced, 0, 'handled')
+  redis.call('PEXPIRE', announced, ${observedMs})
 end
 `;
 
@@ -67,37 +64,37 @@ local wasParked = redis.call('ZREM', parked, key) == 1
 local lockMs = redis.call('PTTL', lock)
 if lockMs > 0 then return {'locked', lockMs} end
 
-if not hasNews() then
+if not hasUnobserved() then
   markHandled()
   return {'echo'}
 end
 
-local cooldownMs = redis.call('PTTL', rest)
+local cooldownMs = redis.call('PTTL', cooldown)
 if cooldownMs > 0 then
-  redis.call('SET', rest, '${armed}', 'PX', cooldownMs)
-  return {'resting', cooldownMs}
+  redis.call('SET', cooldown, '${armed}', 'PX', cooldownMs)
+  return {'cooldown', cooldownMs}
 end
 
-redis.call('ZREMRANGEBYSCORE', lane, '-inf', now)
+redis.call('ZREMRANGEBYSCORE', running, '-inf', now)
 local isPaused = scope ~= '${unscoped}' and redis.call('HEXISTS', paused, '${wholePool}') + redis.call('HEXISTS', paused, scope) > 0
-if isPaused or redis.call('ZCARD', lane) >= limit then
+if isPaused or redis.call('ZCARD', running) >= limit then
   redis.call('ZADD', parked, wasParked and 0 or now, key)
   redis.call('SADD', parkedGroups, groupName)
   return {'parked'}
 end
 
 redis.call('SET', lock, token, 'PX', ${leaseMs})
-redis.call('ZADD', lane, now + ${leaseMs}, key)
+redis.call('ZADD', running, now + ${leaseMs}, key)
 redis.call('ZADD', locked, now + ${leaseMs}, key)
 -- Left behind if this worker dies, so that the repeated job is not taken for an echo.
-redis.call('DEL', heard)
-redis.call('ZADD', heard, 1, 'unfinished')
+redis.call('DEL', announced)
+redis.call('ZADD', announced, 1, 'unfinished')
 return {'run', redis.call('HGET', entries, key) or ''}`;
 
 const renew = `${names}
 if redis.call('GET', lock) ~= token then return 0 end
 redis.call('PEXPIRE', lock, ${leaseMs})
-redis.call('ZADD', lane, now + ${leaseMs}, key)
+redis.call('ZADD', running, now + ${leaseMs}, key)
 redis.call('ZADD', locked, now + ${leaseMs}, key)
 return 1`;
 
@@ -105,14 +102,14 @@ const end = `${names}
 if redis.call('GET', lock) ~= token then return 0 end
 local entry, cooldownMs = ARGV[3], tonumber(ARGV[4])
 if entry == '' then redis.call('HDEL', entries, key) else redis.call('HSET', entries, key, entry) end
-if cooldownMs > 0 then redis.call('SET', rest, 1, 'PX', cooldownMs) end
-for index = 5, #ARGV, 1000 do redis.call('ZADD', seen, 'GT', unpack(ARGV, index, math.min(index + 999, #ARGV))) end
-redis.call('PEXPIRE', seen, ${seenMs})
+if cooldownMs > 0 then redis.call('SET', cooldown, 1, 'PX', cooldownMs) end
+for index = 5, #ARGV, 1000 do redis.call('ZADD', observed, 'GT', unpack(ARGV, index, math.min(index + 999, #ARGV))) end
+redis.call('PEXPIRE', observed, ${observedMs})
 local due = {}
-redis.call('ZADD', heard, 0, 'unfinished')
-if hasNews() then table.insert(due, key) else markHandled() end
+redis.call('ZADD', announced, 0, 'unfinished')
+if hasUnobserved() then table.insert(due, key) else markHandled() end
 redis.call('DEL', lock)
-redis.call('ZREM', lane, key)
+redis.call('ZREM', running, key)
 redis.call('ZREM', locked, key)
 
 local called = redis.call('ZRANGEBYSCORE', parked, '-inf', now, 'LIMIT', 0, 1)[1]
@@ -139,7 +136,7 @@ export class Locks {
     const token = JSON.stringify({ worker, since: Date.now(), nonce: randomUUID() });
     const [kind, detail] = await this.#begin(keysOf(key), [key, token, groupOf(key), scopeOf(key), groupLimit]);
     if (kind === 'run') return { kind, lock: { key, token }, previous: parseEntry(String(detail)) };
-    if (kind === 'locked' || kind === 'resting') return { kind, forMs: Number(detail) };
+    if (kind === 'locked' || kind === 'cooldown') return { kind, forMs: Number(detail) };
     return { kind: kind as 'echo' | 'parked' };
   }
 
@@ -152,7 +149,7 @@ export class Locks {
   }
 
   /**
-   * Gives the keys that need a job now: this one if news came during its pass, and a parked one whose turn has come.
+   * Gives the keys that need a job now: this one if it was woken during its pass, and a parked one whose turn it is.
    * Gives undefined, and stores nothing, if the lock was lost.
    */
   async end({ key, token }: Lock, { entry, seen, cooldownMs }: Ending): Promise<string[] | undefined> {
@@ -172,10 +169,8 @@ export class Locks {
 }
 
 function keysOf(key: string): string[] {
-  const lane = groupOf(key);
-  const { locked, parkedGroups, paused, entries } = redisKey;
-  return [
-    ...[redisKey.lock(key), redisKey.lane(lane), locked, redisKey.heard(key), redisKey.seen(key), redisKey.rest(key)],
-    ...[redisKey.parked(lane), parkedGroups, paused, entries],
-  ];
+  const group = groupOf(key);
+  const { lock, running, locked, announced, observed, cooldown, parked, parkedGroups, paused, entries } = redisKey;
+  const own = [lock(key), running(group), locked, announced(key), observed(key), cooldown(key)];
+  return [...own, parked(group), parkedGroups, paused, entries];
 }

@@ -8,7 +8,7 @@ import { defineScript, type Script } from './script.ts';
 export interface WorkerInfo {
   readonly id: string;
   readonly startedAt: number;
-  /** Passes that it adds to each lane's limit. */
+  /** Passes that it adds to each concurrency group's limit. */
   readonly slots: number;
   readonly active: number;
   readonly passes: number;
@@ -47,13 +47,13 @@ local limit = 0
 for _, worker in ipairs(live) do limit = limit + worker.slots end
 
 local called = {}
-for _, lane in ipairs(redis.call('SMEMBERS', parkedGroups)) do
-  local parked, scope = '${redisKey.parked('')}' .. lane, string.match(lane, '/(.*)')
+for _, group in ipairs(redis.call('SMEMBERS', parkedGroups)) do
+  local parked, scope = '${redisKey.parked('')}' .. group, string.match(group, '/(.*)')
   local isPaused = scope ~= '${unscoped}' and redis.call('HEXISTS', paused, '${wholePool}') + redis.call('HEXISTS', paused, scope) > 0
   if redis.call('EXISTS', parked) == 0 then
-    redis.call('SREM', parkedGroups, lane)
+    redis.call('SREM', parkedGroups, group)
   elseif not isPaused then
-    local room = limit - redis.call('ZCOUNT', '${redisKey.lane('')}' .. lane, now, '+inf') - redis.call('ZCOUNT', parked, now + 1, '+inf')
+    local room = limit - redis.call('ZCOUNT', '${redisKey.running('')}' .. group, now, '+inf') - redis.call('ZCOUNT', parked, now + 1, '+inf')
     for _, key in ipairs(redis.call('ZRANGEBYSCORE', parked, '-inf', now, 'LIMIT', 0, math.max(room, 0))) do
       redis.call('ZADD', parked, now + ${recallMs}, key)
       table.insert(called, key)
@@ -107,11 +107,11 @@ export class Pool {
     return (await this.#redis.hmget(redisKey.paused, wholePool, scope)).some(Boolean);
   }
 
-  /** Keys that wait for room in their lane, or for a pause to end. */
+  /** Keys that wait for room in their group, or for a pause to end. */
   async parked(): Promise<string[]> {
-    const lanes = await this.#redis.smembers(redisKey.parkedGroups);
+    const groups = await this.#redis.smembers(redisKey.parkedGroups);
     return (
-      await Promise.all(lanes.map((lane) => this.#redis.zrangebyscore(redisKey.parked(lane), '-inf', '+inf')))
+      await Promise.all(groups.map((group) => this.#redis.zrangebyscore(redisKey.parked(group), '-inf', '+inf')))
     ).flat();
   }
 }

@@ -78,7 +78,7 @@ t.test('the echo of what a pass has seen causes no pass, and anything newer does
   t.same(counts, [1, 1, 1, 2, 3, 4]);
 });
 
-t.test('what is heard during a pass earns another only if the pass has not seen it', async (t) => {
+t.test('what is announced during a pass earns another only if the pass has not seen it', async (t) => {
   const queue = await openQueue(t, async ({ key }) => {
     if (queue.count(key) === 1) await queue.wake(key, { version: key.endsWith('echo') ? 'uid:10' : 'uid:11' });
     return { outcome: settled, seen: ['uid:10'] };
@@ -89,7 +89,7 @@ t.test('what is heard during a pass earns another only if the pass has not seen 
   t.same([queue.count('A/n/echo'), queue.count('A/n/news')], [1, 2]);
 });
 
-t.test('wake-ups during a rest share one pass at its end', async (t) => {
+t.test('wake-ups during a cooldown share one pass at its end', async (t) => {
   const queue = await openQueue(t, () => ({ outcome: settled, cooldownMs: 1500 }));
   await queue.wake('A/n/x');
   await queue.untilIdle();
@@ -163,12 +163,12 @@ t.test('a timer is waited for in fractions of a second', async (t) => {
   t.ok(await until('a worker has made a short wait', () => waits.find((seconds) => seconds < 1)));
 });
 
-t.test('a full lane holds back only its own keys, and each gets its turn', async (t) => {
+t.test('a full concurrency group holds back only its own keys, and each gets its turn', async (t) => {
   const { open, opened } = gate();
   const queue = await openQueue(t, ({ key }) => key.startsWith('A/busy') && opened, { workers: 2, slots: 2 });
   const keys = Array.from({ length: 40 }, (_, index) => `A/busy/${index}`);
   await queue.backend.jobs.wake(keys.map((key) => ({ key })));
-  await until('the rest is parked', async () => (await queue.backend.pool.parked()).length === 36);
+  await until('the others are parked', async () => (await queue.backend.pool.parked()).length === 36);
   await queue.wake('A/calm/x');
   await queue.untilPasses('A/calm/x', 1);
   t.equal(queue.passes.filter((key) => key.startsWith('A/busy')).length, 4, "the limit is all workers' slots");

@@ -139,14 +139,14 @@ t.test("serve needs only Knative's events and /reconcile", async (t) => {
   const ns = await sandbox.namespace({ name: 'knative' });
   const flags = [`--redis-url=${sandbox.redisUrl}/2`, `--namespace=${ns.name}`];
   let working = await sandbox.start('serve', flags);
-  const front = await sandbox.start('serve', [...flags, `--reconcile-url=${working.url}/reconcile?seconds=120`]);
+  const webhooks = await sandbox.start('serve', [...flags, `--reconcile-url=${working.url}/reconcile?seconds=120`]);
 
   /** Binary mode, and retried on 503. */
   async function send(path, type, data) {
     const headers = { 'ce-specversion': '1.0', 'ce-id': randomUUID(), 'ce-source': 'test', 'ce-type': type };
     const init = { method: 'POST', headers, ...(data && { body: JSON.stringify(data) }) };
     if (data) headers['content-type'] = 'application/json';
-    const post = async () => (await fetch(`${front.url}${path}/${sinkToken}`, init)).status;
+    const post = async () => (await fetch(`${webhooks.url}${path}/${sinkToken}`, init)).status;
     await until(`${path} takes the event`, post, (status) => status === 202);
   }
   const tick = () => send('/cron', 'dev.knative.sources.ping');

@@ -32,7 +32,7 @@ t.test('an alarm outlasts a failed pass, and ends with one that leaves it out', 
   t.equal(after(settled, entry).alarm, undefined);
 });
 
-t.test('a rest never delays the next pass that the key asked for', async (t) => {
+t.test('a cooldown never delays the next pass that the key asked for', async (t) => {
   t.equal(after(settled, undefined, { cooldownMs: 4000 }).cooldownMs, 4000);
   t.equal(after(waiting('more', '', 1100), undefined, { cooldownMs: 4000 }).cooldownMs, 100);
 });
