@@ -111,6 +111,8 @@ export interface Entries {
 export interface HistoryItem {
   readonly at: number;
   readonly text: string;
+  /** `deletion` says why the object was deleted. */
+  readonly type?: 'deletion' | undefined;
 }
 
 /** A key's recent past, bounded in length and age. It outlives the object, to say why it went. */

@@ -12,6 +12,8 @@ export interface WorkerInfo {
   readonly slots: number;
   readonly active: number;
   readonly passes: number;
+  /** Its own clock minus the control API server's. Absent until that has answered. */
+  readonly clockSkewMs?: number | undefined;
 }
 
 export interface Pause {

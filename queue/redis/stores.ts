@@ -49,8 +49,11 @@ export function redisHistory(redis: RedisClient): History {
      redis.call('PEXPIRE', KEYS[1], ${historyLimit.ageMs})`,
   );
   return {
-    async add(key, { at, text }) {
-      await append([redisKey.history(key)], [JSON.stringify({ at, text: text.slice(0, historyLimit.textLength) })]);
+    async add(key, item) {
+      await append(
+        [redisKey.history(key)],
+        [JSON.stringify({ ...item, text: item.text.slice(0, historyLimit.textLength) })],
+      );
     },
     async read(key) {
       return (await redis.lrange(redisKey.history(key), 0, -1)).map((text): HistoryItem => JSON.parse(text));
