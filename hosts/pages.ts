@@ -1,24 +1,26 @@
-/** Wires the operator's pages and metrics to Redis and the census. */
+/** Wires the operator's pages and metrics to Redis and the control cluster. */
 import type { FastifyInstance } from 'fastify';
-import type { Connections } from '../functions/runtime/services.ts';
+import { Clusters } from '../functions/runtime/clusters.ts';
 import { createPages } from '../inspect/pages/app.ts';
-import { SnapshotReader } from '../inspect/snapshot.ts';
+import { SnapshotReader, type Tally } from '../inspect/snapshot.ts';
+import type { NamespacedObject } from '../kube/kinds/meta.ts';
+import { machineResources } from '../kube/kinds/resources.ts';
+import { createApp } from '../webhooks/app.ts';
 import type { WebhookDependencies } from '../webhooks/dependencies.ts';
+import { isToken } from '../webhooks/tokens.ts';
 import { openConnections } from './connections.ts';
 import type { Host } from './host.ts';
 
-export function openPages(
-  { options, log, backend }: Host,
-  { token, waker }: WebhookDependencies,
-): Promise<FastifyInstance> {
-  let opened: Connections | undefined;
-  const reader = new SnapshotReader({
-    ...{ log, notes: backend.notes, clock: Date, settings: options.settings },
-    // Opened late, since a `serve` without a kubeconfig can still show what the poll has counted.
-    get connections(): Connections {
-      opened ??= openConnections(options);
-      return opened;
-    },
-  });
-  return createPages({ backend, token, waker, log, census: (paces) => reader.read(paces) });
+export function openPages(host: Host, { token, waker }: WebhookDependencies): Promise<FastifyInstance> {
+  const { options, log, backend } = host;
+  let clusters: Clusters | undefined;
+  async function list(tally: Tally): Promise<void> {
+    // Opened late, since a `serve` without a kubeconfig can still show the poll's snapshot.
+    clusters ??= new Clusters({ settings: options.settings, clock: Date, connections: openConnections(options) });
+    for (const resource of machineResources) {
+      for await (const object of clusters.scanServed(resource)) tally.add(object as NamespacedObject);
+    }
+  }
+  const snapshots = new SnapshotReader({ notes: backend.notes, clock: Date, log, list });
+  return createPages(createApp(log), { backend, snapshots, waker, token, isToken });
 }

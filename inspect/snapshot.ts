@@ -1,13 +1,25 @@
 /** Keeps a compact picture of the fleet in Redis, so that any `serve` can show all of it without listing it again. */
-import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
-import { Clusters } from '../functions/runtime/clusters.ts';
-import type { Services, Tally } from '../functions/runtime/services.ts';
+import pTimeout from 'p-timeout';
 import { hour, second } from '../kube/kinds/duration.ts';
 import type { NamespacedObject } from '../kube/kinds/meta.ts';
-import { machineResources } from '../kube/kinds/resources.ts';
+import type { Clock, Log, Notes } from '../queue/ports.ts';
 import { type Row, rowOf, type Snapshot } from './fleet/rows.ts';
+
+/** It is shown every object of the four kinds, and published once every list is complete. */
+export interface Tally {
+  add(object: NamespacedObject): void;
+  publish(): Promise<void>;
+}
+
+interface Needs {
+  readonly notes: Notes;
+  readonly clock: Clock;
+  readonly log: Log;
+  /** Shows the tally every served object. */
+  list(tally: Tally): Promise<void>;
+}
 
 const note = { snapshot: 'census', takenAt: 'census/taken-at', taking: 'census/taking' } as const;
 const keptFor = 24 * hour;
@@ -20,7 +32,7 @@ function paceFor(objects: number): number {
   return Math.max(2 * second, objects * 6);
 }
 
-export function beginSnapshot({ notes, clock }: Pick<Services, 'notes' | 'clock'>): Tally {
+export function beginSnapshot({ notes, clock }: Pick<Needs, 'notes' | 'clock'>): Tally {
   const takenAt = clock.now();
   const rows: Row[] = [];
   return {
@@ -36,8 +48,6 @@ export function beginSnapshot({ notes, clock }: Pick<Services, 'notes' | 'clock'
     },
   };
 }
-
-type Needs = Pick<Services, 'notes' | 'clock' | 'settings' | 'connections' | 'log'>;
 
 export class SnapshotReader {
   readonly #services: Needs;
@@ -60,7 +70,7 @@ export class SnapshotReader {
     this.#taking ??= this.#take(paceMs).finally(() => {
       this.#taking = undefined;
     });
-    await Promise.race([this.#taking, sleep(stored ? patienceMs : 5 * patienceMs, undefined, { ref: false })]);
+    await pTimeout(this.#taking, { milliseconds: stored ? patienceMs : 5 * patienceMs, message: false });
     return this.#stored();
   }
 
@@ -73,14 +83,11 @@ export class SnapshotReader {
   }
 
   async #take(paceMs: number): Promise<void> {
-    const { notes, log } = this.#services;
+    const { notes, log, list } = this.#services;
     try {
       if (!(await notes.claim(note.taking, '1', paceMs))) return;
       const tally = beginSnapshot(this.#services);
-      const clusters = new Clusters(this.#services);
-      for (const resource of machineResources) {
-        for await (const object of clusters.scanServed(resource)) tally.add(object as NamespacedObject);
-      }
+      await list(tally);
       await tally.publish();
       this.#lastFailure = undefined;
     } catch (error) {

@@ -83,7 +83,7 @@ export function pause(values: QueueValues): Promise<void> {
     // A mistyped namespace would leave the real one running, with the operator believing it stopped.
     const isUnknown = namespace !== undefined && !(await entries.getMany([periodicKey('ApiHealth', namespace)]))[0];
     report({ pauses: await pool.pauses(), underWay }, values, [
-      `Paused ${subject(namespace)}. To go on: ${resumeCommand(namespace)}`,
+      `Paused ${scopeName(namespace)}. To go on: ${resumeCommand(namespace)}`,
       underWay.length > 0 && `Passes already under way will finish (${underWay.length}): millwright queue locks`,
       isUnknown && `Warning: no work is on record in ${namespace}. Is that its name?`,
     ]);
@@ -97,13 +97,13 @@ export function resume(values: QueueValues): Promise<void> {
     await Promise.all(lifted.map(({ scope }) => pool.resume(scope)));
     const pauses = await pool.pauses();
     report({ pauses }, values, [
-      lifted.length === 0 && `There was no pause of ${subject(namespace)}.`,
-      ...lifted.map(({ scope }) => `Resumed ${subject(scope)}.`),
-      ...pauses.map(({ scope }) => `Still paused: ${subject(scope)}. To go on: ${resumeCommand(scope)}`),
+      lifted.length === 0 && `There was no pause of ${scopeName(namespace)}.`,
+      ...lifted.map(({ scope }) => `Resumed ${scopeName(scope)}.`),
+      ...pauses.map(({ scope }) => `Still paused: ${scopeName(scope)}. To go on: ${resumeCommand(scope)}`),
     ]);
   });
 }
 
-function subject(namespace: string | undefined): string {
+function scopeName(namespace: string | undefined): string {
   return namespace ? `namespace ${namespace}` : 'the whole pool';
 }

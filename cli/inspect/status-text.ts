@@ -38,7 +38,7 @@ export function statusText(status: Status, terminal: Terminal, nameAll = false):
     const { namespace } = status;
     blocks.push([namespace ? `No machines in namespace ${namespace}. Look elsewhere with -n or -A.` : 'No machines.']);
   } else if (status.clusters.length > 1) {
-    blocks.push([`${counted(status.clusters.length, 'cluster')}, ${tree.census(status.phases)}`]);
+    blocks.push([`${counted(status.clusters.length, 'cluster')}, ${tree.summary(status.phases)}`]);
   }
   return [...banners(status.notices, terminal), ...blocks.flatMap((lines, at) => (at > 0 ? ['', ...lines] : lines))];
 }
@@ -72,7 +72,7 @@ class Tree {
     this.#limit = limit;
   }
 
-  census(phases: PhaseCounts): string {
+  summary(phases: PhaseCounts): string {
     const total = counted(totalOf(phases), 'machine');
     return totalOf(phases) > 0 ? `${total}: ${this.#tally(phases)}` : total;
   }
@@ -80,7 +80,7 @@ class Tree {
   cluster({ namespace, phases, holds, deployments, sets, unowned, others }: Cluster): Branch {
     const { bold, red } = this.#colors;
     return {
-      line: joined(bold(namespace), this.census(phases)),
+      line: joined(bold(namespace), this.summary(phases)),
       notes: holds.map(({ message }) => red(`${bold('On hold:')} ${message}`)),
       children: [
         ...deployments.map((each) => this.#deployment(each)),

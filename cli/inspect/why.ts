@@ -1,5 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
-import { explain, type Subject } from '../../inspect/fleet/explanation.ts';
+import { explain, type ObjectReference } from '../../inspect/fleet/explanation.ts';
 import type { Row } from '../../inspect/fleet/rows.ts';
 import { MachineClasses } from '../../kube/kinds/resources.ts';
 import { keyFor } from '../../kube/rules/key.ts';
@@ -8,7 +8,7 @@ import { type InspectValues, type Sources, withSources } from './sources.ts';
 import { print } from './terminal.ts';
 import { whyText } from './why-text.ts';
 
-const keyOfSubject = ({ kind, namespace, name }: Subject): string => keyFor(kind, namespace, name);
+const keyOfObject = ({ kind, namespace, name }: ObjectReference): string => keyFor(kind, namespace, name);
 
 export function showWhy(words: readonly string[], values: InspectValues): Promise<void> {
   const reference = parseReference(words);
@@ -16,31 +16,31 @@ export function showWhy(words: readonly string[], values: InspectValues): Promis
   return withSources({ ...values, ...scope }, async (sources) => {
     const named = await sources.rows({ fieldSelector: `metadata.name=${reference.name}` });
     const present = reference.kinds.flatMap((kind) => named.filter((row) => row.kind === kind));
-    const [subject, ...namesakes] = present.length > 0 ? present : await remembered(reference, sources);
-    if (!subject) throw await notFound(reference, sources);
+    const [object, ...namesakes] = present.length > 0 ? present : await remembered(reference, sources);
+    if (!object) throw await notFound(reference, sources);
 
-    const { namespace } = subject;
+    const { namespace } = object;
     // A machine's story needs no list of its thousands of siblings.
     const rows =
-      subject.kind === 'Machine'
+      object.kind === 'Machine'
         ? [...named.filter(({ kind }) => kind === 'Machine'), ...(await sources.rows({ namespace }, [MachineClasses]))]
         : await sources.rows({ namespace });
     const [{ notices, ...queue }, history] = await Promise.all([
       sources.queue(rows, namespace),
-      sources.history(keyOfSubject(subject)),
+      sources.history(keyOfObject(object)),
     ]);
-    print({ notices, ...explain(subject, { rows, ...queue, history, now: Date.now() }) }, values.output, whyText);
-    for (const namesake of namesakes) console.error(`Also of that name: millwright why ${keyOfSubject(namesake)}`);
+    print({ notices, ...explain(object, { rows, ...queue, history, now: Date.now() }) }, values.output, whyText);
+    for (const namesake of namesakes) console.error(`Also of that name: millwright why ${keyOfObject(namesake)}`);
   });
 }
 
 /** Objects of that name that are gone, but still have a history. */
-async function remembered({ kinds, name }: Reference, sources: Sources): Promise<Subject[]> {
+async function remembered({ kinds, name }: Reference, sources: Sources): Promise<ObjectReference[]> {
   const namespaces = sources.namespace
     ? [sources.namespace]
     : new Set((await sources.rows({}, [MachineClasses])).map(({ namespace }) => namespace));
   const candidates = kinds.flatMap((kind) => [...namespaces].map((namespace) => ({ kind, namespace, name })));
-  const histories = await Promise.all(candidates.map((each) => sources.history(keyOfSubject(each))));
+  const histories = await Promise.all(candidates.map((each) => sources.history(keyOfObject(each))));
   return candidates.filter((_, index) => histories[index]?.length);
 }
 
@@ -53,7 +53,7 @@ async function notFound({ kinds, name }: Reference, sources: Sources): Promise<E
   const lines = [
     `there is no ${what} "${name}" ${where}${pool ? ', and none is remembered' : ''}.`,
     !pool && notices[0]?.text,
-    likely && `Did you mean: millwright why ${keyOfSubject(likely)}`,
+    likely && `Did you mean: millwright why ${keyOfObject(likely)}`,
     !likely && namespace && 'Name another namespace with -n, or look in all of them with -A.',
   ];
   return new Error(lines.filter(Boolean).join('\n'));

@@ -1,144 +1,165 @@
-/** An API server as it would be after some writes. It can only read the real one, and keeps the writes in memory. */
-import { isDeepStrictEqual } from 'node:util';
-import type { KubeApi, Query } from '../../kube/client/api.ts';
-import { KubeError } from '../../kube/client/errors.ts';
-import type { Pod } from '../../kube/kinds/core.ts';
-import type { Draft, KubeObject, Ref } from '../../kube/kinds/meta.ts';
-import { machineResources, Nodes, Pods, type Resource } from '../../kube/kinds/resources.ts';
-import { formatTime } from '../../kube/kinds/time.ts';
-import { isDeleting } from '../../kube/rules/metadata.ts';
-import { selects } from '../../kube/rules/selector.ts';
-import type { Clock } from '../../queue/ports.ts';
-import { parseSelector } from './parse-selector.ts';
+/**
+ * A plan is made by the real reconcilers, run against API servers that only pretend to be written to. They go on until
+ * everything waits for time to pass or for a cloud.
+ */
+import { createReconciler } from '../../functions/dispatch.ts';
+import { Clusters } from '../../functions/runtime/clusters.ts';
+import { failed, gone } from '../../functions/runtime/outcome.ts';
+import type { Connections, Services, Target } from '../../functions/runtime/services.ts';
+import type { KubeApi } from '../../kube/client/api.ts';
+import type { NamespacedObject } from '../../kube/kinds/meta.ts';
+import { machineResources } from '../../kube/kinds/resources.ts';
+import { keyOf, parseKey, periodicKey } from '../../kube/rules/key.ts';
+import type { Entry, Notes, Reconciler, Report } from '../../queue/ports.ts';
+import { scheduleAfter } from '../../queue/schedule.ts';
+import { DryRunApi } from './dry-run-api.ts';
+import { type Plan, type Remark, type Step, stepFor } from './plan.ts';
+import { silentCloud } from './silent-cloud.ts';
+import { findWarnings } from './warnings.ts';
 
-export interface Written {
-  /** Undefined for an object that would be created. */
-  readonly before: KubeObject | undefined;
-  readonly after: KubeObject;
-  readonly isGone: boolean;
+interface Needs extends Pick<Services, 'connections' | 'settings' | 'clock'> {
+  /** The names that `--provider` gives a driver. */
+  readonly providers: readonly string[];
 }
 
-/** Every object of these kinds gets a pass, so one list of each replaces thousands of requests. */
-const listedOnce = new Set([...machineResources, Nodes].map(({ kind }) => kind));
+/** Far more than any object needs before it has to wait. */
+const mostPassesPerKey = 500;
+const endless: Report = { outcome: failed('endless', `It had not come to rest after ${mostPassesPerKey} passes.`, 0) };
+const skipped: Report = { outcome: gone };
 
-const idOf = ({ kind, namespaced }: Resource, { namespace, name }: Ref): string =>
-  `${kind}/${namespaced ? namespace : ''}/${name}`;
+export class DryRun {
+  readonly #needs: Needs;
+  readonly #apis = new Map<KubeApi, DryRunApi>();
+  readonly #connections: Connections;
+  readonly #due = new Set<string>();
+  readonly #entries = new Map<string, Entry>();
+  readonly #reasons = new Map<string, string>();
+  readonly #cloudSteps = new Map<string, Step>();
 
-export class DryRun implements KubeApi {
-  readonly written = new Map<string, Written>();
-  readonly #real: Pick<KubeApi, 'get' | 'list'>;
-  readonly #clock: Clock;
-  readonly #snapshots = new Map<string, Promise<Map<string, KubeObject>>>();
-  #writes = 0;
-
-  constructor(real: Pick<KubeApi, 'get' | 'list'>, clock: Clock) {
-    this.#real = real;
-    this.#clock = clock;
-  }
-
-  async get<T extends KubeObject>(resource: Resource<T>, ref: Ref): Promise<T | undefined> {
-    const id = idOf(resource, ref);
-    const written = this.written.get(id);
-    if (written) return written.isGone ? undefined : (written.after as T);
-    if (!listedOnce.has(resource.kind)) return this.#real.get(resource, ref);
-    return (await this.#snapshot(resource, ref.namespace)).get(id) as T | undefined;
-  }
-
-  async list<T extends KubeObject>(resource: Resource<T>, query: Query = {}): Promise<T[]> {
-    const { namespace, labelSelector = '', fieldSelector, limit } = query;
-    const fromSnapshot = listedOnce.has(resource.kind) && !fieldSelector;
-    const objects = fromSnapshot
-      ? new Map(await this.#snapshot(resource, namespace))
-      : await this.#read(resource, query);
-    for (const [id, { after, isGone }] of this.written) {
-      const belongs =
-        after.kind === resource.kind && (namespace ?? after.metadata.namespace) === after.metadata.namespace;
-      if (isGone) objects.delete(id);
-      else if (objects.has(id) || (fromSnapshot && belongs)) objects.set(id, after);
-    }
-    const selector = parseSelector(labelSelector);
-    return [...objects.values()].filter(({ metadata }) => selects(selector, metadata.labels)).slice(0, limit) as T[];
-  }
-
-  async *scan<T extends KubeObject>(resource: Resource<T>, query?: Query): AsyncIterable<T> {
-    yield* await this.list(resource, query);
-  }
-
-  async create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): Promise<T> {
-    const { apiVersion, kind } = resource;
-    const stamps = {
-      name: '',
-      uid: `planned-${this.#writes}`,
-      creationTimestamp: formatTime(this.#clock.now()),
-      generation: 1,
+  constructor(needs: Needs) {
+    this.#needs = needs;
+    const { control, defaultTarget, connect } = needs.connections;
+    const pretend = ({ api, ...target }: Target): Target => ({ ...target, api: this.#pretend(api) });
+    this.#connections = {
+      control: this.#pretend(control),
+      defaultTarget: typeof defaultTarget === 'object' ? pretend(defaultTarget) : defaultTarget,
+      connect: (kubeconfig, namespace) => pretend(connect(kubeconfig, namespace)),
     };
-    const object = { ...draft, apiVersion, kind, metadata: { ...stamps, ...draft.metadata } } as T;
-    if (listedOnce.has(kind) && (await this.get(resource, object.metadata))) {
-      throw new KubeError({ status: 409, reason: 'AlreadyExists', message: `${kind} ${object.metadata.name} exists` });
+  }
+
+  async run(): Promise<Plan> {
+    const clusters = new Clusters({ ...this.#needs, connections: this.#connections });
+    const examined: Record<string, number> = {};
+    const namespaces = new Set<string>();
+    for (const resource of machineResources) {
+      const objects = (await clusters.listServed(resource)) as NamespacedObject[];
+      examined[resource.kind] = objects.length;
+      for (const { metadata } of objects) namespaces.add(metadata.namespace);
     }
-    return this.#record(resource, undefined, object);
+
+    const leases = [];
+    for (const namespace of namespaces) {
+      const claim = await clusters.upstreamClaim(namespace);
+      if (claim) leases.push({ kind: 'Lease', namespace, name: claim.lease });
+      this.#due.add(periodicKey('Poll', namespace));
+    }
+    const warnings = await findWarnings(clusters, this.#needs.providers);
+    await this.#work(createReconciler(this.#services()));
+    const [waits, errors] = [this.#remarks('waiting'), this.#remarks('failed')];
+    return { examined, steps: this.#steps(), waits, warnings, leases, errors };
   }
 
-  async update<T extends KubeObject>(resource: Resource<T>, object: T): Promise<T> {
-    const stored = await this.#current(resource, object);
-    const { generation } = stored.metadata;
-    const isNewSpec =
-      generation && !isDeepStrictEqual(Reflect.get(stored, 'spec'), asStored(Reflect.get(object, 'spec')));
-    const metadata = { ...object.metadata, generation: isNewSpec ? generation + 1 : generation };
-    const isGone = isDeleting(stored) && !metadata.finalizers?.length;
-    return this.#record(resource, stored, { ...object, metadata, status: Reflect.get(stored, 'status') }, isGone);
+  async #work(reconcile: Reconciler): Promise<void> {
+    const { clock, settings } = this.#needs;
+    const passes = new Map<string, number>();
+    // A key that is added while this iterates is visited too.
+    for (const key of this.#due) {
+      const count = (passes.get(key) ?? 0) + 1;
+      passes.set(key, count);
+      const previous = this.#entries.get(key);
+      const run = { key, previous, deadline: Number.POSITIVE_INFINITY, confirm: async () => {} };
+      const startedAt = clock.now();
+      const report = count > mostPassesPerKey ? endless : this.#isPlannedMachine(key) ? skipped : await reconcile(run);
+      // Passes run one at a time, so whatever woke the key meanwhile was the echo of its own writes.
+      this.#due.delete(key);
+
+      const timing = { startedAt, now: clock.now(), resyncMs: settings.minResyncPeriod, jitter: 0 };
+      const { entry } = scheduleAfter(report, previous, timing);
+      if (entry) this.#entries.set(key, entry);
+      else this.#entries.delete(key);
+      const isDue = entry?.state === 'waiting' && entry.dueAt <= clock.now();
+      if (isDue || entry?.reason === 'conflict') this.#due.add(key);
+    }
   }
 
-  async updateStatus<T extends KubeObject>(resource: Resource<T>, object: T): Promise<T> {
-    const stored = await this.#current(resource, object);
-    return this.#record(resource, stored, { ...stored, status: Reflect.get(object, 'status') });
+  /** That a new machine gets a VM goes without saying. */
+  #isPlannedMachine(key: string): boolean {
+    const written = this.#pretend(this.#needs.connections.control).written.get(key);
+    return written?.after.kind === 'Machine' && !written.before;
   }
 
-  async delete<T extends KubeObject>(resource: Resource<T>, object: T): Promise<T | undefined> {
-    const stored = await this.get(resource, object.metadata);
-    if (!stored) return undefined;
-    const isGone = !stored.metadata.finalizers?.length;
-    const metadata = { deletionTimestamp: formatTime(this.#clock.now()), ...stored.metadata };
-    const after = this.#record(resource, stored, { ...stored, metadata }, isGone);
-    return isGone ? undefined : after;
+  #steps(): Step[] {
+    const written = [...this.#apis.values()].flatMap((api) => [...api.written.values()]);
+    const steps = written
+      .filter(({ after }) => after.kind !== 'Event')
+      .flatMap((each) => stepFor(each, this.#reasons.get(keyOf(each.after as NamespacedObject))) ?? []);
+    const order = ({ action, kind, namespace, name }: Step): string =>
+      [['delete', 'create', 'change'].indexOf(action), namespace ?? '~', kind, name].join(' ');
+    return [...steps, ...this.#cloudSteps.values()].sort((a, b) => (order(a) < order(b) ? -1 : 1));
   }
 
-  async evict(pod: Pod): Promise<void> {
-    await this.delete(Pods, pod);
+  #remarks(state: 'waiting' | 'failed'): Remark[] {
+    return [...this.#entries].flatMap(([text, entry]) => {
+      const key = parseKey(text);
+      // A periodic job always waits for its next turn.
+      if (!key || entry.state !== state || (key.name === '-' && state === 'waiting')) return [];
+      const namespace = key.kind === 'Node' ? undefined : key.scope;
+      return [{ kind: key.kind, namespace, name: key.name, message: entry.message ?? '' }];
+    });
   }
 
-  async #current<T extends KubeObject>(resource: Resource<T>, { metadata }: T): Promise<T> {
-    const stored = await this.get(resource, metadata);
-    if (stored?.metadata.resourceVersion === metadata.resourceVersion) return stored;
-    const message = `${resource.kind} ${metadata.name} has changed`;
-    throw new KubeError(
-      stored ? { status: 409, reason: 'Conflict', message } : { status: 404, reason: 'NotFound', message },
-    );
+  #pretend(api: KubeApi): DryRunApi {
+    const pretended = this.#apis.get(api) ?? new DryRunApi(api, this.#needs.clock);
+    this.#apis.set(api, pretended);
+    return pretended;
   }
 
-  #record<T extends KubeObject>(resource: Resource<T>, stored: T | undefined, next: T, isGone = false): T {
-    const id = idOf(resource, next.metadata);
-    const after = asStored({ ...next, metadata: { ...next.metadata, resourceVersion: `planned-${++this.#writes}` } });
-    const earlier = this.written.get(id);
-    this.written.set(id, { before: earlier ? earlier.before : stored, after, isGone });
-    return after;
-  }
-
-  #snapshot(resource: Resource, namespace: string | undefined): Promise<Map<string, KubeObject>> {
-    const scope = resource.namespaced ? namespace : undefined;
-    const name = `${resource.kind}/${scope ?? ''}`;
-    const snapshot = this.#snapshots.get(name) ?? this.#read(resource, { namespace: scope });
-    this.#snapshots.set(name, snapshot);
-    return snapshot;
-  }
-
-  async #read(resource: Resource, query: Query): Promise<Map<string, KubeObject>> {
-    const objects = await this.#real.list(resource, query);
-    return new Map(objects.map((object) => [idOf(resource, object.metadata), object]));
+  #services(): Services {
+    const { settings, clock } = this.#needs;
+    const ignore = (): void => {};
+    const cloud = silentCloud((step) => this.#cloudSteps.set(`${step.action}/${step.namespace}/${step.name}`, step));
+    return {
+      // However fresh upstream's Lease is, it has run out.
+      settings: { ...settings, takeOverDelay: Number.NEGATIVE_INFINITY },
+      clock,
+      random: { fraction: Math.random },
+      connections: this.#connections,
+      drivers: async () => cloud,
+      notes: notesInMemory(),
+      waker: {
+        wake: async (wakeUps) => {
+          for (const { key } of wakeUps) this.#due.add(key);
+        },
+      },
+      history: {
+        add: async (key, { text }) => void (text.startsWith('Deleted ') && this.#reasons.set(key, text)),
+        read: async () => [],
+      },
+      entries: { getMany: async (keys) => keys.map((key) => this.#entries.get(key)), scan: async function* () {} },
+      log: { debug: ignore, info: ignore, warn: ignore, error: ignore },
+      meter: { count: ignore, observe: ignore, set: ignore },
+    };
   }
 }
 
-/** Without the undefined fields, as on the wire. */
-function asStored<T>(value: T): T {
-  return value && JSON.parse(JSON.stringify(value));
+/** A dry run is over before any note would expire. */
+function notesInMemory(): Notes {
+  const notes = new Map<string, string>();
+  return {
+    get: async (name) => notes.get(name),
+    getMany: async (names) => names.map((name) => notes.get(name)),
+    set: async (name, value) => void notes.set(name, value),
+    claim: async (name, value) => !notes.has(name) && Boolean(notes.set(name, value)),
+    remove: async (name) => void notes.delete(name),
+  };
 }

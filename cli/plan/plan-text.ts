@@ -1,5 +1,5 @@
 import { type Terminal, wrapped } from '../inspect/terminal.ts';
-import type { Plan, Remark, Step, Subject } from './plan.ts';
+import type { ObjectReference, Plan, Remark, Step } from './plan.ts';
 
 export function renderPlan({ examined, steps, waits, warnings, leases, errors }: Plan, terminal: Terminal): string[] {
   const { bold, red, yellow } = terminal.colors;
@@ -31,7 +31,7 @@ function describeScope(examined: Plan['examined']): string {
   return `Examined: ${looked}. No cloud was asked, so VMs without a Machine are not shown.`;
 }
 
-function titleOf({ kind, namespace, name }: Subject): string {
+function titleOf({ kind, namespace, name }: ObjectReference): string {
   return `${kind} ${[namespace, name].filter((part) => part && part !== '-').join('/')}`;
 }
 

@@ -2,21 +2,21 @@
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { isDeleting } from '../../kube/rules/metadata.ts';
 import { sizeOf } from '../../kube/rules/replication.ts';
-import type { Written } from './dry-run.ts';
+import type { Written } from './dry-run-api.ts';
 
-export interface Subject {
+export interface ObjectReference {
   readonly kind: string;
   readonly namespace?: string | undefined;
   readonly name: string;
 }
 
-export interface Step extends Subject {
+export interface Step extends ObjectReference {
   readonly action: 'create' | 'delete' | 'change';
   /** The reason for a deletion, or each field that a change touches. */
   readonly details: readonly string[];
 }
 
-export interface Remark extends Subject {
+export interface Remark extends ObjectReference {
   readonly message: string;
 }
 
@@ -29,7 +29,7 @@ export interface Plan {
   /** What would go wrong later. */
   readonly warnings: readonly Remark[];
   /** Upstream's fresh Leases, which a plan ignores and the workers do not. */
-  readonly leases: readonly Subject[];
+  readonly leases: readonly ObjectReference[];
   /** What could not be worked out. With any, the steps may be incomplete. */
   readonly errors: readonly Remark[];
 }
@@ -37,19 +37,19 @@ export interface Plan {
 /** Undefined if the writes cancel out. `reason` is the last thing that the passes had to say of the object. */
 export function stepFor({ before, after, isGone }: Written, reason: string | undefined): Step | undefined {
   const { kind, metadata } = after;
-  const subject = { kind, namespace: metadata.namespace, name: metadata.name };
+  const object = { kind, namespace: metadata.namespace, name: metadata.name };
   if (!before) {
     const details = kind === 'MachineSet' ? [`with ${sizeOf(after as MachineSet)} replicas`] : [];
-    return isGone ? undefined : { action: 'create', ...subject, details };
+    return isGone ? undefined : { action: 'create', ...object, details };
   }
   if (isGone || (isDeleting(after) && !isDeleting(before))) {
     const cause = isDeleting(before) ? 'Its deletion had already begun.' : reason;
-    return { action: 'delete', ...subject, details: cause ? [cause] : [] };
+    return { action: 'delete', ...object, details: cause ? [cause] : [] };
   }
   // Nothing but the metadata of a Secret may be shown.
   const details =
     kind === 'Secret' ? differences(before.metadata, metadata, 'metadata') : differences(before, after, '');
-  return details.length > 0 ? { action: 'change', ...subject, details } : undefined;
+  return details.length > 0 ? { action: 'change', ...object, details } : undefined;
 }
 
 const bookkeeping = /(^|\.)(resourceVersion|generation|observedGeneration|last(Update|Transition|Heartbeat)Time)$/;

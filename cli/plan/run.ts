@@ -3,8 +3,8 @@ import { readSettings, type SettingValues } from '../../hosts/flags/setting-flag
 import { withAdvice } from '../inspect/sources.ts';
 import { print } from '../inspect/terminal.ts';
 import { type Format, findControlCluster, type KubectlValues } from '../kubectl-flags.ts';
+import { DryRun } from './dry-run.ts';
 import { renderPlan } from './plan-text.ts';
-import { rehearse } from './rehearsal.ts';
 
 export interface PlanValues extends KubectlValues, Omit<SettingValues, 'namespace'> {
   readonly targetKubeconfig?: string;
@@ -18,7 +18,7 @@ export async function runPlan(values: PlanValues): Promise<void> {
   const settings = readSettings({ ...values, namespace: values.allNamespaces ? undefined : [namespace] });
   const connections = openConnections({ ...values, settings, kubeApiBurst: 0 }, { control: config });
   const providers = (values.provider ?? []).map((pair) => pair.replace(/=.*/s, '')).filter(Boolean);
-  const plan = await rehearse({ connections, settings, providers, clock: Date }).catch(withAdvice);
+  const plan = await new DryRun({ connections, settings, providers, clock: Date }).run().catch(withAdvice);
   print(plan, values.output, renderPlan);
   if (plan.errors.length > 0) process.exitCode = 1;
 }

@@ -56,8 +56,8 @@ export function phaseStart({ deletingSince, phaseSince, createdAt }: MachineRow)
 
 const severity: readonly Health[] = ['good', 'busy', 'bad'];
 
-export function worst(healths: readonly Health[]): Health {
-  return severity.findLast((health) => healths.includes(health)) ?? 'good';
+export function worstOf(items: readonly { health: Health }[]): Health {
+  return severity.findLast((health) => items.some((item) => item.health === health)) ?? 'good';
 }
 
 export function worstFirst(a: { health: Health }, b: { health: Health }): number {

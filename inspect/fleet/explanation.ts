@@ -10,22 +10,22 @@ import {
   type LastPasses,
   phaseStart,
   shownPhase,
-  worst,
   worstFirst,
+  worstOf,
 } from './concern.ts';
 import { type PoolState, pausesOver } from './notices.ts';
 import { type Cluster, groupBy, type Item, overviewOf } from './overview.ts';
 import { keyOfRow, type Row, type RowKind, rowsOfKind } from './rows.ts';
 import { counted, type Excerpt, excerpt, figure, relative, span } from './wording.ts';
 
-export interface Subject {
+export interface ObjectReference {
   readonly kind: RowKind;
   readonly namespace: string;
   readonly name: string;
 }
 
-export interface Evidence {
-  /** At least the subject unless it is gone, its class, and what it owns. */
+export interface Facts {
+  /** At least the object unless it is gone, its class, and what it owns. */
   readonly rows: readonly Row[];
   readonly passes: LastPasses;
   /** Oldest first. */
@@ -42,7 +42,7 @@ export interface Line {
   readonly key?: string;
 }
 
-export interface Explanation extends Subject {
+export interface Explanation extends ObjectReference {
   readonly key: string;
   readonly exists: boolean;
   readonly health: Health;
@@ -52,16 +52,16 @@ export interface Explanation extends Subject {
   readonly facts: readonly Line[];
   /** What it owns that is not well yet. */
   readonly members: Excerpt<Item>;
-  readonly history: Evidence['history'];
+  readonly history: Facts['history'];
 }
 
 const namedMembers = 10;
 
-export function explain(subject: Subject, evidence: Evidence): Explanation {
-  const { kind, namespace, name } = subject;
-  const { passes, history, now } = evidence;
+export function explain(object: ObjectReference, known: Facts): Explanation {
+  const { kind, namespace, name } = object;
+  const { passes, history, now } = known;
   const key = keyFor(kind, namespace, name);
-  const rows = evidence.rows.filter((each) => each.namespace === namespace);
+  const rows = known.rows.filter((each) => each.namespace === namespace);
   const row = rows.find((each) => keyOfRow(each) === key);
   const [cluster] = overviewOf(rows, passes).clusters;
   const common = { key, kind, namespace, name, history: withoutRepeats(withoutEchoes(history)) };
@@ -74,7 +74,7 @@ export function explain(subject: Subject, evidence: Evidence): Explanation {
   const found = [...concernsOf(row, pass), ...missingClass(row, rows), ...cluster.holds];
   const concerns = found.filter(({ reason }, index) => found.findIndex((each) => each.reason === reason) === index);
   const members = membersOf(key, cluster);
-  const health = worst([healthOf(row, concerns), ...members.map((member) => member.health)]);
+  const health = worstOf([{ health: healthOf(row, concerns) }, ...members]);
   const causes = concerns.length > 0 ? concerns.map(({ message }) => message) : [plainCause(row, health, members)];
   return {
     ...common,
@@ -84,7 +84,7 @@ export function explain(subject: Subject, evidence: Evidence): Explanation {
     concerns,
     answers: [
       ...causes.map((text) => ({ label: 'Why', text })),
-      ...lines('Next', nextStep(row, pass, evidence)),
+      ...lines('Next', nextStep(row, pass, known)),
       ...lines('Deadline', moment(pass?.deadline, now)),
       ...lines('Preserved', preservation(row, now)),
       ...concerns.flatMap(({ reason }) => lines('Try', advice.get(reason)?.(row))),
@@ -103,7 +103,7 @@ function moment(at: number | undefined, now: number): string | undefined {
 }
 
 /** A pass that announces something in an Event often goes on to wait with the same words. */
-function withoutEchoes(history: Evidence['history']): Evidence['history'] {
+function withoutEchoes(history: Facts['history']): Facts['history'] {
   return history.filter(({ text }, index) => {
     const announced = /^[A-Z]\w+: (.+)/.exec(text)?.[1];
     return announced === undefined || !history[index + 1]?.text.startsWith(announced);
@@ -111,7 +111,7 @@ function withoutEchoes(history: Evidence['history']): Evidence['history'] {
 }
 
 /** A rollout takes turns between two waits for each machine. A line is given once, where it last occurred. */
-function withoutRepeats(history: Evidence['history']): Evidence['history'] {
+function withoutRepeats(history: Facts['history']): Facts['history'] {
   const alike = groupBy(history, ({ text }) => text);
   return history.flatMap((item) => {
     const repeats = alike.get(item.text) ?? [];
@@ -121,7 +121,7 @@ function withoutRepeats(history: Evidence['history']): Evidence['history'] {
 }
 
 /** The history ends with the steps of the deletion; what set it off comes before them. */
-function farewell(history: Evidence['history'], now: number): Line[] {
+function farewell(history: Facts['history'], now: number): Line[] {
   const cause = history.findLast(({ text }) => text.startsWith('Deleted '));
   return [
     {
@@ -170,7 +170,7 @@ function stateOf(row: Row, now: number): string {
   return outdated > 0 ? `${ready}, ${counted(outdated, 'machine')} still to roll` : ready;
 }
 
-function nextStep(row: Row, pass: LastPass | undefined, { pool, now }: Evidence): string | undefined {
+function nextStep(row: Row, pass: LastPass | undefined, { pool, now }: Facts): string | undefined {
   if (!pool) return undefined;
   if (pausesOver(pool, row.namespace).length > 0) return 'Nothing, until the pause is lifted.';
   const unstaffed = pool.workers.length === 0 ? ' No worker is alive at the moment.' : '';

@@ -12,8 +12,8 @@ import {
   phaseStart,
   phases,
   shownPhase,
-  worst,
   worstFirst,
+  worstOf,
 } from './concern.ts';
 import { type DeploymentRow, keyOfRow, type MachineRow, type Row, rowsOfKind, type SetRow } from './rows.ts';
 
@@ -73,7 +73,7 @@ export interface Cluster {
   readonly sets: readonly SetItem[];
   /** Machines without a set. */
   readonly unowned: Members;
-  /** Classes and chores that are in trouble. */
+  /** Classes and periodic jobs that are in trouble. */
   readonly others: readonly Item[];
 }
 
@@ -82,17 +82,20 @@ export interface Overview {
   readonly clusters: readonly Cluster[];
 }
 
-export interface OverviewOptions {
+interface OverviewOptions {
   /** Name healthy machines too. */
   readonly unfold?: boolean | undefined;
 }
 
-const chores = ['ApiHealth', 'OrphanVms', 'Secrets'] as const;
+const periodicKinds = ['ApiHealth', 'OrphanVms', 'Secrets'] as const;
 
 /** The keys whose last passes an overview of these rows can use. */
 export function keysFor(rows: readonly Row[]): string[] {
   const namespaces = new Set(rows.map(({ namespace }) => namespace));
-  return [...rows.map(keyOfRow), ...[...namespaces].flatMap((each) => chores.map((kind) => periodicKey(kind, each)))];
+  return [
+    ...rows.map(keyOfRow),
+    ...[...namespaces].flatMap((each) => periodicKinds.map((kind) => periodicKey(kind, each))),
+  ];
 }
 
 export function totalOf(tally: PhaseCounts): number {
@@ -142,10 +145,6 @@ function tally(machines: readonly MachineItem[]): PhaseCounts {
   return sum([...groupBy(machines, ({ phase }) => phase)].map(([phase, like]) => ({ [phase]: like.length })));
 }
 
-function healths(items: readonly { health: Health }[]): Health[] {
-  return items.map(({ health }) => health);
-}
-
 class ClusterBuilder {
   readonly #rows: readonly Row[];
   readonly #passes: LastPasses;
@@ -170,14 +169,14 @@ class ClusterBuilder {
     const sets = this.#sets(undefined);
     const unowned = this.#members(undefined);
     const classes = rowsOfKind(this.#rows, 'MachineClass').map((row) => this.#item(row));
-    const others = [...classes, ...chores.map((kind) => this.#chore(kind, namespace))].filter(
+    const others = [...classes, ...periodicKinds.map((kind) => this.#periodicJob(kind, namespace))].filter(
       ({ health }) => health !== 'good',
     );
     const holds = [...this.#holds.values()];
     const parts = [...deployments, ...sets, ...unowned.machines, ...others];
     return {
       namespace,
-      health: holds.length > 0 ? 'bad' : worst(healths(parts)),
+      health: holds.length > 0 ? 'bad' : worstOf(parts),
       phases: sum([...deployments, ...sets, unowned].map((each) => each.phases)),
       holds,
       deployments,
@@ -202,8 +201,8 @@ class ClusterBuilder {
     return { key, name: row.name, health: healthOf(row, concerns), concerns };
   }
 
-  /** A chore always waits for its next turn, so only a failure is news. */
-  #chore(kind: (typeof chores)[number], namespace: string): Item {
+  /** A periodic job always waits for its next turn, so only a failure is news. */
+  #periodicJob(kind: (typeof periodicKinds)[number], namespace: string): Item {
     const key = periodicKey(kind, namespace);
     const concern = concernOfPass(this.#ownPass(key));
     const concerns = concern?.failing ? [concern] : [];
@@ -231,7 +230,7 @@ class ClusterBuilder {
     const marks: Mark[] = [];
     if (row.deletingSince !== undefined) marks.push('deleting');
     if (row.kind === 'MachineDeployment' && row.paused) marks.push('paused');
-    return { ...item, health: worst(healths([item, ...parts])), desired, ready, revision, className, marks };
+    return { ...item, health: worstOf([item, ...parts]), desired, ready, revision, className, marks };
   }
 
   #sets(owner: string | undefined): SetItem[] {

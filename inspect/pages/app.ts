@@ -1,69 +1,49 @@
 /** The operator's routes, and who may use them. */
-import { readFile } from 'node:fs/promises';
 import cookies from '@fastify/cookie';
+import forms from '@fastify/formbody';
+import helmet from '@fastify/helmet';
+import staticFiles from '@fastify/static';
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { Registry } from 'prom-client';
-import type { Log } from '../../queue/ports.ts';
-import { createApp } from '../../webhooks/app.ts';
-import { Refusal } from '../../webhooks/refusal.ts';
-import { bearerOf, isToken } from '../../webhooks/tokens.ts';
 import { scrape } from '../metrics/scrape.ts';
 import { addBullBoard } from './bull-board.ts';
 import { addFleet, type FleetSources } from './fleet.ts';
-import { isFromOwnPage, Sessions } from './session.ts';
-import { assets, sendMessage } from './templates.ts';
+import { type Credentials, isFromOwnPage, Sessions } from './session.ts';
+import { assets, refusal, sendMessage } from './templates.ts';
 
-export interface PageOptions extends FleetSources {
-  readonly token: string;
-  readonly log: Log;
-}
-
+/** Bull Board needs inline styles. TLS is the business of whatever stands in front. */
 const headers = {
-  'content-security-policy': [
-    "default-src 'self'",
-    // For Bull Board.
-    "style-src 'self' 'unsafe-inline'",
-    "img-src 'self' data:",
-    "base-uri 'self'",
-    "form-action 'self'",
-    "frame-ancestors 'none'",
-  ].join('; '),
-  'cross-origin-resource-policy': 'same-origin',
-  'referrer-policy': 'same-origin',
-  'x-content-type-options': 'nosniff',
-  'cache-control': 'no-store',
-};
-
-const publicFiles = { 'pages.css': 'text/css', 'refresh.js': 'text/javascript', 'logo.svg': 'image/svg+xml' };
+  contentSecurityPolicy: {
+    directives: {
+      frameAncestors: "'none'",
+      upgradeInsecureRequests: null,
+      styleSrc: ["'self'", "'unsafe-inline'"],
+      fontSrc: "'self'",
+    },
+  },
+  referrerPolicy: { policy: 'same-origin' },
+  strictTransportSecurity: false,
+} as const;
 
 /** A scraper never leaves, so it makes do with older counts than a person, and at scale with the poll's. */
 const pacesOfScraper = 5;
 
-export async function createPages(options: PageOptions): Promise<FastifyInstance> {
-  const { backend, census, token, log } = options;
-  const sessions = new Sessions(token);
-  const app = createApp(log);
-  await app.register(cookies);
-  app.addContentTypeParser(
-    'application/x-www-form-urlencoded',
-    { parseAs: 'string', bodyLimit: 4096 },
-    async (_: unknown, text: string) => Object.fromEntries(new URLSearchParams(text)),
-  );
-  app.addHook('onRequest', async (_, reply) => void reply.headers(headers));
-
-  for (const [name, type] of Object.entries(publicFiles)) {
-    const content = await readFile(new URL(name, assets));
-    app.get(`/assets/${name}`, (_, reply) => reply.type(type).header('cache-control', 'max-age=300').send(content));
-  }
+export async function createPages(app: FastifyInstance, options: FleetSources & Credentials): Promise<FastifyInstance> {
+  const { backend, snapshots } = options;
+  const sessions = new Sessions(options);
+  await app.register(cookies).register(forms, { bodyLimit: 4096 }).register(helmet, headers);
+  const allowedPath = (path: string): boolean => /\.(css|js|svg)$/.test(path);
+  app.register(staticFiles, { root: assets, prefix: '/assets/', allowedPath, maxAge: '5m', decorateReply: false });
+  app.addHook('onRequest', async (_, reply) => void reply.header('cache-control', 'no-store'));
 
   app.post<{ Body?: { token?: unknown } }>('/sign-in', (request, reply) =>
     sessions.open(request.body?.token, request, reply) ? reply.redirect('/', 303) : askForToken(request, reply, true),
   );
 
   await app.register(async (guarded) => {
-    guarded.addHook('onRequest', (request, reply) => admit(request, reply, sessions, token));
+    guarded.addHook('onRequest', (request, reply) => admit(request, reply, sessions));
     guarded.addHook('preHandler', async () => {
-      if (backend.redis.status !== 'ready') throw new Refusal(503, 'Redis cannot be reached.');
+      if (backend.redis.status !== 'ready') throw refusal(503, 'Redis cannot be reached.');
     });
     guarded.setErrorHandler((error: FastifyError, request, reply) => {
       if (!error.statusCode || !wantsPage(request)) throw error;
@@ -71,7 +51,7 @@ export async function createPages(options: PageOptions): Promise<FastifyInstance
       return sendMessage(reply, error.statusCode, title, error.message);
     });
     guarded.get('/metrics', async (_, reply) => {
-      const text = await scrape(backend, await census(pacesOfScraper), Date.now());
+      const text = await scrape(backend, await snapshots.read(pacesOfScraper), Date.now());
       return reply.type(Registry.PROMETHEUS_CONTENT_TYPE).send(text);
     });
     addFleet(guarded, options);
@@ -81,12 +61,7 @@ export async function createPages(options: PageOptions): Promise<FastifyInstance
   return app;
 }
 
-async function admit(
-  request: FastifyRequest,
-  reply: FastifyReply,
-  sessions: Sessions,
-  token: string,
-): Promise<unknown> {
+async function admit(request: FastifyRequest, reply: FastifyReply, sessions: Sessions): Promise<unknown> {
   const isRead = request.method === 'GET' || request.method === 'HEAD';
   const { token: inLink, ...query } = request.query as Record<string, string>;
   if (isRead && inLink !== undefined) {
@@ -95,9 +70,9 @@ async function admit(
     const rest = String(new URLSearchParams(query));
     return reply.redirect(`${request.url.split('?')[0]}${rest && `?${rest}`}`, 303);
   }
-  if (isToken(bearerOf(request), token)) return undefined;
+  if (sessions.hasBearer(request)) return undefined;
   if (!sessions.isOpen(request)) return askForToken(request, reply, false);
-  if (!isRead && !isFromOwnPage(request)) throw new Refusal(403, 'Another site may not make changes here.');
+  if (!isRead && !isFromOwnPage(request)) throw refusal(403, 'Another site may not make changes here.');
   return undefined;
 }
 
@@ -107,7 +82,7 @@ function wantsPage(request: FastifyRequest): boolean {
 
 function askForToken(request: FastifyRequest, reply: FastifyReply, wasWrong: boolean): FastifyReply {
   reply.header('www-authenticate', 'Bearer');
-  if (!wantsPage(request)) throw new Refusal(401, 'this route needs a valid token');
+  if (!wantsPage(request)) throw refusal(401, 'this route needs a valid token');
   const text = wasWrong ? 'That is not the token.' : 'Enter the token that this server was started with (--token).';
   return sendMessage(reply, 401, 'Sign in', text);
 }

@@ -1,5 +1,5 @@
 /** What the fleet page shows. Every list is cut short, worst first, so the page has the same size for any fleet. */
-import { type Health, healthOfPhase, worst, worstFirst } from '../fleet/concern.ts';
+import { type Health, healthOfPhase, worstFirst, worstOf } from '../fleet/concern.ts';
 import {
   type Cluster,
   type DeploymentItem,
@@ -91,7 +91,7 @@ function clusterCard({ namespace, holds, phases, deployments, sets, unowned }: C
   if (totalOf(unowned.phases) > 0) {
     lines.push({
       name: 'Machines without a set',
-      health: worst(unowned.machines.map(({ health }) => health)),
+      health: worstOf(unowned.machines),
       marks: [],
       detail: '',
       bar: barOf(unowned.phases),

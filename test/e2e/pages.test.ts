@@ -1,4 +1,4 @@
-/** The pages and the census on a real Redis, with a made-up fleet in place of an API server. */
+/** The pages and the snapshot on a real Redis, with a made-up fleet in place of an API server. */
 import t from 'tap';
 import { defaultSettings } from '../../functions/runtime/settings.ts';
 import { createPages } from '../../inspect/pages/app.ts';
@@ -10,6 +10,7 @@ import { listJobs } from '../../queue/redis/inspection.ts';
 import { redisKey } from '../../queue/redis/keys.ts';
 import { parseRedisUrl } from '../../queue/redis/url.ts';
 import { createApp } from '../../webhooks/app.ts';
+import { isToken } from '../../webhooks/tokens.ts';
 import { poolOf } from '../support/fleet.ts';
 import { startBareRedis } from '../support/servers.ts';
 import { until } from '../support/until.ts';
@@ -26,22 +27,15 @@ async function serve(t, objects) {
   t.teardown(() => backend.close());
   await whenReady(backend.redis, 60_000);
   const cluster = { objects, listings: 0, now: Date.now() };
-  const control = {
-    async *scan({ kind }) {
-      if (kind === 'MachineClass') cluster.listings++;
-      yield* cluster.objects.filter((object) => object.kind === kind);
-    },
+  const list = async (tally) => {
+    cluster.listings++;
+    for (const object of cluster.objects) tally.add(object);
   };
-  const services = {
-    ...{ log, notes: backend.notes, connections: { control }, clock: { now: () => cluster.now } },
-    settings: { ...defaultSettings, namespaces: undefined },
-  };
+  const services = { log, list, notes: backend.notes, clock: { now: () => cluster.now }, settings: defaultSettings };
   const replica = () => {
-    const reader = new SnapshotReader(services);
+    const snapshots = new SnapshotReader(services);
     const app = createApp(log);
-    addPages(app, () =>
-      createPages({ backend, token, log, waker: backend.jobs, census: (paces) => reader.read(paces) }),
-    );
+    addPages(app, () => createPages(createApp(log), { backend, snapshots, token, isToken, waker: backend.jobs }));
     return (url, headers = bearer, options = {}) => app.inject({ url, headers, ...options });
   };
   const poll = async () => {
@@ -152,7 +146,7 @@ t.test('with Redis down, pages answer 503', async (t) => {
   t.equal((await ask('/metrics')).statusCode, 503);
 });
 
-t.test('10,000 machines make a small census and a small page, and cause no listing', async (t) => {
+t.test('10,000 machines make a small snapshot and a small page, and cause no listing', async (t) => {
   const phases = Array.from({ length: 50 }, (_, at) => (at % 10 === 0 ? 'Pending' : 'Running'));
   const objects = Array.from({ length: 200 }, (_, at) => poolOf(`pool${at}`, phases, `cluster${at}`)).flat();
   const { ask, cluster, poll, backend } = await serve(t, objects);

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import t from 'tap';
 import { currentTerminal, linesOf } from '../../../cli/inspect/terminal.ts';
+import { DryRun } from '../../../cli/plan/dry-run.ts';
 import { parseSelector } from '../../../cli/plan/parse-selector.ts';
 import { renderPlan } from '../../../cli/plan/plan-text.ts';
-import { rehearse } from '../../../cli/plan/rehearsal.ts';
 import { KubeError } from '../../../kube/client/errors.ts';
 import { Nodes, Pods } from '../../../kube/kinds/resources.ts';
 import { formatSelector, selects } from '../../../kube/rules/selector.ts';
@@ -16,12 +16,12 @@ import { editWeb, emptyScene, liveNames, setKey, sizes, useClass, withDeployment
 /** The API that a plan gets here has no way to write. */
 function planOf(world, list = world.api.list) {
   const api = { get: world.api.get, list };
-  return rehearse({
+  return new DryRun({
     connections: { control: api, defaultTarget: { id: 'control', api } },
     settings: world.settings,
     providers: ['virtual'],
     clock: world.clock,
-  });
+  }).run();
 }
 const stepsOf = ({ steps }, action) =>
   steps.filter((step) => step.action === action).map(({ kind, name }) => `${kind} ${name}`);

@@ -89,7 +89,7 @@ t.test('what holds a whole cluster is said once', async (t) => {
   }
 });
 
-t.test('a chore is shown only when it fails', async (t) => {
+t.test('a periodic job is shown only when it fails', async (t) => {
   const text = status(poolOf('web', ['Running']), {
     'OrphanVms/default/-': lastPass('failed', 'retry', 'The cloud is down.'),
     'Secrets/default/-': lastPass('waiting', 'secrets', 'Keeps Secrets.'),
