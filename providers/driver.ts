@@ -19,6 +19,11 @@ export interface MachineIdentity extends Pick<Machine, 'spec' | 'status'> {
 
 export interface MachineRequest extends ClassRequest {
   readonly machine: MachineIdentity;
+  /**
+   * From the `InProgress` that the last call of this operation gave. It may be lost or out of date, and whoever can
+   * edit the Machine can change it, so a driver must also work without it, and must not trust it.
+   */
+  readonly handle?: string | undefined;
 }
 
 export interface CreateRequest extends MachineRequest {
@@ -33,12 +38,15 @@ export interface Vm {
   readonly lastKnownState?: string | undefined;
 }
 
-/** `gone` is a VM that the cloud has ended for good, though it still lists it. */
-export type VmState = 'running' | 'stopped' | 'gone';
+/** `gone` is a VM that the cloud has ended for good, though it still shows it. */
+export const vmStates = ['running', 'stopped', 'gone'] as const;
+export type VmState = (typeof vmStates)[number];
 
 export interface VmStatus extends Vm {
   /** A driver that does not say means `running`. */
   readonly state?: VmState | undefined;
+  /** The machine that the VM's tags name. */
+  readonly machineName?: string | undefined;
   /** The VM exists but still needs `initialize`. */
   readonly uninitialized?: boolean | undefined;
 }
@@ -59,15 +67,19 @@ export interface Traits {
   readonly readLagMs: number;
 }
 
-/** Operations fail with a `DriverError` (`Unimplemented` for an optional one that is not offered) or with `Deferred`. */
+/**
+ * Operations fail with a `DriverError` (`Unimplemented` for an optional one that is not offered), or are held back with
+ * `Deferred`. Create, initialize and delete may also answer `InProgress`. Status and delete refuse a VM that lacks the
+ * class's ownership tags with `FailedPrecondition`.
+ */
 export interface Driver {
   traits(request: ClassRequest): Promise<Traits>;
   create(request: CreateRequest): Promise<Vm>;
   /** Optional: set-up after creation. */
   initialize(request: MachineRequest): Promise<Vm>;
-  /** Optional: finds the machine's VM, or fails with `NotFound`. */
+  /** Optional: finds the machine's VM, or fails with `NotFound`. Only the VM of `spec.providerID` can be `gone`. */
   status(request: MachineRequest): Promise<VmStatus>;
-  /** Also removes what a half-finished create left. Succeeds when nothing is there. */
+  /** Also removes what a half-finished create left. Succeeds once nothing is there. */
   delete(request: MachineRequest): Promise<{ readonly lastKnownState?: string | undefined }>;
   /** Optional: every VM of the class's cluster. */
   list(request: ClassRequest): Promise<ListedVm[]>;

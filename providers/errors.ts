@@ -59,6 +59,22 @@ export class Deferred extends Error {
   }
 }
 
+export const longestHandle = 1024;
+
+/** The cloud has begun the operation and needs longer. The same call is made again after `waitMs`, with `handle`. */
+export class InProgress extends Error {
+  override readonly name = 'InProgress';
+  /** Stored on the Machine, so it must hold no secret. */
+  readonly handle: string;
+  readonly waitMs: number;
+
+  constructor(message: string, handle: string, waitMs: number) {
+    super(message);
+    this.handle = handle;
+    this.waitMs = waitMs;
+  }
+}
+
 /** The error for a call whose signal fired before `who` had answered. */
 export function interrupted(who: string, signal: AbortSignal): DriverError {
   return signal.reason?.name === 'TimeoutError'

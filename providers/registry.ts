@@ -1,33 +1,28 @@
-import type { Clock, Meter } from '../queue/ports.ts';
-import { type AwsSettings, awsProvider } from './aws/settings.ts';
+import { LRUCache } from 'lru-cache';
+import { clouds } from './clouds.ts';
+import type { CloudServices, CloudSettings } from './descriptor.ts';
 import type { Driver, Drivers } from './driver.ts';
 import type { HttpProvider } from './http/driver.ts';
-import type { Buckets } from './shared/rate-limit.ts';
 
-export interface DriverOptions {
+export interface ProviderOptions {
+  /** One that has a built-in cloud's name replaces it. */
   readonly providers: readonly HttpProvider[];
-  readonly aws?: AwsSettings | undefined;
-  /** Without them, calls to a cloud are not rate-limited. */
-  readonly buckets?: Buckets | undefined;
-  readonly meter: Meter;
+  /** By provider name. A cloud that is left out has its defaults. */
+  readonly clouds?: Readonly<Record<string, CloudSettings>>;
 }
 
-const clock: Clock = Date;
-
 /** Each driver is imported on first use, so a process pays only for the SDKs that its classes name. */
-export function createDrivers({ providers, aws: settings = {}, buckets, meter }: DriverOptions): Drivers {
+export function createDrivers(options: ProviderOptions & Pick<CloudServices, 'meter' | 'buckets'>): Drivers {
+  const { meter, buckets } = options;
   const loaders = new Map<string, () => Promise<Driver>>();
-  loaders.set(
-    awsProvider,
-    async () => new (await import('./aws/driver.ts')).AwsDriver({ settings, buckets, meter, clock }),
-  );
-  for (const provider of providers) {
+  for (const { name, limits, readLagMs, load } of clouds) {
+    const settings = options.clouds?.[name] ?? { endpoints: {}, limits, readLagMs };
+    loaders.set(name, () => load({ settings, buckets, meter, clock: Date }));
+  }
+  for (const provider of options.providers) {
     loaders.set(provider.name, async () => new (await import('./http/driver.ts')).HttpDriver(provider, meter));
   }
-  const loaded = new Map<string, Promise<Driver>>();
-  return async (name) => {
-    const driver = loaded.get(name) ?? loaders.get(name)?.();
-    if (driver) loaded.set(name, driver);
-    return driver;
-  };
+  // A load that fails is not kept, so the next call tries again.
+  const loaded = new LRUCache<string, Driver>({ max: loaders.size, fetchMethod: (name) => loaders.get(name)?.() });
+  return async (name) => (loaders.has(name) ? loaded.fetch(name) : undefined);
 }

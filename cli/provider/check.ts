@@ -4,7 +4,7 @@ import colors from 'picocolors';
 import { printable } from '../../inspect/fleet/wording.ts';
 import { checkClass } from '../../providers/class-check.ts';
 import { checkContract, type Finding } from '../../providers/contract/run.ts';
-import { createDrivers, type DriverOptions } from '../../providers/registry.ts';
+import { createDrivers, type ProviderOptions } from '../../providers/registry.ts';
 import { realTime } from '../../providers/shared/time.ts';
 import type { Meter } from '../../queue/ports.ts';
 import { readClass, readSecrets } from './class-files.ts';
@@ -21,18 +21,21 @@ const paint = { passed: colors.green, failed: colors.red, skipped: colors.yellow
 export async function checkProvider(
   paths: readonly string[],
   options: CheckOptions,
-  access: Pick<DriverOptions, 'providers' | 'aws'>,
+  access: ProviderOptions,
 ): Promise<boolean> {
   const machineClass = readClass(paths, options.class);
   const secret = readSecrets(paths, machineClass);
   const { provider = '', metadata } = machineClass;
   const driver = await createDrivers({ ...access, meter: unmetered })(provider);
   if (!driver) throw new Error(`there is no driver for the provider ${provider}; add one with --provider`);
-  const { problems } = checkClass(machineClass, [provider]);
+  const { problems } = checkClass(
+    machineClass,
+    access.providers.map(({ name }) => name),
+  );
   if (problems.length > 0) throw new Error(problems.map(({ field, message }) => `${field}: ${message}`).join('\n'));
 
   console.error(
-    `This makes two real VMs of the class ${metadata.name} on ${provider}, which may cost money, and deletes them.`,
+    `This makes up to three real VMs of the class ${metadata.name} on ${provider}, which may cost money, and deletes them.`,
   );
   if (!options.yes && !(await confirm())) throw new Error('nothing was made; answer y, or pass --yes');
 

@@ -10,7 +10,9 @@ export function addProviderCommands(program: Command): void {
   const check = provider
     .command('check')
     .summary('run the driver contract against a provider and a class')
-    .description('Runs the driver contract against the provider of a class. It makes two real VMs, and deletes them.')
+    .description(
+      'Runs the driver contract against the provider of a class. It makes up to three real VMs, and deletes them.',
+    )
     .argument('<file...>', 'YAML with a MachineClass and its Secrets')
     .option('--class <name>', 'the class to use, if the files have several')
     .option('-y, --yes', 'do not ask before making VMs')

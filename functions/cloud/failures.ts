@@ -1,8 +1,13 @@
-/** Whatever a driver throws becomes a `DriverError` or a `Deferred` that is fit for a status. */
+/** Whatever a driver throws becomes a `DriverError`, a `Deferred` or an `InProgress` that is fit for a status. */
+import { minute } from '../../kube/kinds/duration.ts';
 import type { SecretData } from '../../providers/driver.ts';
-import { Deferred, DriverError, errorCodes } from '../../providers/errors.ts';
+import { Deferred, DriverError, errorCodes, InProgress, longestHandle } from '../../providers/errors.ts';
 import { redact } from '../../providers/shared/redact.ts';
-import { isLastKnownState } from './results.ts';
+import { lastKnownState as storableState } from './results.ts';
+
+/** Whatever wait a driver asks for, it is neither hammered nor forgotten. */
+const shortestPollMs = 100;
+const longestWaitMs = 10 * minute;
 
 /** The driver threw something without a code, which is most likely a bug in it. */
 export class UncodedError extends DriverError {
@@ -17,13 +22,20 @@ export function describeError({ code, message }: DriverError): string {
 }
 
 /** The original is not kept as the cause, since a log would print its text. */
-export function sanitize(thrown: unknown, secret: SecretData): DriverError | Deferred {
+export function sanitize(thrown: unknown, secret: SecretData): DriverError | Deferred | InProgress {
   const text = thrown instanceof Error ? thrown.message : thrown;
   const message = typeof text === 'string' ? redact(text, secret) : 'the driver failed without a message';
-  if (thrown instanceof Deferred && Number.isFinite(thrown.waitMs)) return new Deferred(message, thrown.waitMs);
+  if (thrown instanceof Deferred && Number.isFinite(thrown.waitMs)) {
+    return new Deferred(message, Math.min(thrown.waitMs, longestWaitMs));
+  }
+  if (thrown instanceof InProgress && Number.isFinite(thrown.waitMs)) {
+    const { handle, waitMs } = thrown;
+    if (!handle || handle.length > longestHandle) return new UncodedError('the driver gave an unusable handle');
+    return new InProgress(message, handle, Math.min(Math.max(waitMs, shortestPollMs), longestWaitMs));
+  }
   if (!(thrown instanceof DriverError) || thrown.code === 'OK' || !errorCodes.includes(thrown.code)) {
     return new UncodedError(message);
   }
-  const lastKnownState = isLastKnownState(thrown.lastKnownState) ? thrown.lastKnownState : undefined;
+  const lastKnownState = storableState.safeParse(thrown.lastKnownState).data;
   return new DriverError(thrown.code, message, { lastKnownState, inDoubt: thrown.inDoubt });
 }

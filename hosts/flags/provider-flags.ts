@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import type { Option } from 'commander';
-import { type Action, awsProvider, defaultLimits, defaultReadLag } from '../../providers/aws/settings.ts';
+import { clouds } from '../../providers/clouds.ts';
+import type { CloudSettings, Descriptor } from '../../providers/descriptor.ts';
 import type { HttpProvider } from '../../providers/http/driver.ts';
-import type { DriverOptions } from '../../providers/registry.ts';
+import type { ProviderOptions } from '../../providers/registry.ts';
 import { parseEndpoint } from '../../providers/shared/endpoint.ts';
 import type { Limit } from '../../providers/shared/rate-limit.ts';
 import { durationFlag, expect, flag, listFlag } from './values.ts';
@@ -14,14 +15,10 @@ export interface ProviderValues {
   readonly providerCa?: string[];
   readonly providerClientCert?: string[];
   readonly providerClientKey?: string[];
-  readonly awsEndpoint?: string;
-  readonly awsStsEndpoint?: string;
-  readonly awsRateLimit?: [Action, Limit][];
-  readonly awsReadLag: number;
   readonly tokenDir?: string;
 }
 
-export type ProviderOptions = Pick<DriverOptions, 'providers' | 'aws'>;
+export type { ProviderOptions };
 
 /** Tokens and URLs are checked later, because commander would quote a bad one, secret and all. */
 export function providerFlags(): Option[] {
@@ -31,40 +28,59 @@ export function providerFlags(): Option[] {
     listFlag('--provider-ca <name=file>', "the authority that signed that provider's certificate", String),
     listFlag('--provider-client-cert <name=file>', 'our certificate for that provider', String),
     listFlag('--provider-client-key <name=file>', "that certificate's key", String),
-    flag('--aws-endpoint <url>', 'where EC2 and STS are, if not at the usual address'),
-    flag('--aws-sts-endpoint <url>', 'where STS is (default: --aws-endpoint)'),
-    listFlag('--aws-rate-limit <action=rate[:burst]>', 'requests a second for each account and region', parseLimit),
-    durationFlag('--aws-read-lag', 'how long a new instance may be missing from reads', defaultReadLag),
+    ...clouds.flatMap((cloud) => {
+      const { endpoints, rateLimit, readLag } = cloudFlags(cloud);
+      return [...endpoints.values(), rateLimit, readLag];
+    }),
   ];
 }
 
-export function readProviderOptions(values: ProviderValues): ProviderOptions {
-  const { awsEndpoint, awsStsEndpoint, awsRateLimit = [], awsReadLag, tokenDir } = values;
+function cloudFlags(cloud: Descriptor): { endpoints: Map<string, Option>; rateLimit: Option; readLag: Option } {
+  const prefix = `--${cloud.name.toLowerCase()}`;
+  const endpoints = Object.entries(cloud.endpoints);
   return {
-    providers: readProviders(values),
-    aws: {
-      endpoint: awsEndpoint ? blaming('--aws-endpoint', () => parseEndpoint(awsEndpoint)) : undefined,
-      stsEndpoint: awsStsEndpoint ? blaming('--aws-sts-endpoint', () => parseEndpoint(awsStsEndpoint)) : undefined,
-      limits: Object.fromEntries(awsRateLimit),
-      readLagMs: awsReadLag,
-      tokenDir,
-    },
+    endpoints: new Map(endpoints.map(([key, help]) => [key, flag(`${prefix}-${key} <url>`, help)])),
+    rateLimit: listFlag(`${prefix}-rate-limit <action=rate[:burst]>`, 'requests a second for each account', (text) =>
+      parseLimit(cloud, text),
+    ),
+    readLag: durationFlag(`${prefix}-read-lag`, 'how long a new VM may be missing from reads', cloud.readLagMs),
   };
 }
 
-function parseLimit(text: string): [Action, Limit] {
-  const [, name, rate, burst] = /^(\w+)=(\d{1,6}(?:\.\d{1,3})?)(?::(\d{1,6}))?$/.exec(text) ?? [];
-  const actions = Object.keys(defaultLimits) as Action[];
+export function readProviderOptions(values: ProviderValues): ProviderOptions {
+  return {
+    providers: readProviders(values),
+    clouds: Object.fromEntries(clouds.map((cloud) => [cloud.name, readCloudSettings(cloud, values)])),
+  };
+}
+
+function readCloudSettings(cloud: Descriptor, values: ProviderValues): CloudSettings {
+  const read = <T>(option: Option): T | undefined => Reflect.get(values, option.attributeName());
+  const { endpoints, rateLimit, readLag } = cloudFlags(cloud);
+  const urls = [...endpoints].flatMap(([key, option]) => {
+    const url = read<string>(option);
+    return url ? [[key, blaming(`--${option.name()}`, () => parseEndpoint(url))]] : [];
+  });
+  return {
+    endpoints: Object.fromEntries(urls),
+    limits: { ...cloud.limits, ...Object.fromEntries(read<[string, Limit][]>(rateLimit) ?? []) },
+    readLagMs: read(readLag) ?? cloud.readLagMs,
+    tokenDir: values.tokenDir,
+  };
+}
+
+function parseLimit({ limits }: Descriptor, text: string): [string, Limit] {
+  const [, name, rate, burst] = /^([\w.-]+)=(\d{1,6}(?:\.\d{1,3})?)(?::(\d{1,6}))?$/.exec(text) ?? [];
+  const actions = Object.keys(limits);
   const action = actions.find((each) => each === name);
   expect(action, `Give ACTION=RATE or ACTION=RATE:BURST, where ACTION is one of ${actions.join(', ')}.`);
-  const limit = { perSecond: Number(rate), burst: Number(burst ?? defaultLimits[action].burst) };
+  const limit = { perSecond: Number(rate), burst: Number(burst ?? limits[action]?.burst) };
   expect(limit.perSecond > 0 && limit.burst > 0, 'The rate and the burst must be above 0.');
   return [action, limit];
 }
 
 function readProviders(values: ProviderValues): HttpProvider[] {
   const urls = byName('--provider', values.provider);
-  if (urls.has(awsProvider)) throw new Error(`--provider: ${awsProvider} is built in; --aws-endpoint moves it`);
   const tokens = byName('--provider-token', values.providerToken, urls);
   const cas = byName('--provider-ca', values.providerCa, urls);
   const certs = byName('--provider-client-cert', values.providerClientCert, urls);

@@ -15,8 +15,9 @@ import type {
   VmStatus,
 } from '../driver.ts';
 import { Deferred, DriverError, hasCode } from '../errors.ts';
+import { requireTags } from '../shared/ownership.ts';
 import type { Priority } from '../shared/rate-limit.ts';
-import { type AwsServices, Ec2 } from './ec2.ts';
+import { Ec2 } from './ec2.ts';
 import {
   asksForSetUp,
   ebsVolumeId,
@@ -26,15 +27,17 @@ import {
   nameTag,
   parseProviderId,
   providerIdOf,
+  stateOf,
   stepsLeft,
+  tagKeysOf,
   tagOf,
   vmOf,
 } from './instances.ts';
 import { launchRequest } from './launch-request.ts';
 import { launchedWith, lookUp, named, only, owned } from './look-up.ts';
-import { readRegion, readSetUp, readSpec } from './provider-spec.ts';
+import { readOwnershipKeys, readRegion, readSetUp, readSpec } from './provider-spec.ts';
 import { Sessions } from './sessions.ts';
-import { defaultReadLag } from './settings.ts';
+import type { AwsServices } from './settings.ts';
 
 const callDeadlineMs = 20 * second;
 const visibilityPollMs = 10 * second;
@@ -44,14 +47,19 @@ export class AwsDriver implements Driver {
   readonly #services: AwsServices;
   readonly #sessions: Sessions;
   readonly #readLagMs: number;
-  readonly #rootDevices = new LRUCache<string, Promise<string | undefined>>({ max: 1000, ttl: hour });
+  readonly #rootDevices = new LRUCache<string, string, () => Promise<string | undefined>>({
+    max: 1000,
+    ttl: hour,
+    ignoreFetchAbort: true,
+    fetchMethod: (_key, _stale, { context: describe }) => describe(),
+  });
   /** UIDs of machines that status has just found no instance for, which spares their create the same look-up. */
   readonly #justMissed = new LRUCache<string, true>({ max: 1000, ttl: 2 * second });
 
   constructor(services: AwsServices) {
     this.#services = services;
     this.#sessions = new Sessions(services.settings);
-    this.#readLagMs = services.settings.readLagMs ?? defaultReadLag;
+    this.#readLagMs = services.settings.readLagMs;
   }
 
   async traits(): Promise<Traits> {
@@ -105,20 +113,26 @@ export class AwsDriver implements Driver {
     if (uid) this.#justMissed.delete(uid);
     const ec2 = await this.#connect(request, deletionTimestamp ? 'urgent' : 'routine');
     const instance = await lookUp(ec2, request);
-    if (instance && hasEnded(instance)) {
-      throw new DriverError('NotFound', `the instance ${instance.InstanceId} is ${instance.State?.Name}`);
+    const recorded = recordedVm(machine);
+    if (instance && recorded && hasEnded(instance)) return { ...recorded, state: 'gone' };
+    if (instance) {
+      const uninitialized = stepsLeft(setUp, instance).length > 0;
+      return {
+        ...vmOf(ec2.region, instance),
+        state: stateOf(instance),
+        machineName: tagOf(instance, nameTag),
+        uninitialized,
+      };
     }
-    if (instance) return { ...vmOf(ec2.region, instance), uninitialized: stepsLeft(setUp, instance).length > 0 };
 
     // Told "not found", the controller would trust the recorded id and never come back to initialize.
-    const recorded = recordedVm(machine);
     if (recorded && asksForSetUp(setUp) && this.#mayBeHidden(machine)) return { ...recorded, uninitialized: true };
     if (uid) this.#justMissed.set(uid, true);
     throw new DriverError('NotFound', `EC2 shows no instance for ${name}`);
   }
 
   async delete(request: MachineRequest): Promise<object> {
-    const { machine } = request;
+    const { machine, machineClass } = request;
     const ec2 = await this.#connect(request, 'urgent');
     if (!machine.spec?.providerID) {
       for (const { InstanceId } of await named(ec2, request)) await ec2.terminate(InstanceId);
@@ -127,7 +141,9 @@ export class AwsDriver implements Driver {
     const { instanceId } = parseProviderId(machine.spec.providerID);
     const instance = await ec2.instance(instanceId);
     if (instance && (hasEnded(instance) || isForeign(instance, machine.metadata.namespace))) return {};
-    if (!(await ec2.terminate(instanceId)) && this.#mayBeHidden(machine)) {
+    if (instance)
+      requireTags(machine.spec.providerID, readOwnershipKeys(machineClass.providerSpec), tagKeysOf(instance));
+    if (!(instance && (await ec2.terminate(instanceId))) && this.#mayBeHidden(machine)) {
       throw new Deferred(`EC2 does not show the new instance ${instanceId} yet`, visibilityPollMs);
     }
     return {};
@@ -151,22 +167,16 @@ export class AwsDriver implements Driver {
     // Sought in a class's edited region, an instance would seem to be gone and be left running.
     const providerID = machine?.spec?.providerID;
     const region = (providerID && parseProviderId(providerID).region) || readRegion(machineClass.providerSpec);
-    const { namespace, name } = (machine ?? machineClass).metadata;
-    const session = await this.#sessions.get(request, region);
-    return new Ec2(this.#services, { request, claim: { waiter: `${namespace}/${name}`, priority }, session, region });
+    return new Ec2(this.#services, await this.#sessions.get(request, region), region, { request, priority });
   }
 
   #rootDeviceOf(ec2: Ec2, ami: string): Promise<string | undefined> {
-    const key = `${ec2.scope}:${ami}`;
-    const known = this.#rootDevices.get(key);
-    if (known) return known;
-    const asked = ec2.image(ami).then((image) => {
+    const describe = async (): Promise<string | undefined> => {
+      const image = await ec2.image(ami);
       if (!image) throw new DriverError('NotFound', `there is no image ${ami} in ${ec2.region}`);
       return image.RootDeviceName;
-    });
-    this.#rootDevices.set(key, asked);
-    asked.catch(() => this.#rootDevices.delete(key));
-    return asked;
+    };
+    return this.#rootDevices.fetch(`${ec2.scope}:${ami}`, { context: describe });
   }
 
   #mayBeHidden({ metadata, status }: MachineIdentity): boolean {

@@ -1,6 +1,7 @@
 import type { ClassRequest } from '../driver.ts';
-import { DriverError, type ErrorCode, interrupted } from '../errors.ts';
+import { type Deferred, DriverError, type ErrorCode, interrupted } from '../errors.ts';
 import { redact } from '../shared/redact.ts';
+import { throttled } from '../shared/rest.ts';
 
 const throttles = ['RequestLimitExceeded', 'Throttling', 'ThrottlingException'];
 
@@ -22,7 +23,7 @@ const awsCodes: Partial<Record<ErrorCode, readonly string[]>> = {
     'Unsupported',
   ],
   NotFound: ['InvalidInstanceID.NotFound'],
-  Unavailable: [...throttles, 'IDPCommunicationErrorException'],
+  Unavailable: ['IDPCommunicationErrorException'],
   Unauthenticated: [
     'AuthFailure',
     'InvalidClientTokenId',
@@ -51,19 +52,20 @@ interface SdkError extends Error {
   readonly $metadata?: { readonly httpStatusCode?: number; readonly requestId?: string };
 }
 
-export function isThrottle(error: unknown): boolean {
-  return throttles.includes((error as SdkError).name);
-}
-
 export function isHangUp(error: unknown): boolean {
   return ['ECONNRESET', 'EPIPE'].includes((error as SdkError).code ?? '');
 }
 
 /** The SDK's error is not kept as the cause: it holds the request, with its signature and user data. */
-export function toDriverError(action: string, error: unknown, { secret, signal }: ClassRequest): DriverError {
+export function toDriverError(
+  action: string,
+  error: unknown,
+  { secret, signal }: ClassRequest,
+): DriverError | Deferred {
   if (error instanceof DriverError) return error;
   if (signal.aborted) return interrupted(`AWS (${action})`, signal);
   const { name, message, code: systemCode, $metadata } = error as SdkError;
+  if (throttles.includes(name)) return throttled(`${action}: AWS answered ${name}`);
   const { httpStatusCode: status = 0, requestId } = $metadata ?? {};
   const known = (Object.keys(awsCodes) as ErrorCode[]).find((code) => awsCodes[code]?.includes(name));
   // Anything but a refusal may have taken effect, a success that could not be read included.

@@ -1,7 +1,7 @@
 /** How instances are named, tagged and judged. */
 import type { Instance } from '@aws-sdk/client-ec2';
 import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
-import type { Vm } from '../driver.ts';
+import type { Vm, VmState } from '../driver.ts';
 import { DriverError } from '../errors.ts';
 import type { SetUp } from './provider-spec.ts';
 
@@ -18,14 +18,22 @@ export function hasEnded({ State }: Instance): boolean {
   return State?.Name === 'shutting-down' || State?.Name === 'terminated';
 }
 
+export function stateOf({ State }: Instance): VmState {
+  return State?.Name === 'stopping' || State?.Name === 'stopped' ? 'stopped' : 'running';
+}
+
+export function tagKeysOf({ Tags = [] }: Instance): string[] {
+  return Tags.map(({ Key }) => Key ?? '');
+}
+
 /** An instance with no namespace tag, as upstream makes them, is foreign to nobody. */
 export function isForeign(instance: Instance, namespace: string): boolean {
   return (tagOf(instance, namespaceTag) || namespace) !== namespace;
 }
 
 export function isOwned(instance: Instance, keys: readonly string[], namespace: string): boolean {
-  const present = new Set(instance.Tags?.map(({ Key }) => Key));
-  return keys.every((key) => present.has(key)) && !isForeign(instance, namespace) && !hasEnded(instance);
+  const present = tagKeysOf(instance);
+  return keys.every((key) => present.includes(key)) && !isForeign(instance, namespace) && !hasEnded(instance);
 }
 
 export function providerIdOf(region: string, { InstanceId }: Instance): string {
@@ -41,7 +49,7 @@ export function parseProviderId(providerID: string): { region: string | undefine
       `spec.providerID is not of the form aws:///REGION/INSTANCE: ${providerID}`,
     );
   }
-  return { region: /^[a-z]{2,4}(-[a-z]{3,12}){1,2}-\d$/.test(place) ? place : undefined, instanceId };
+  return { region: /^[a-z]{2,4}(-[a-z]{2,12}){1,2}-\d{1,2}$/.test(place) ? place : undefined, instanceId };
 }
 
 export function vmOf(region: string, instance: Instance): Vm {

@@ -2,8 +2,9 @@
 import type { Instance } from '@aws-sdk/client-ec2';
 import type { ClassRequest, MachineRequest } from '../driver.ts';
 import { DriverError } from '../errors.ts';
+import { requireTags } from '../shared/ownership.ts';
 import type { Ec2 } from './ec2.ts';
-import { isForeign, isOwned, liveStates, nameTag, parseProviderId, tagOf } from './instances.ts';
+import { hasEnded, isForeign, isOwned, liveStates, nameTag, parseProviderId, tagKeysOf, tagOf } from './instances.ts';
 import { readOwnershipKeys } from './provider-spec.ts';
 
 /** The filters only narrow the search. They take wildcards, so each result is checked here. */
@@ -28,13 +29,16 @@ export function only(instances: readonly Instance[]): Instance | undefined {
   throw new DriverError('OutOfRange', `several instances have this machine's name: ${ids}`);
 }
 
-/** A recorded instance is the machine's, whatever else has its name, and it is given in any state. */
+/** A recorded instance is the machine's, whatever else has its name, and is given in any state. A live one must be tagged. */
 export async function lookUp(ec2: Ec2, request: MachineRequest): Promise<Instance | undefined> {
   const { metadata, spec } = request.machine;
   if (!spec?.providerID) return only(await named(ec2, request));
   const instance = await ec2.instance(parseProviderId(spec.providerID).instanceId);
   if (instance && isForeign(instance, metadata.namespace)) {
     throw new DriverError('NotFound', `${spec.providerID} belongs to another namespace`);
+  }
+  if (instance && !hasEnded(instance)) {
+    requireTags(spec.providerID, readOwnershipKeys(request.machineClass.providerSpec), tagKeysOf(instance));
   }
   return instance;
 }

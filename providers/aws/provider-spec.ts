@@ -1,33 +1,21 @@
 /** An AWS class's `providerSpec`, read as upstream's Go decoder reads it. Loads no SDK, so admission can use it. */
 import * as z from 'zod';
-import { toDotPath } from 'zod/v4/core';
-import { DriverError } from '../errors.ts';
+import type { ClassReview } from '../descriptor.ts';
+import {
+  count,
+  fields,
+  flag,
+  given,
+  orRequired,
+  parseSpec,
+  problemsIn,
+  required,
+  stringMap,
+  text,
+  unlessEmpty,
+} from '../shared/spec-fields.ts';
 
-/** An object whose keys match in any letter case, where null means absent and unknown keys are ignored. */
-function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
-  const spellings = new Map(Object.keys(shape).map((key) => [key.toLowerCase(), key]));
-  return z.preprocess(
-    (value) => {
-      if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
-      const entries = Object.entries(value).filter(([key, each]) => each !== null && spellings.has(key.toLowerCase()));
-      return Object.fromEntries(entries.map(([key, each]) => [spellings.get(key.toLowerCase()), each]));
-    },
-    z.object(shape, orRequired),
-  );
-}
-
-/** Go cannot tell an empty string from an absent one. */
-function unlessEmpty<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined>> {
-  return z.preprocess((value) => (value === '' ? undefined : value), schema.optional()).optional();
-}
-
-const orRequired = { error: ({ input }: { input: unknown }) => (input === undefined ? 'is required' : undefined) };
-const required = z.string(orRequired).regex(/\S/, 'is required');
-const text = unlessEmpty(z.string());
-const flag = z.boolean().optional();
-const count = z.int32().min(0).optional();
 const enabled = unlessEmpty(z.enum(['enabled', 'disabled']));
-const given = (...values: unknown[]): number => values.filter((value) => value !== undefined).length;
 
 export const rootDevice = '/root';
 const dataDevice = /^\/dev\/(sd[a-z]|xvd[a-c][a-z]?)$/;
@@ -78,17 +66,11 @@ const networkInterface = fields({
 
 const ownershipMarks = ['kubernetes.io/cluster/', 'kubernetes.io/role/'];
 
-const tags = z
-  .record(
-    z.string(),
-    z.preprocess((value) => value ?? '', z.string()),
-    orRequired,
-  )
-  .superRefine((all, context) => {
-    for (const mark of ownershipMarks) {
-      if (!Object.keys(all).some((key) => key.includes(mark))) context.addIssue(`needs a key that contains ${mark}`);
-    }
-  });
+const tags = stringMap.superRefine((all, context) => {
+  for (const mark of ownershipMarks) {
+    if (!Object.keys(all).some((key) => key.includes(mark))) context.addIssue(`needs a key that contains ${mark}`);
+  }
+});
 
 const placement = fields({
   tenancy: unlessEmpty(z.enum(['default', 'dedicated', 'host'])),
@@ -156,24 +138,8 @@ export const ec2Placement = fields({
   Tenancy: text,
 });
 
-export interface SpecProblem {
-  readonly field: string;
-  readonly message: string;
-}
-
-function problemsIn({ issues }: z.ZodError): SpecProblem[] {
-  return issues.map(({ path, message }) => ({ field: toDotPath(['providerSpec', ...path]), message }));
-}
-
-function read<T>(schema: z.ZodType<T>, spec: unknown): T {
-  const parsed = schema.safeParse(spec);
-  if (parsed.success) return parsed.data;
-  const problems = problemsIn(parsed.error).map(({ field, message }) => `${field}: ${message}`);
-  throw new DriverError('InvalidArgument', `error while validating ProviderSpec: ${problems.slice(0, 10).join('; ')}`);
-}
-
 export function readSpec(spec: unknown): ProviderSpec {
-  return read(providerSpec, spec);
+  return parseSpec(providerSpec, spec);
 }
 
 // Finding and deleting VMs reads only the parts below, so that a bad edit elsewhere does not strand a class's machines.
@@ -192,20 +158,22 @@ const setUpOnly = fields({
 export type SetUp = z.output<typeof setUpOnly>;
 
 export function readRegion(spec: unknown): string {
-  return read(regionOnly, spec).region;
+  return parseSpec(regionOnly, spec).region;
 }
 
 /** The keys that a VM must all carry to belong to the class's cluster. */
 export function readOwnershipKeys(spec: unknown): string[] {
-  return Object.keys(read(tagKeysOnly, spec).tags).filter((key) => ownershipMarks.some((mark) => key.includes(mark)));
+  return Object.keys(parseSpec(tagKeysOnly, spec).tags).filter((key) =>
+    ownershipMarks.some((mark) => key.includes(mark)),
+  );
 }
 
 /** What the class asks for that a launch cannot do. */
 export function readSetUp(spec: unknown): SetUp {
-  return read(setUpOnly, spec);
+  return parseSpec(setUpOnly, spec);
 }
 
-export function reviewSpec(spec: unknown): { problems: SpecProblem[]; warnings: string[] } {
+export function reviewSpec(spec: unknown): ClassReview {
   const parsed = providerSpec.safeParse(spec);
   if (!parsed.success) return { problems: problemsIn(parsed.error), warnings: [] };
   const { ebsOptimized, monitoring, blockDevices } = parsed.data;

@@ -1,5 +1,4 @@
 /** One EC2 client for each set of credentials and region, with the account that they belong to. */
-import { createHash } from 'node:crypto';
 import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
 import { EC2Client } from '@aws-sdk/client-ec2';
@@ -8,9 +7,11 @@ import { LRUCache } from 'lru-cache';
 import { hour, minute, second } from '../../kube/kinds/duration.ts';
 import type { ClassRequest } from '../driver.ts';
 import { DriverError } from '../errors.ts';
-import { readCredentials, readWebToken, type StaticKeys, type WebIdentity } from './credentials.ts';
+import { fingerprintOf } from '../shared/secret-keys.ts';
+import { readIdentityToken } from '../shared/workload-identity.ts';
+import { readCredentials, type StaticKeys, type WebIdentity } from './credentials.ts';
 import { toDriverError } from './errors.ts';
-import type { AwsSettings } from './settings.ts';
+import type { AwsServices } from './settings.ts';
 
 export interface Session {
   readonly client: EC2Client;
@@ -27,36 +28,41 @@ interface Identity {
 const stsDeadline = 5 * second;
 const renewalMargin = 5 * minute;
 
+type Open = () => Promise<Session & { readonly validMs: number }>;
+
 export class Sessions {
-  readonly #settings: AwsSettings;
-  readonly #open = new LRUCache<string, Promise<Session>>({ max: 1000, ttl: minute });
+  readonly #settings: AwsServices['settings'];
+  readonly #open = new LRUCache<string, Session, Open>({
+    max: 1000,
+    ttl: minute,
+    ignoreFetchAbort: true,
+    async fetchMethod(_key, _stale, { context: open, options }) {
+      const session = await open();
+      options.ttl = session.validMs;
+      return session;
+    },
+  });
   readonly #agents = { httpAgent: new HttpAgent({ keepAlive: true }), httpsAgent: new HttpsAgent({ keepAlive: true }) };
 
-  constructor(settings: AwsSettings) {
+  constructor(settings: AwsServices['settings']) {
     this.#settings = settings;
   }
 
   get(request: ClassRequest, region: string): Promise<Session> {
     const given = readCredentials(request.secret);
-    const fingerprint = createHash('sha256').update(JSON.stringify(given)).digest('hex').slice(0, 32);
-    // A token file is checked against the namespace, so a session must not serve another.
-    const key = `${request.machineClass.metadata.namespace}/${region}/${fingerprint}`;
-    const known = this.#open.get(key);
-    if (known) return known;
-
-    const shared = { ...request, signal: AbortSignal.timeout(stsDeadline) };
-    const identity =
-      'roleArn' in given ? this.#assumeRole(given, region, shared) : this.#identify(given, region, shared);
-    const session = identity.then(({ credentials, account = fingerprint }) => ({
-      client: new EC2Client({ ...this.#config(region, this.#settings.endpoint), credentials }),
-      account,
-    }));
-    this.#open.set(key, session);
-    session.then(
-      async () => this.#open.set(key, session, { ttl: (await identity).validMs }),
-      () => this.#open.delete(key),
-    );
-    return session;
+    const fingerprint = fingerprintOf(given);
+    const open: Open = async () => {
+      const shared = { ...request, signal: AbortSignal.timeout(stsDeadline) };
+      const identity =
+        'roleArn' in given ? this.#assumeRole(given, region, shared) : this.#identify(given, region, shared);
+      const { credentials, account = fingerprint, validMs } = await identity;
+      const client = new EC2Client({ ...this.#config(region, this.#settings.endpoints.endpoint), credentials });
+      return { client, account, validMs };
+    };
+    // A role is granted to one namespace's token, so a session must not serve another.
+    return this.#open.forceFetch(`${request.machineClass.metadata.namespace}/${region}/${fingerprint}`, {
+      context: open,
+    });
   }
 
   async #identify(credentials: StaticKeys, region: string, { signal }: ClassRequest): Promise<Identity> {
@@ -72,7 +78,7 @@ export class Sessions {
 
   async #assumeRole({ roleArn, tokenFile }: WebIdentity, region: string, request: ClassRequest): Promise<Identity> {
     const { namespace } = request.machineClass.metadata;
-    const token = await readWebToken(tokenFile, namespace, this.#settings.tokenDir);
+    const token = await readIdentityToken(request, tokenFile, this.#settings.tokenDir);
     const command = new AssumeRoleWithWebIdentityCommand({
       RoleArn: roleArn,
       RoleSessionName: `millwright-${namespace}`.slice(0, 64),
@@ -94,7 +100,7 @@ export class Sessions {
   }
 
   #sts(region: string, credentials: StaticKeys): STSClient {
-    const { stsEndpoint, endpoint } = this.#settings;
+    const { 'sts-endpoint': stsEndpoint, endpoint } = this.#settings.endpoints;
     return new STSClient({ ...this.#config(region, stsEndpoint ?? endpoint), credentials });
   }
 

@@ -1,4 +1,4 @@
-/** The driver contract, as checks that run in order on two VMs. */
+/** The driver contract, as checks that run in order on up to three VMs. */
 import type { Vm, VmStatus } from '../driver.ts';
 import { hasCode } from '../errors.ts';
 import { expect, Skipped, type Trial } from './trial.ts';
@@ -18,19 +18,28 @@ function first(trial: Trial): { name: string; vm: Vm } {
   return { name, vm };
 }
 
+/** As the controller compares them: clouds change the letter case, and what comes before the instance. */
+function isSameVm(one: string, other: string): boolean {
+  return one.split('/').at(-1)?.toLowerCase() === other.split('/').at(-1)?.toLowerCase();
+}
+
+async function shows(trial: Trial, name: string, vm: Vm): Promise<boolean> {
+  return (await trial.shownIds(trial.machine(name))).some((id) => isSameVm(id, vm.providerID));
+}
+
 async function expectAlive(trial: Trial, complaint: string): Promise<void> {
   const { name, vm } = first(trial);
-  expect((await trial.summaries(trial.machine(name))).includes(vm.providerID), complaint);
+  expect(await shows(trial, name, vm), complaint);
 }
 
 async function expectSameVm(trial: Trial, attempt: number): Promise<void> {
   const { name, vm } = first(trial);
   const { providerID } = await trial.create(name, attempt);
-  expect(providerID === vm.providerID, `it made ${providerID} beside ${vm.providerID}`);
+  expect(isSameVm(providerID, vm.providerID), `it made ${providerID} beside ${vm.providerID}`);
 }
 
 async function expectGone(trial: Trial, name: string, vm: Vm): Promise<void> {
-  const isGone = async (): Promise<boolean> => !(await trial.summaries(trial.machine(name))).includes(vm.providerID);
+  const isGone = async (): Promise<boolean> => !(await shows(trial, name, vm));
   await trial.eventually(isGone, `${vm.providerID} still shows after its deletion`);
 }
 
@@ -74,7 +83,11 @@ export const checks: readonly Check[] = [
       const { name, vm } = first(trial);
       await trial.eventually(() => trial.statusId(trial.machine(name)), 'it still says NotFound');
       const found = await trial.call(trial.machine(name), (request) => trial.driver.status(request));
-      expect(found.providerID === vm.providerID, `it gives ${found.providerID}, but create gave ${vm.providerID}`);
+      expect(
+        isSameVm(found.providerID, vm.providerID),
+        `it gives ${found.providerID}, but create gave ${vm.providerID}`,
+      );
+      expect((found.state ?? 'running') === 'running', `it says that the new VM is ${found.state}`);
       expect(found.nodeName === vm.nodeName, `it gives the node ${found.nodeName}, but create gave ${vm.nodeName}`);
     },
   },
@@ -85,7 +98,7 @@ export const checks: readonly Check[] = [
       const { name, vm } = first(trial);
       await trial.eventually(async () => {
         const vms = await trial.call(trial.machine(name), (request) => trial.driver.list(request));
-        const listed = vms.find(({ providerID }) => providerID === vm.providerID);
+        const listed = vms.find(({ providerID }) => isSameVm(providerID, vm.providerID));
         if (!listed) return false;
         expect(listed.machineName === name, `its machine name is ${JSON.stringify(listed.machineName)}`);
         expect(listed.namespace === trial.namespace, `its namespace is ${JSON.stringify(listed.namespace)}`);
@@ -101,7 +114,10 @@ export const checks: readonly Check[] = [
       const machine = trial.machine(name, vm);
       for (const time of ['first', 'second']) {
         const { providerID } = await trial.call(machine, (request) => trial.driver.initialize(request));
-        expect(providerID === vm.providerID, `the ${time} call gives ${providerID}, but create gave ${vm.providerID}`);
+        expect(
+          isSameVm(providerID, vm.providerID),
+          `the ${time} call gives ${providerID}, but create gave ${vm.providerID}`,
+        );
       }
     },
   },
@@ -125,7 +141,7 @@ export const checks: readonly Check[] = [
       const { name, vm } = first(trial);
       const elsewhere = trial.nameOf('elsewhere');
       for (const stranger of [trial.machine(name, undefined, elsewhere), trial.machine(name, vm, elsewhere)]) {
-        const seen = await trial.summaries(stranger).catch((error: unknown) => {
+        const seen = await trial.shownIds(stranger).catch((error: unknown) => {
           throw hasCode(error, 'PermissionDenied') ? new Skipped('the credentials serve one namespace only') : error;
         });
         expect(seen.length === 0, `status or list shows it ${seen[0]}`);
@@ -135,13 +151,35 @@ export const checks: readonly Check[] = [
     },
   },
   {
+    name: "status and delete refuse a VM that lacks the class's ownership tags",
+    async run(trial): Promise<void> {
+      const { name, vm } = first(trial);
+      const own = trial.providerSpec;
+      const edited = JSON.stringify(own).replace(/kubernetes[.-]io[/-]cluster[/-]/g, '$&x');
+      if (edited === JSON.stringify(own)) throw new Skipped('the class has no kubernetes.io cluster tag');
+      trial.providerSpec = JSON.parse(edited);
+      try {
+        for (const operation of ['status', 'delete'] as const) {
+          const call = trial.call<unknown>(trial.machine(name, vm), (request) => trial.driver[operation](request));
+          const answer = await call.catch((error: unknown) => error);
+          if (operation === 'status' && hasCode(answer, 'Unimplemented')) continue;
+          expect(hasCode(answer, 'FailedPrecondition'), `${operation} did not fail with FailedPrecondition`);
+          expect(/cluster[/-]x/.test(answer.message), `${operation} does not name the missing tag`);
+        }
+      } finally {
+        trial.providerSpec = own;
+      }
+      await expectAlive(trial, 'the refused delete removed the VM');
+    },
+  },
+  {
     name: "delete with no provider id removes that machine's VM and no other",
     async run(trial): Promise<void> {
       first(trial);
       const name = trial.nameOf('second');
       const vm = await trial.create(name, 1);
       const machine = trial.machine(name);
-      await trial.eventually(async () => (await trial.summaries(machine)).length > 0, `${vm.providerID} never shows`);
+      await trial.eventually(async () => (await trial.shownIds(machine)).length > 0, `${vm.providerID} never shows`);
       await trial.delete(machine);
       await expectGone(trial, name, vm);
       await expectAlive(trial, "it removed another machine's VM");
@@ -155,6 +193,33 @@ export const checks: readonly Check[] = [
       await trial.delete(standIn);
       await trial.delete(standIn);
       await expectGone(trial, name, vm);
+    },
+  },
+  {
+    name: 'status does not call a deleted VM running or stopped',
+    optional: true,
+    async run(trial): Promise<void> {
+      const { name, vm } = first(trial);
+      await trial.eventually(async () => !(await trial.statusId(trial.machine(name, vm))), 'it still does');
+    },
+  },
+  {
+    name: 'operations in progress finish, with one VM, when their handles are lost',
+    async run(trial): Promise<void> {
+      if (!trial.hasTakenLong) throw new Skipped('no call answered "in progress"');
+      const name = trial.nameOf('third');
+      const machine = trial.machine(name);
+      trial.losesHandles = true;
+      try {
+        const vm = await trial.create(name, 1);
+        await trial.eventually(async () => (await trial.shownIds(machine)).length > 0, `${vm.providerID} never shows`);
+        const twin = (await trial.shownIds(machine)).find((id) => !isSameVm(id, vm.providerID));
+        expect(!twin, `it made ${twin} beside ${vm.providerID}`);
+        await trial.delete(trial.machine(name, vm));
+        await expectGone(trial, name, vm);
+      } finally {
+        trial.losesHandles = false;
+      }
     },
   },
   {

@@ -1,7 +1,7 @@
 /** Calls a driver the way the controller does, on behalf of made-up machines, and remembers what must be cleaned up. */
-import { second } from '../../kube/kinds/duration.ts';
+import { minute, second } from '../../kube/kinds/duration.ts';
 import type { ClassRequest, Driver, MachineIdentity, MachineRequest, Traits, Vm } from '../driver.ts';
-import { Deferred, DriverError, hasCode } from '../errors.ts';
+import { Deferred, DriverError, hasCode, InProgress } from '../errors.ts';
 import type { Time } from '../shared/time.ts';
 
 export interface Subject extends Omit<ClassRequest, 'signal'> {
@@ -18,7 +18,7 @@ export function expect(condition: unknown, complaint: string): asserts condition
   if (!condition) throw new Error(complaint);
 }
 
-const longestDeferralMs = 120 * second;
+const longestOperationMs = 20 * minute;
 
 export class Trial {
   readonly driver: Driver;
@@ -26,11 +26,17 @@ export class Trial {
   traits: Traits = { idempotentCreate: false, callDeadlineMs: 30 * second, readLagMs: 0 };
   /** By machine name: the VMs that create returned. An empty list means that one may exist all the same. */
   readonly made = new Map<string, Vm[]>();
+  /** Whether the driver has ever answered "in progress". */
+  hasTakenLong = false;
+  /** Plays a worker that dies each time before it has stored a handle. */
+  losesHandles = false;
+  providerSpec: Subject['machineClass']['providerSpec'];
   readonly #subject: Subject;
 
   constructor(subject: Subject) {
     this.driver = subject.driver;
     this.namespace = subject.machineClass.metadata.namespace;
+    this.providerSpec = subject.machineClass.providerSpec;
     this.#subject = subject;
   }
 
@@ -46,17 +52,27 @@ export class Trial {
     };
   }
 
-  /** Holds the driver to its own deadline, and waits out its rate limits. */
+  /** Holds the driver to its own deadline, and waits out its rate limits and long operations. */
   async call<T>(machine: MachineIdentity, operation: (request: MachineRequest) => Promise<T>): Promise<T> {
     const { machineClass: own, secret, time } = this.#subject;
-    const machineClass = { ...own, metadata: { ...own.metadata, namespace: machine.metadata.namespace } };
-    const giveUpAt = time.now() + longestDeferralMs;
+    const machineClass = {
+      ...own,
+      providerSpec: this.providerSpec,
+      metadata: { ...own.metadata, namespace: machine.metadata.namespace },
+    };
+    const giveUpAt = time.now() + longestOperationMs;
+    let handle: string | undefined;
     for (;;) {
       try {
         const signal = AbortSignal.timeout(this.traits.callDeadlineMs);
-        return await operation({ machineClass, secret, machine, signal });
+        return await operation({ machineClass, secret, machine, signal, handle });
       } catch (error) {
-        if (!(error instanceof Deferred) || time.now() + error.waitMs > giveUpAt) throw error;
+        if (!(error instanceof Deferred || error instanceof InProgress)) throw error;
+        if (time.now() + error.waitMs > giveUpAt) throw error;
+        if (error instanceof InProgress) {
+          this.hasTakenLong = true;
+          handle = this.losesHandles ? undefined : error.handle;
+        }
         await time.sleep(error.waitMs);
       }
     }
@@ -82,7 +98,7 @@ export class Trial {
   }
 
   /** The provider ids that status and list show for a machine, from whichever of them is offered. */
-  async summaries(machine: MachineIdentity): Promise<string[]> {
+  async shownIds(machine: MachineIdentity): Promise<string[]> {
     const [status, list] = await Promise.allSettled([this.statusId(machine), this.listedIds(machine)]);
     const answers = [status, list].filter(
       (each) => each.status === 'fulfilled' || !hasCode(each.reason, 'Unimplemented'),
@@ -96,7 +112,8 @@ export class Trial {
 
   async statusId(machine: MachineIdentity): Promise<string | undefined> {
     try {
-      return (await this.call(machine, (request) => this.driver.status(request))).providerID;
+      const { providerID, state } = await this.call(machine, (request) => this.driver.status(request));
+      return state === 'gone' ? undefined : providerID;
     } catch (error) {
       if (hasCode(error, 'NotFound')) return undefined;
       throw error;

@@ -1,12 +1,13 @@
 import { LRUCache } from 'lru-cache';
-import { Pool } from 'undici';
+import type { Dispatcher } from 'undici';
 import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import type { Meter } from '../../queue/ports.ts';
 import type { ClassRequest, CreateRequest, Driver, ListedVm, MachineRequest, Traits, Vm, VmStatus } from '../driver.ts';
-import { DriverError, hasCode } from '../errors.ts';
+import { hasCode, InProgress } from '../errors.ts';
 import { metered } from '../shared/api-meter.ts';
-import { type Reply, readAnswer, unreachable } from './answers.ts';
+import { createAgent, sendJson } from '../shared/rest.ts';
+import { readAnswer } from './answers.ts';
 import { type Answer, type Operation, pathOf } from './protocol.ts';
 
 export interface HttpProvider {
@@ -17,24 +18,22 @@ export interface HttpProvider {
   readonly tls?: { readonly ca?: Buffer; readonly cert?: Buffer; readonly key?: Buffer } | undefined;
 }
 
-const largestAnswerBytes = 64 * 2 ** 20;
+function encode({ machineClass, secret }: ClassRequest, rest: object): string {
+  const encoded = Object.entries(secret).map(([key, value]) => [key, value.toString('base64')]);
+  return JSON.stringify({ machineClass, secret: Object.fromEntries(encoded), ...rest });
+}
 
 /** A provider in another process. */
 export class HttpDriver implements Driver {
   readonly #provider: HttpProvider;
   readonly #meter: Meter;
-  readonly #pool: Pool;
+  readonly #agent: Dispatcher;
   readonly #traits = new LRUCache<string, Traits>({ max: 1000, ttl: 10 * second });
 
   constructor(provider: HttpProvider, meter: Meter) {
     this.#provider = provider;
     this.#meter = meter;
-    this.#pool = new Pool(provider.url.origin, {
-      connect: { ...provider.tls },
-      maxResponseSize: largestAnswerBytes,
-      // The caller's signal is the deadline.
-      headersTimeout: 0,
-    });
+    this.#agent = createAgent({ ...provider.tls });
   }
 
   async traits(request: ClassRequest): Promise<Traits> {
@@ -48,11 +47,11 @@ export class HttpDriver implements Driver {
   }
 
   create(request: CreateRequest): Promise<Vm> {
-    return this.#call('create', request, { machine: request.machine, token: request.token });
+    return this.#call('create', request, { machine: request.machine, token: request.token, handle: request.handle });
   }
 
   initialize(request: MachineRequest): Promise<Vm> {
-    return this.#call('initialize', request, { machine: request.machine });
+    return this.#call('initialize', request, { machine: request.machine, handle: request.handle });
   }
 
   status(request: MachineRequest): Promise<VmStatus> {
@@ -60,7 +59,7 @@ export class HttpDriver implements Driver {
   }
 
   delete(request: MachineRequest): Promise<Answer<'delete'>> {
-    return this.#call('delete', request, { machine: request.machine });
+    return this.#call('delete', request, { machine: request.machine, handle: request.handle });
   }
 
   async list(request: ClassRequest): Promise<ListedVm[]> {
@@ -72,36 +71,22 @@ export class HttpDriver implements Driver {
   }
 
   async #call<O extends Operation>(operation: O, request: ClassRequest, rest: object = {}): Promise<Answer<O>> {
-    const { machineClass, secret, signal } = request;
-    const encoded = Object.entries(secret).map(([key, value]) => [key, value.toString('base64')]);
-    const body = JSON.stringify({ machineClass, secret: Object.fromEntries(encoded), ...rest });
-    // "No such VM" is an answer to a question, which every creation asks, and no failure of the provider's.
-    const answer = await metered(this.#meter, { provider: this.#provider.name, service: operation }, async () => {
-      const reply = await this.#post(operation, body, signal);
+    const { name, url: base, token } = this.#provider;
+    const url = new URL(base.href.replace(/\/$/, '') + pathOf(operation));
+    const headers = { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) };
+    const body = encode(request, rest);
+    // "No such VM" and "in progress" are answers, and no failure of the provider's.
+    const answer = await metered(this.#meter, { provider: name, service: operation }, async () => {
+      const post = { method: 'POST', url, headers, body, signal: request.signal, agent: this.#agent };
+      const reply = await sendJson(`the provider at ${url.origin}`, post);
       try {
-        return readAnswer(operation, reply, secret);
+        return readAnswer(operation, reply);
       } catch (error) {
-        if (hasCode(error, 'NotFound', 'Unimplemented')) return error;
+        if (error instanceof InProgress || hasCode(error, 'NotFound', 'Unimplemented')) return error;
         throw error;
       }
     });
-    if (answer instanceof DriverError) throw answer;
+    if (answer instanceof Error) throw answer;
     return answer;
-  }
-
-  async #post(operation: Operation, body: string, signal: AbortSignal): Promise<Reply> {
-    const { url, token } = this.#provider;
-    try {
-      const response = await this.#pool.request({
-        method: 'POST',
-        path: url.pathname.replace(/\/$/, '') + pathOf(operation),
-        headers: { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) },
-        body,
-        signal,
-      });
-      return { status: response.statusCode, text: await response.body.text() };
-    } catch (error) {
-      throw unreachable(url, error, signal);
-    }
   }
 }

@@ -6,6 +6,8 @@ import {
   operationNames,
   operations,
   pathOf,
+  progress,
+  progressStatus,
   protocolVersion,
   sharedSchemas,
 } from './protocol.ts';
@@ -33,6 +35,9 @@ export function describeProtocol(): object {
       requestBody: { required: true, content: named(`${pascalCase(name)}Request`, request) },
       responses: {
         200: { description: 'Success.', content: named(`${pascalCase(name)}Answer`, response) },
+        ...('mayTakeLong' in operations[name] && {
+          [progressStatus]: { description: progress.description, content: named('Progress', progress) },
+        }),
         [deferralStatus]: { description: deferral.description, content: named('Deferral', deferral) },
         default: { description: failure.description, content: named('Failure', failure) },
       },

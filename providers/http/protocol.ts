@@ -1,7 +1,8 @@
 /** The driver contract as JSON over HTTP. Both ends and the OpenAPI description are built on these schemas. */
 import * as z from 'zod';
 import { toDotPath } from 'zod/v4/core';
-import { errorCodes } from '../errors.ts';
+import { vmStates } from '../driver.ts';
+import { errorCodes, longestHandle } from '../errors.ts';
 
 export const protocolVersion = 'v1';
 
@@ -27,6 +28,13 @@ const secret = z.record(z.string(), z.base64()).describe("The data of the class'
 const classRequest = z.object({ machineClass, secret });
 const machineRequest = classRequest.extend({ machine });
 
+const handle = name.max(longestHandle);
+const longRequest = machineRequest.extend({
+  handle: handle
+    .optional()
+    .describe('From the last "in progress" answer to this operation. It may be lost or out of date.'),
+});
+
 const vm = z.object({
   providerID: name.describe("The cloud's name for the VM."),
   nodeName: z.string().describe('The name under which its Node registers.'),
@@ -47,6 +55,7 @@ export const sharedSchemas = {
   SecretData: secret,
   ClassRequest: classRequest,
   MachineRequest: machineRequest,
+  LongRequest: longRequest,
   Vm: vm,
 };
 
@@ -62,22 +71,29 @@ export const operations = {
   },
   create: {
     summary: "Make the machine's VM, tagged with its namespace, or return the one that it has.",
-    request: machineRequest.extend({ token: name.describe('The same for every call of one attempt.') }),
+    mayTakeLong: true,
+    request: longRequest.extend({ token: name.describe('The same for every call of one attempt.') }),
     response: vm,
   },
   initialize: {
     summary: 'Optional: finish setting up a new VM.',
-    request: machineRequest,
+    mayTakeLong: true,
+    request: longRequest,
     response: vm,
   },
   status: {
     summary: "Optional: find the machine's VM. NotFound says there is none, OutOfRange that there are several.",
     request: machineRequest,
-    response: vm.extend({ uninitialized: z.boolean().optional().describe('The VM still needs initialize.') }),
+    response: vm.extend({
+      state: z.enum(vmStates).optional().describe('Defaults to running. Only the VM of spec.providerID can be gone.'),
+      machineName: z.string().optional().describe("The machine that the VM's tags name."),
+      uninitialized: z.boolean().optional().describe('The VM still needs initialize.'),
+    }),
   },
   delete: {
     summary: "Delete the VM of spec.providerID, or without one all of the machine's, and whatever create left behind.",
-    request: machineRequest,
+    mayTakeLong: true,
+    request: longRequest,
     response: z.object({ lastKnownState }),
   },
   list: {
@@ -114,6 +130,16 @@ export const failure = z
       ),
   })
   .describe('The call failed. The code decides what happens next, not the HTTP status.');
+
+export const progressStatus = 202;
+
+export const progress = z
+  .object({
+    message: z.string(),
+    handle: handle.describe('Stored on the Machine, so it must hold no secret.'),
+    retryAfterMs: milliseconds,
+  })
+  .describe('In progress: the same call is made again after retryAfterMs, with the handle.');
 
 export const deferralStatus = 429;
 

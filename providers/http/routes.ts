@@ -2,8 +2,16 @@
 import type { FastifyInstance } from 'fastify';
 import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
 import type { CreateRequest, Driver } from '../driver.ts';
-import { Deferred, DriverError, type ErrorCode } from '../errors.ts';
-import { deferralStatus, explain, type Operation, operationNames, operations, pathOf } from './protocol.ts';
+import { Deferred, DriverError, type ErrorCode, InProgress } from '../errors.ts';
+import {
+  deferralStatus,
+  explain,
+  type Operation,
+  operationNames,
+  operations,
+  pathOf,
+  progressStatus,
+} from './protocol.ts';
 
 /** Each operation reads only the fields that its schema has checked. */
 type AnyRequest = CreateRequest & { readonly volumes: readonly PersistentVolumeSpec[] };
@@ -45,6 +53,10 @@ export function addProtocolRoutes(app: FastifyInstance, driver: Driver): void {
       } catch (error) {
         if (error instanceof Deferred) {
           return reply.code(deferralStatus).send({ message: error.message, retryAfterMs: Math.ceil(error.waitMs) });
+        }
+        if (error instanceof InProgress) {
+          const { message, handle, waitMs } = error;
+          return reply.code(progressStatus).send({ message, handle, retryAfterMs: Math.ceil(waitMs) });
         }
         if (!(error instanceof DriverError)) throw error;
         const { code, message, lastKnownState, inDoubt } = error;

@@ -1,10 +1,11 @@
 /** A cloud that exists only as a ledger. It knows neither HTTP nor the wall clock. */
 import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
 import type { ClassRequest, CreateRequest, Driver, ListedVm, MachineRequest, Traits, Vm, VmStatus } from '../driver.ts';
-import { DriverError } from '../errors.ts';
+import { DriverError, InProgress } from '../errors.ts';
+import { requireTags } from '../shared/ownership.ts';
 import type { Time } from '../shared/time.ts';
 import { type Knobs, parseKnobs, salvageKnobs } from './knobs.ts';
-import { Ledger, type VirtualVm } from './ledger.ts';
+import { isSeenFrom, Ledger, type VirtualVm } from './ledger.ts';
 import { virtualVolumeId } from './volumes.ts';
 
 /** What runs on the VMs. */
@@ -26,6 +27,8 @@ export class VirtualCloud implements Driver {
   /** `namespace/machine` for each disk that a failed create left. */
   readonly disks = new Set<string>();
   readonly #launches = new Map<string, Promise<VirtualVm>>();
+  /** By provider id: VMs that the cloud itself has ended, and that status still shows. */
+  readonly #terminated = new Map<string, VirtualVm>();
   readonly #time: Time;
   readonly #guests: Guests;
 
@@ -38,7 +41,7 @@ export class VirtualCloud implements Driver {
     const knobs = salvageKnobs(this.#specOf(request));
     return {
       idempotentCreate: knobs.idempotent,
-      callDeadlineMs: Math.max(knobs.createDelay, knobs.deleteDelay) + knobs.callSlack,
+      callDeadlineMs: (knobs.inProgress ? 0 : Math.max(knobs.createDelay, knobs.deleteDelay)) + knobs.callSlack,
       readLagMs: knobs.readLag,
     };
   }
@@ -49,11 +52,15 @@ export class VirtualCloud implements Driver {
     const knobs = parseKnobs(this.#specOf(request));
     const refusal = injected('create', knobs);
     if (refusal) {
-      await this.#pause(knobs.createDelay);
+      const failsAt = Number(request.handle) || this.#time.now() + knobs.createDelay;
+      if (knobs.inProgress) this.#pollUntil(failsAt, 'the VM is being created', String(failsAt), knobs);
+      else await this.#pause(knobs.createDelay);
       if (knobs.leaveDisk) this.disks.add(`${namespace}/${name}`);
       throw refusal;
     }
-    const vm = await (knobs.idempotent ? this.#launchOnce(request, knobs) : this.#launch(request, knobs));
+    const begun = this.ledger.ofMachine(namespace, name).find(({ providerID }) => providerID === request.handle);
+    const vm = begun ?? (await (knobs.idempotent ? this.#launchOnce(request, knobs) : this.#launch(request, knobs)));
+    this.#pollUntil(vm.readyAt ?? 0, 'the VM is being created', vm.providerID, knobs);
     if (knobs.loseCreateReply) throw new DriverError('Unavailable', 'the reply was lost, as loseCreateReply asks');
     return describe(vm);
   }
@@ -67,14 +74,23 @@ export class VirtualCloud implements Driver {
 
   async status(request: MachineRequest): Promise<VmStatus> {
     this.#begin('status', request);
+    const { metadata, spec } = request.machine;
+    const ended = this.#terminated.get(spec?.providerID ?? '');
+    if (ended && isSeenFrom(metadata.namespace, ended)) return { ...describe(ended), state: 'gone' };
     const vm = this.#find(request);
-    return { ...describe(vm), uninitialized: !vm.initialized };
+    const state = vm.stopped ? 'stopped' : 'running';
+    return { ...describe(vm), state, machineName: vm.machine, uninitialized: !vm.initialized };
   }
 
   async delete(request: MachineRequest): Promise<object> {
     const { metadata, spec } = request.machine;
-    await this.#pause(this.#begin('delete', request).deleteDelay);
+    const knobs = this.#begin('delete', request);
+    if (!knobs.inProgress) await this.#pause(knobs.deleteDelay);
     const doomed = spec?.providerID ? [this.#recorded(request) ?? []].flat() : this.#named(request);
+    if (knobs.inProgress) {
+      for (const vm of doomed) vm.endsAt ??= this.#time.now() + knobs.deleteDelay;
+      for (const vm of doomed) this.#pollUntil(vm.endsAt ?? 0, 'the VM is being deleted', vm.providerID, knobs);
+    }
     for (const vm of doomed) {
       await this.#guests.halt(vm);
       this.ledger.end(vm, this.#time.now());
@@ -85,9 +101,10 @@ export class VirtualCloud implements Driver {
 
   async list(request: ClassRequest): Promise<ListedVm[]> {
     this.#begin('list', request);
+    const tags = this.#ownershipTags(request);
     return this.ledger
       .ofNamespace(request.machineClass.metadata.namespace)
-      .filter((vm) => this.#shows(vm))
+      .filter((vm) => this.#shows(vm) && carries(vm, tags))
       .map(({ providerID, machine, namespace }) => ({ providerID, machineName: machine, namespace }));
   }
 
@@ -96,11 +113,26 @@ export class VirtualCloud implements Driver {
   }
 
   /** Enters a VM that someone else made. Nothing runs on it. */
-  plant(vm: Pick<VirtualVm, 'providerID' | 'namespace' | 'machine' | 'nodeName'>): VirtualVm {
+  plant(vm: Pick<VirtualVm, 'providerID' | 'namespace' | 'machine' | 'nodeName' | 'tags'>): VirtualVm {
     const now = this.#time.now();
     const planted = { ...vm, createdAt: now, visibleAt: now, initialized: true };
     this.ledger.add(planted);
     return planted;
+  }
+
+  stop(vm: VirtualVm): void {
+    vm.stopped = true;
+  }
+
+  start(vm: VirtualVm): void {
+    vm.stopped = false;
+  }
+
+  /** Ends a VM as a cloud ends a spot instance. Status then says `gone`, or with `forget`, `NotFound`. */
+  async terminate(vm: VirtualVm, { forget = false } = {}): Promise<void> {
+    await this.#guests.halt(vm);
+    this.ledger.end(vm, this.#time.now());
+    if (!forget) this.#terminated.set(vm.providerID, vm);
   }
 
   async #launchOnce(request: CreateRequest, knobs: Knobs): Promise<VirtualVm> {
@@ -118,19 +150,23 @@ export class VirtualCloud implements Driver {
     const boot = this.#guests.prepare(request, knobs);
     const make = (): VirtualVm => {
       const createdAt = this.#time.now();
-      const vm = {
+      const vm: VirtualVm = {
         providerID: `virtual:///${namespace}/${name}-vm${this.ledger.history.length + 1}`,
         namespace,
         machine: name,
         nodeName: knobs.nodeNamePrefix + name,
         createdAt,
         visibleAt: createdAt + knobs.readLag,
+        readyAt: knobs.inProgress ? createdAt + knobs.createDelay : undefined,
+        tags: Object.keys(knobs.tags),
         initialized: !knobs.needsInitialize,
       };
       this.ledger.add(vm);
-      boot(vm);
+      if (!knobs.inProgress) boot(vm);
+      else void this.#pause(knobs.createDelay).then(() => vm.deletedAt === undefined && boot(vm));
       return vm;
     };
+    if (knobs.inProgress) return Promise.resolve(make());
     const early = knobs.showEarly ? make() : undefined;
     return this.#pause(knobs.createDelay).then(() => early ?? make());
   }
@@ -145,12 +181,27 @@ export class VirtualCloud implements Driver {
     throw new DriverError('OutOfRange', `${name} has several VMs: ${ids.join(', ')}`);
   }
 
-  #recorded({ machine }: MachineRequest): VirtualVm | undefined {
-    return this.ledger.withId(machine.metadata.namespace, machine.spec?.providerID ?? '');
+  #recorded(request: MachineRequest): VirtualVm | undefined {
+    const { metadata, spec } = request.machine;
+    const vm = this.ledger.withId(metadata.namespace, spec?.providerID ?? '');
+    if (vm?.tags) requireTags(vm.providerID, this.#ownershipTags(request), vm.tags);
+    return vm;
   }
 
-  #named({ machine: { metadata } }: MachineRequest): VirtualVm[] {
-    return this.ledger.ofMachine(metadata.namespace, metadata.name).filter((vm) => this.#shows(vm));
+  #named(request: MachineRequest): VirtualVm[] {
+    const { namespace, name } = request.machine.metadata;
+    const tags = this.#ownershipTags(request);
+    return this.ledger.ofMachine(namespace, name).filter((vm) => this.#shows(vm) && carries(vm, tags));
+  }
+
+  #ownershipTags(request: ClassRequest): string[] {
+    const { tags } = this.#specOf(request) as { tags?: object };
+    return Object.keys(tags ?? {}).filter((key) => /kubernetes\.io\/(cluster|role)\//.test(key));
+  }
+
+  #pollUntil(endsAt: number, message: string, handle: string, { pollPeriod }: Knobs): void {
+    const leftMs = endsAt - this.#time.now();
+    if (leftMs > 0) throw new InProgress(message, handle, Math.min(leftMs, pollPeriod));
   }
 
   #shows(vm: VirtualVm): boolean {
@@ -187,6 +238,10 @@ export function noCalls(): Record<Call, number> {
 function injected(call: Call, knobs: Knobs): DriverError | undefined {
   const code = knobs[`${call}Error`];
   return code && code !== 'OK' ? new DriverError(code, `${call} failed, as ${call}Error asks`) : undefined;
+}
+
+function carries(vm: VirtualVm, tags: readonly string[]): boolean {
+  return tags.every((tag) => vm.tags?.includes(tag) ?? true);
 }
 
 function describe({ providerID, nodeName }: VirtualVm): Vm {

@@ -23,6 +23,11 @@ const knobs = z.object({
   readLag: delay.default(0),
   /** The time that a call may take on top of its delay. */
   callSlack: delay.default(4 * second),
+  /** Calls answer "in progress" during `createDelay` and `deleteDelay`, instead of blocking. */
+  inProgress: off,
+  pollPeriod: delay.default(10 * second),
+  /** Keys that name a Kubernetes cluster or role are ownership tags, as on AWS. */
+  tags: z.record(z.string(), z.unknown()).default({}),
 
   createError: code,
   initializeError: code,

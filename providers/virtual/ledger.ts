@@ -7,7 +7,13 @@ export interface VirtualVm {
   readonly createdAt: number;
   /** When status and list begin to show it. */
   readonly visibleAt: number;
+  /** The keys of its tags. Without them, it counts as having those of every class. */
+  tags?: readonly string[] | undefined;
   initialized: boolean;
+  stopped?: boolean;
+  /** When a create, or a delete, that is in progress ends. */
+  readonly readyAt?: number | undefined;
+  endsAt?: number;
   deletedAt?: number;
 }
 
@@ -54,6 +60,10 @@ export class Ledger {
     this.#byNode.remove(vm.nodeName, vm);
   }
 
+  get(providerID: string): VirtualVm | undefined {
+    return this.#byId.get(providerID);
+  }
+
   has(providerID: string): boolean {
     return this.#byId.has(providerID);
   }
@@ -76,6 +86,6 @@ export class Ledger {
   }
 }
 
-function isSeenFrom(namespace: string, vm: VirtualVm): boolean {
+export function isSeenFrom(namespace: string, vm: VirtualVm): boolean {
   return (vm.namespace ?? namespace) === namespace;
 }

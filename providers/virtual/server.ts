@@ -14,7 +14,14 @@ interface Named {
 }
 
 const name = z.string().min(1);
-const plantedVm = z.object({ providerID: name, namespace: name.optional(), machine: name, nodeName: name.optional() });
+const plantedVm = z.object({
+  providerID: name,
+  namespace: name.optional(),
+  machine: name,
+  nodeName: name.optional(),
+  tags: z.array(name).optional(),
+});
+const chosenVm = z.object({ providerID: name, forget: z.boolean().default(false) });
 const health = z.object({ ready: z.boolean() });
 
 export function createVirtualServer(cloud: VirtualCloud, kubelets: Kubelets): FastifyInstance {
@@ -31,9 +38,20 @@ export function createVirtualServer(cloud: VirtualCloud, kubelets: Kubelets): Fa
   app.get('/vms', () => cloud.ledger.history.map(shown));
   app.post('/vms', ({ body }, reply) => {
     const vm = plantedVm.parse(body);
-    if (cloud.ledger.has(vm.providerID)) return reply.code(409).send({ message: `${vm.providerID} exists already` });
+    if (cloud.ledger.get(vm.providerID)) return reply.code(409).send({ message: `${vm.providerID} exists already` });
     return reply.code(201).send(shown(cloud.plant({ ...vm, nodeName: vm.nodeName ?? vm.machine })));
   });
+  for (const action of ['stop', 'start', 'terminate'] as const) {
+    app.post(`/vms/${action}`, async ({ body }, reply) => {
+      const { providerID, forget } = chosenVm.parse(body);
+      const vm = cloud.ledger.get(providerID);
+      if (!vm) return reply.code(404).send({ message: `there is no live VM ${providerID}` });
+      // What the node lifecycle controller writes once the kubelet has fallen silent.
+      await kubelets.setReady(vm.nodeName, vm, action === 'start');
+      await cloud[action](vm, { forget });
+      return shown(vm);
+    });
+  }
   app.get('/disks', () => [...cloud.disks]);
   app.get<Named>('/calls/:name', ({ params }) => cloud.calls.get(params.name) ?? noCalls());
 
@@ -56,12 +74,13 @@ export function createVirtualServer(cloud: VirtualCloud, kubelets: Kubelets): Fa
   return app;
 }
 
-function shown({ providerID, namespace, machine, nodeName, createdAt, deletedAt }: VirtualVm): object {
+function shown({ providerID, namespace, machine, nodeName, createdAt, deletedAt, stopped }: VirtualVm): object {
   return {
     providerID,
     namespace,
     machine,
     nodeName,
+    stopped: stopped || undefined,
     createdAt: new Date(createdAt),
     deletedAt: deletedAt === undefined ? undefined : new Date(deletedAt),
   };

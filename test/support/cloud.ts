@@ -18,6 +18,8 @@ export function cloudAt(url) {
     addVm: (vm) => call('POST', '/vms', vm),
     /** Lets the Node of a VM with `neverJoin` register after all. */
     joinNode: (name) => call('POST', `/nodes/${name}/join`),
+    /** `action` is `stop`, `start` or `terminate`. The Node's `Ready` follows. */
+    changeVm: (action, providerID, options = {}) => call('POST', `/vms/${action}`, { providerID, ...options }),
     call,
     setNodeReady: (name, ready) => call('PUT', `/nodes/${name}/health`, { ready }),
   };

@@ -75,10 +75,10 @@ t.test('fields that are never sent get a warning', async (t) => {
 
 t.test('a provider that we do not have gets a warning, not a refusal', async (t) => {
   t.same(checkClass({ provider: 'virtual', providerSpec: {} }, ['virtual']), { problems: [], warnings: [] });
-  for (const provider of ['GCP', 'aws', undefined]) {
+  for (const provider of ['Metal', 'aws', undefined]) {
     const { problems, warnings } = checkClass({ provider, providerSpec: {} }, ['virtual']);
     t.same(problems, []);
-    t.match(warnings, [/will wait \(known providers: AWS, virtual\)/]);
+    t.match(warnings, [/will wait \(known providers: AWS, .*virtual\)/]);
   }
 });
 

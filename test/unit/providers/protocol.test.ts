@@ -13,7 +13,7 @@ import { VirtualCloud } from '../../../providers/virtual/cloud.ts';
 import { Kubelets } from '../../../providers/virtual/kubelets.ts';
 import { createVirtualServer } from '../../../providers/virtual/server.ts';
 import { freePort } from '../../../sandbox/ports.ts';
-import { aRequest, recordingMeter } from '../../support/driver-requests.ts';
+import { aRequest, recorded, recordingMeter } from '../../support/driver-requests.ts';
 
 async function listen(t, server, scheme = 'http') {
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -23,7 +23,10 @@ async function listen(t, server, scheme = 'http') {
 
 async function startCloud(t) {
   const kubelets = new Kubelets(() => ({ get: async () => undefined }), realTime, { warn() {} });
-  const app = createVirtualServer(new VirtualCloud(realTime, kubelets), kubelets);
+  const app = createVirtualServer(
+    new VirtualCloud({ ...realTime, sleep: () => new Promise(() => {}) }, kubelets),
+    kubelets,
+  );
   const url = new URL(await app.listen({ host: '127.0.0.1', port: 0 }));
   t.teardown(() => app.close());
   const ask = async (method, path, body) => {
@@ -90,6 +93,26 @@ t.test("the virtual cloud's routes show and disturb it", async (t) => {
   }
 });
 
+t.test("a handle, a VM's state and missing tags travel over HTTP", async (t) => {
+  const { ask, driver, meter } = await startCloud(t);
+  const request = aRequest('web-1', { inProgress: true, createDelay: '1h', idempotent: false, neverJoin: true });
+  const { handle } = await t.rejects(driver.create(request), { name: 'InProgress', waitMs: 10_000 });
+  await t.rejects(driver.create({ ...request, handle }), { name: 'InProgress', handle });
+  const [vm, ...others] = (await ask('GET', '/vms')).body;
+  t.same(others, [], 'the handle came back, or a second VM would have been made');
+  t.notOk(meter.counts['mcm_cloud_api_requests_failed_total{virtual,create}']);
+
+  const retagged = recorded(aRequest('web-1', { tags: { 'kubernetes.io/cluster/red': '1' } }), vm);
+  for (const operation of ['status', 'delete']) {
+    await t.rejects(driver[operation](retagged), { code: 'FailedPrecondition', message: /cluster\/red/ });
+  }
+  for (const [action, state] of Object.entries({ stop: 'stopped', start: 'running', terminate: 'gone' })) {
+    await ask('POST', `/vms/${action}`, { providerID: vm.providerID });
+    t.has(await driver.status(recorded(request, vm)), { state });
+  }
+  t.has(await ask('POST', '/vms/stop', { providerID: vm.providerID }), { status: 404 });
+});
+
 t.test('only an answer in the protocol counts as one', async (t) => {
   let reply;
   const server = createServer((_request, response) => reply && response.writeHead(reply[0]).end(reply[1]));
@@ -103,6 +126,9 @@ t.test('only an answer in the protocol counts as one', async (t) => {
     ['delete', 200, '{"code": "Oops"}', { code: 'Internal', inDoubt: true }],
     ['list', 200, '{}', { code: 'Internal', message: /vms/ }],
     ['create', 200, '{"nodeName": "a"}', { code: 'Internal', inDoubt: true, message: /providerID/ }],
+    ['create', 202, '{"message": "busy", "retryAfterMs": 5}', { code: 'Unknown', inDoubt: true }],
+    ['list', 202, '{"message": "busy", "handle": "h", "retryAfterMs": 5}', { code: 'Unknown' }],
+    ['list', 200, `{"vms": [${' '.repeat(2 ** 24)}]}`, { code: 'Unavailable', message: /larger than 16 MiB/ }],
     ['create', 502, '', { code: 'Unavailable', inDoubt: true }],
     ['create', 302, '', { code: 'Unknown' }],
     ['create', 401, '', { code: 'Unauthenticated', inDoubt: false }],
@@ -112,11 +138,11 @@ t.test('only an answer in the protocol counts as one', async (t) => {
       'create',
       500,
       '{"code": "Internal", "message": "bad correct horse", "inDoubt": true, "lastKnownState": "half"}',
-      { message: 'bad [redacted]', inDoubt: true, lastKnownState: 'half' },
+      { message: 'bad correct horse', inDoubt: true, lastKnownState: 'half' },
     ],
   ]) {
     reply = [status, body];
-    await t.rejects(driver[operation](request), expected, `${operation} ${status} ${body}`);
+    await t.rejects(driver[operation](request), expected, `${operation} ${status} ${body.slice(0, 80)}`);
   }
   reply = undefined;
   await t.rejects(driver.create({ ...request, signal: AbortSignal.timeout(50) }), {

@@ -23,11 +23,14 @@ function setUp() {
   return { cloud, advance, nodes, api, vms: cloud.ledger.history };
 }
 
+const tags = { 'kubernetes.io/cluster/blue': '1' };
+const slow = { inProgress: true, createDelay: '2m', deleteDelay: '1m' };
 const noGuests = { prepare: () => () => {}, halt: async () => {} };
 
 async function findings(providerSpec, flaws = (_cloud) => ({})) {
   const time = jumpingTime();
-  const cloud = new VirtualCloud(time, noGuests);
+  // Only the suite's own waits move the clock, not a VM that boots in the background.
+  const cloud = new VirtualCloud(providerSpec.inProgress ? { ...time, sleep: async () => {} } : time, noGuests);
   const operations = ['traits', 'create', 'initialize', 'status', 'delete', 'list', 'volumeIds'];
   const driver = { ...Object.fromEntries(operations.map((name) => [name, cloud[name].bind(cloud)])), ...flaws(cloud) };
   const all = [];
@@ -38,12 +41,14 @@ async function findings(providerSpec, flaws = (_cloud) => ({})) {
 
 t.test('the virtual cloud keeps the contract', async (t) => {
   for (const spec of [{}, { readLag: '90s', createDelay: '1m', needsInitialize: true, nodeNamePrefix: 'ip-' }]) {
-    t.same(await findings(spec), { failed: [], skipped: [], live: [] });
+    t.match(await findings({ ...spec, tags }), { failed: { length: 0 }, skipped: { length: 1 }, live: { length: 0 } });
   }
+  t.same(await findings({ ...slow, tags }), { failed: [], skipped: [], live: [] });
 });
 
 t.test('the contract checks catch each way of breaking it, and clean up', async (t) => {
   const fail = (code) => () => Promise.reject(new DriverError(code, 'no'));
+  const withoutTags = (request) => ({ ...request, machineClass: { ...request.machineClass, providerSpec: {} } });
   const inDefault = (request) => ({
     ...request,
     machine: { ...request.machine, metadata: { ...request.machine.metadata, namespace: 'default' } },
@@ -76,6 +81,20 @@ t.test('the contract checks catch each way of breaking it, and clean up', async 
       /no provider id/,
       {},
       (cloud) => ({ delete: async (request) => (request.machine.spec.providerID ? cloud.delete(request) : {}) }),
+    ],
+    [/ownership tags/, { tags }, (cloud) => ({ delete: (request) => cloud.delete(withoutTags(request)) })],
+    [
+      /handles are lost/,
+      slow,
+      (cloud) => ({
+        create(request) {
+          const { name, namespace } = request.machine.metadata;
+          const [begun] = cloud.ledger.ofMachine(namespace, name);
+          if (!request.handle && begun && name.endsWith('third'))
+            cloud.plant({ ...begun, providerID: `twin-${cloud.ledger.history.length}` });
+          return cloud.create(request);
+        },
+      }),
     ],
     [/^volume ids/, {}, () => ({ volumeIds: async () => ['foreign'] })],
   ]) {
@@ -124,6 +143,45 @@ t.test('a VM is made, shown and joined after its delays', async (t) => {
 
   void cloud.create(aRequest('web-2', { createDelay: '10s', showEarly: true }));
   t.match(await cloud.status(aRequest('web-2', {})), { nodeName: 'web-2' }, 'showEarly shows it before create answers');
+});
+
+t.test('a long operation answers "in progress" until it ends, and holds no call', async (t) => {
+  const { cloud, advance, nodes, vms } = setUp();
+  const request = aRequest('web-1', { ...slow, idempotent: false });
+  t.has(await cloud.traits(request), { callDeadlineMs: 4000 });
+  const { handle } = await t.rejects(cloud.create(request), { name: 'InProgress', waitMs: 10_000 });
+  await advance(119_000);
+  await t.rejects(cloud.create({ ...request, handle }), { name: 'InProgress', waitMs: 1000 });
+  t.same(nodes, []);
+  await advance(1000);
+  await advance(0);
+  const vm = await cloud.create({ ...request, handle });
+  t.same([vms.length, nodes.length], [1, 1]);
+  await t.rejects(cloud.delete(recorded(request, vm)), { name: 'InProgress' });
+  await advance(60_000);
+  await cloud.delete(recorded(request, vm));
+  t.equal(vms[0].deletedAt, 180_000);
+
+  const doomed = aRequest('web-2', { ...slow, createError: 'ResourceExhausted' });
+  const begun = await t.rejects(cloud.create(doomed), { name: 'InProgress' });
+  await advance(120_000);
+  await t.rejects(cloud.create({ ...doomed, handle: begun.handle }), { code: 'ResourceExhausted' });
+});
+
+t.test('status tells a running, a stopped and a terminated VM apart, and the last is never adopted', async (t) => {
+  const { cloud, vms } = setUp();
+  const request = aRequest('web-1', {});
+  const known = recorded(request, await cloud.create(request));
+  t.has(await cloud.status(known), { state: 'running', machineName: 'web-1' });
+  cloud.stop(vms[0]);
+  t.has(await cloud.status(known), { state: 'stopped' });
+  await cloud.terminate(vms[0]);
+  t.has(await cloud.status(known), { state: 'gone' });
+  await t.rejects(cloud.status(request), { code: 'NotFound' });
+  t.same(await cloud.list(request), []);
+  const next = await cloud.create({ ...request, token: 'another' });
+  await cloud.delete(known);
+  t.has(await cloud.status(request), { providerID: next.providerID }, 'its deletion spares a successor');
 });
 
 t.test('without idempotency each call makes a VM, and a delete by id takes only that one', async (t) => {

@@ -1,0 +1,5 @@
+import { aws } from './aws/descriptor.ts';
+import type { Descriptor } from './descriptor.ts';
+
+/** The built-in providers. A new cloud needs its folder and an entry here. */
+export const clouds: readonly Descriptor[] = [aws];

@@ -1,0 +1,70 @@
+/** One JSON request, bounded in bytes and by the caller's signal. It follows no redirect and repeats no write. */
+import { Agent, type Dispatcher, request } from 'undici';
+import { second } from '../../kube/kinds/duration.ts';
+import { Deferred, DriverError, interrupted } from '../errors.ts';
+
+export interface RestRequest {
+  readonly method: Dispatcher.HttpMethod;
+  readonly url: URL;
+  readonly headers?: Readonly<Record<string, string>>;
+  /** Sent as JSON. */
+  readonly json?: unknown;
+  /** Sent as it is, under the `content-type` of `headers`. */
+  readonly body?: string | Buffer;
+  readonly signal: AbortSignal;
+  /** From `createAgent`, for a server that needs certificates of its own. */
+  readonly agent?: Dispatcher | undefined;
+}
+
+export interface RestReply {
+  readonly status: number;
+  readonly headers: Dispatcher.ResponseData['headers'];
+  /** Undefined if it is not JSON. */
+  readonly body: unknown;
+}
+
+export const largestAnswerBytes = 16 * 2 ** 20;
+
+export function createAgent(tls: Agent.Options['connect'] = {}): Dispatcher {
+  // The caller's signal is the deadline.
+  return new Agent({ connect: tls, maxResponseSize: largestAnswerBytes, headersTimeout: 0 });
+}
+
+const publicAgent = createAgent();
+
+/** Gives the reply whatever its status. Fails with a `DriverError` that says whether the request can have arrived. */
+export async function sendJson(who: string, rest: RestRequest, mayRepeat = rest.method === 'GET'): Promise<RestReply> {
+  const { method, url, json, signal, agent = publicAgent } = rest;
+  const headers = { ...(json !== undefined && { 'content-type': 'application/json' }), ...rest.headers };
+  try {
+    const body = rest.body ?? JSON.stringify(json);
+    const reply = await request(url, { method, headers, body, signal, dispatcher: agent });
+    return { status: reply.statusCode, headers: reply.headers, body: parseJson(await reply.body.text()) };
+  } catch (error) {
+    if (signal.aborted) throw interrupted(who, signal);
+    const { code = '', message } = error as NodeJS.ErrnoException;
+    // Servers close idle connections, at times just as one is reused.
+    if (mayRepeat && ['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET'].includes(code)) return sendJson(who, rest, false);
+    if (code === 'UND_ERR_RES_EXCEEDED_MAX_SIZE') throw tooLarge(who);
+    const inDoubt = !['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT'].includes(code);
+    throw new DriverError('Unavailable', `no answer from ${who}: ${message || code}`, { inDoubt });
+  }
+}
+
+export function tooLarge(who: string): DriverError {
+  return new DriverError('Unavailable', `the answer of ${who} is larger than ${largestAnswerBytes / 2 ** 20} MiB`);
+}
+
+/** The wait after a cloud has throttled a request. Without a `Retry-After`, it is spread over a few seconds. */
+export function throttled(message: string, retryAfter?: string | string[]): Deferred {
+  const askedMs = Number(retryAfter) * second;
+  return new Deferred(message, Math.ceil(askedMs > 0 ? askedMs : (2 + 4 * Math.random()) * second));
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
