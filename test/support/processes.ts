@@ -10,22 +10,7 @@ export const repository = fileURLToPath(new URL('../..', import.meta.url));
 /** Made by `npm run build`, which `npm test` runs first. */
 export const bundle = join(repository, 'dist/millwright.js');
 
-/** tap forces its loader on every process that a test starts, which would cost a quarter of the suite's time. */
-const withoutTap = (program, args) => ['-u', 'NODE_OPTIONS', program, ...args];
-/** By its path, since some tests empty `PATH`. */
-const envProgram = '/usr/bin/env';
-
-/** The same, as options of `fork`. */
-export const plainFork = (nodeArgs = []) => ({
-  execPath: envProgram,
-  execArgv: withoutTap(process.execPath, nodeArgs),
-});
-
-class PlainChildren extends Children {
-  start(name, { program, args, env }) {
-    return super.start(name, { program: envProgram, args: withoutTap(program, args), env });
-  }
-}
+export const plainFork = (execArgv = []) => ({ execArgv });
 
 /**
  * A temporary directory and a group of processes that log into it, both gone when the test ends.
@@ -35,7 +20,7 @@ export function workspace(t) {
   // A file that is run by itself would get only 30 seconds, which a busy machine can spend on booting.
   for (let test = t; test; test = test.parent) test.setTimeout(600_000);
   const dir = mkdtempSync(join(tmpdir(), 'millwright-'));
-  const children = new PlainChildren(dir);
+  const children = new Children(dir);
   t.teardown(async () => {
     await children.stop();
     if (t.passing()) await rm(dir, { recursive: true, force: true, maxRetries: 5 });
@@ -48,7 +33,7 @@ export function workspace(t) {
 export function run(program, args, { env, input, cwd, timeout = 120_000 } = {}) {
   return new Promise((resolve, reject) => {
     const options = { env: { ...process.env, ...env }, cwd, timeout, killSignal: 'SIGKILL', maxBuffer: 2 ** 28 };
-    const child = execFile(envProgram, withoutTap(program, args), options, (error, stdout, stderr) => {
+    const child = execFile(program, args, options, (error, stdout, stderr) => {
       if (error && typeof error.code !== 'number') reject(error);
       else resolve({ code: error?.code ?? 0, stdout, stderr });
     });

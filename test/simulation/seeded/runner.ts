@@ -1,5 +1,4 @@
 import { fork } from 'node:child_process';
-import { plainFork } from '../../support/processes.ts';
 import type { Share, Tally } from './tally.ts';
 
 /** With a young generation that holds a whole seed, next to nothing survives a collection. */
@@ -8,7 +7,7 @@ const execArgv = ['--import=tsx', '--min-semi-space-size=64', '--max-semi-space-
 /** Runs seeds in a process of its own: on another core, and free of the hooks that tap puts on every promise. */
 export class Runner {
   readonly #job = fork(new URL('job.ts', import.meta.url), {
-    ...plainFork(execArgv),
+    execArgv,
     serialization: 'advanced',
   });
 
