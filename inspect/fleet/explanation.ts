@@ -1,6 +1,7 @@
 /** Why one object is as it is, and what happens to it next. */
 import { formatTime } from '../../kube/kinds/time.ts';
 import { keyFor } from '../../kube/rules/key.ts';
+import type { HistoryItem } from '../../queue/ports.ts';
 import {
   type Concern,
   concernsOf,
@@ -13,8 +14,9 @@ import {
   worstFirst,
   worstOf,
 } from './concern.ts';
+import { causeOfDeletion, condensed } from './history.ts';
 import { type PoolState, pausesOver } from './notices.ts';
-import { type Cluster, groupBy, type Item, overviewOf } from './overview.ts';
+import { type Cluster, type Item, overviewOf } from './overview.ts';
 import { keyOfRow, type Row, type RowKind, rowsOfKind } from './rows.ts';
 import { counted, type Excerpt, excerpt, figure, relative, span } from './wording.ts';
 
@@ -29,7 +31,7 @@ export interface Facts {
   readonly rows: readonly Row[];
   readonly passes: LastPasses;
   /** Oldest first. */
-  readonly history: readonly { readonly at: number; readonly text: string }[];
+  readonly history: readonly HistoryItem[];
   /** Undefined when Redis cannot be asked. */
   readonly pool: PoolState | undefined;
   readonly now: number;
@@ -64,10 +66,11 @@ export function explain(object: ObjectReference, known: Facts): Explanation {
   const rows = known.rows.filter((each) => each.namespace === namespace);
   const row = rows.find((each) => keyOfRow(each) === key);
   const [cluster] = overviewOf(rows, passes).clusters;
-  const common = { key, kind, namespace, name, history: withoutRepeats(withoutEchoes(history)) };
+  const common = { key, kind, namespace, name, history: condensed(history) };
   if (!row || !cluster) {
+    const answers = [...lines('Why', causeOfDeletion(history)), ...lines('Last seen', moment(history.at(-1)?.at, now))];
     const nothing = { concerns: [], facts: [], members: excerpt([], 0) };
-    return { ...common, exists: false, health: 'good', state: 'Gone', answers: farewell(history, now), ...nothing };
+    return { ...common, exists: false, health: 'good', state: 'Gone', answers, ...nothing };
   }
 
   const pass = passes.get(key);
@@ -100,36 +103,6 @@ function lines(label: string, text: string | undefined, key?: string): Line[] {
 
 function moment(at: number | undefined, now: number): string | undefined {
   return at === undefined ? undefined : `${relative(at, now)} (${formatTime(at)})`;
-}
-
-/** A pass that announces something in an Event often goes on to wait with the same words. */
-function withoutEchoes(history: Facts['history']): Facts['history'] {
-  return history.filter(({ text }, index) => {
-    const announced = /^[A-Z]\w+: (.+)/.exec(text)?.[1];
-    return announced === undefined || !history[index + 1]?.text.startsWith(announced);
-  });
-}
-
-/** A rollout takes turns between two waits for each machine. A line is given once, where it last occurred. */
-function withoutRepeats(history: Facts['history']): Facts['history'] {
-  const alike = groupBy(history, ({ text }) => text);
-  return history.flatMap((item) => {
-    const repeats = alike.get(item.text) ?? [];
-    if (repeats.at(-1) !== item) return [];
-    return repeats.length > 1 ? { ...item, text: `${item.text} (${repeats.length} times)` } : item;
-  });
-}
-
-/** The history ends with the steps of the deletion; what set it off comes before them. */
-function farewell(history: Facts['history'], now: number): Line[] {
-  const cause = history.findLast(({ text }) => text.startsWith('Deleted '));
-  return [
-    {
-      label: 'Why',
-      text: cause?.text ?? 'Millwright has no record of deleting it. Most likely a user or another controller did.',
-    },
-    ...lines('Last seen', moment(history.at(-1)?.at, now)),
-  ];
 }
 
 function classNameOf(row: Row): string | undefined {
