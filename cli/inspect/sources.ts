@@ -1,20 +1,14 @@
 /** Where `status` and `why` get their facts: objects from the API server, and the rest from Redis if it is there. */
-import pMap from 'p-map';
-import { Clusters } from '../../functions/runtime/clusters.ts';
-import { holdForUpstream } from '../../functions/runtime/preconditions.ts';
-import { defaultSettings } from '../../functions/runtime/settings.ts';
 import type { RedisValues } from '../../hosts/flags/redis-flags.ts';
-import type { LastPass, LastPasses } from '../../inspect/fleet/concern.ts';
+import type { LastPasses } from '../../inspect/fleet/concern.ts';
 import { type Notice, noticesOf, type PoolState } from '../../inspect/fleet/notices.ts';
 import { keysFor } from '../../inspect/fleet/overview.ts';
 import { type Row, rowOf } from '../../inspect/fleet/rows.ts';
 import { printable } from '../../inspect/fleet/wording.ts';
 import type { Query } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
-import { parseDuration } from '../../kube/kinds/duration.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources, type Resource } from '../../kube/kinds/resources.ts';
-import { periodicKey } from '../../kube/rules/key.ts';
 import type { HistoryItem } from '../../queue/ports.ts';
 import { readEntries, readStats } from '../../queue/redis/inspection.ts';
 import { type ControlCluster, type Format, type KubectlValues, openControlCluster } from '../kubectl-flags.ts';
@@ -71,7 +65,7 @@ export class Sources {
       return { passes, pool, notices: noticesOf(pool, namespace, Date.now()) };
     } catch (error) {
       const text = `${(error as Error).message}. Pauses, timers and history cannot be shown.`;
-      return { passes: await this.#leaseHolds(rows), pool: undefined, notices: [{ title: 'No Redis', text }] };
+      return { passes: new Map(), pool: undefined, notices: [{ title: 'No Redis', text }] };
     }
   }
 
@@ -81,26 +75,6 @@ export class Sources {
       .backend()
       .then(({ history }) => history.read(key))
       .catch(() => []);
-  }
-
-  /** Upstream's Lease leaves no trace on the objects, so this finds out what a pass would have. */
-  async #leaseHolds(rows: readonly Row[]): Promise<LastPasses> {
-    const api = this.#api;
-    const takeOverDelay = parseDuration(process.env.MILLWRIGHT_TAKE_OVER_DELAY) ?? defaultSettings.takeOverDelay;
-    const clusters = new Clusters({
-      settings: { ...defaultSettings, takeOverDelay },
-      clock: Date,
-      connections: { control: api, defaultTarget: 'none', connect: () => ({ id: '', server: '', api }) },
-    });
-    const passes = new Map<string, LastPass>();
-    const look = async (namespace: string): Promise<void> => {
-      const now = Date.now();
-      const hold = await holdForUpstream(clusters, namespace, now);
-      if (hold?.kind !== 'waiting') return;
-      passes.set(periodicKey('ApiHealth', namespace), { ...hold, state: 'waiting', dueAt: hold.wakeAt, failures: 0 });
-    };
-    await pMap(new Set(rows.map(({ namespace }) => namespace)), look, { concurrency: 16 });
-    return passes;
   }
 }
 

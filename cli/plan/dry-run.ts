@@ -6,6 +6,7 @@ import { createReconciler } from '../../functions/dispatch.ts';
 import { Clusters } from '../../functions/runtime/clusters.ts';
 import { failed, gone } from '../../functions/runtime/outcome.ts';
 import type { Connections, Services, Target } from '../../functions/runtime/services.ts';
+import { saysWhyDeleted } from '../../inspect/fleet/history.ts';
 import type { KubeApi } from '../../kube/client/api.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources } from '../../kube/kinds/resources.ts';
@@ -15,6 +16,7 @@ import { scheduleAfter } from '../../queue/schedule.ts';
 import { DryRunApi } from './dry-run-api.ts';
 import { type Plan, type Remark, type Step, stepFor } from './plan.ts';
 import { silentCloud } from './silent-cloud.ts';
+import { readStates } from './states.ts';
 import { findWarnings } from './warnings.ts';
 
 interface Needs extends Pick<Services, 'connections' | 'settings' | 'clock'> {
@@ -57,16 +59,12 @@ export class DryRun {
       for (const { metadata } of objects) namespaces.add(metadata.namespace);
     }
 
-    const leases = [];
-    for (const namespace of namespaces) {
-      const claim = await clusters.upstreamClaim(namespace);
-      if (claim) leases.push({ kind: 'Lease', namespace, name: claim.lease });
-      this.#due.add(periodicKey('Poll', namespace));
-    }
+    const states = await readStates(this.#needs, [...namespaces]);
+    for (const namespace of namespaces) this.#due.add(periodicKey('Poll', namespace));
     const warnings = await findWarnings(clusters, this.#needs.providers);
     await this.#work(createReconciler(this.#services()));
     const [waits, errors] = [this.#remarks('waiting'), this.#remarks('failed')];
-    return { examined, steps: this.#steps(), waits, warnings, leases, errors };
+    return { examined, steps: this.#steps(), waits, warnings, ...states, errors };
   }
 
   async #work(reconcile: Reconciler): Promise<void> {
@@ -129,7 +127,7 @@ export class DryRun {
     const ignore = (): void => {};
     const cloud = silentCloud((step) => this.#cloudSteps.set(`${step.action}/${step.namespace}/${step.name}`, step));
     return {
-      // However fresh upstream's Lease is, it has run out.
+      ...{ assumeConsent: true },
       settings: { ...settings, takeOverDelay: Number.NEGATIVE_INFINITY },
       clock,
       random: { fraction: Math.random },
@@ -142,7 +140,7 @@ export class DryRun {
         },
       },
       history: {
-        add: async (key, { text }) => void (text.startsWith('Deleted ') && this.#reasons.set(key, text)),
+        add: async (key, item) => void (saysWhyDeleted(item) && this.#reasons.set(key, item.text)),
         read: async () => [],
       },
       entries: { getMany: async (keys) => keys.map((key) => this.#entries.get(key)), scan: async function* () {} },

@@ -1,17 +1,15 @@
+import { stateText } from '../../inspect/fleet/wording.ts';
 import { type Terminal, wrapped } from '../inspect/terminal.ts';
 import type { ObjectReference, Plan, Remark, Step } from './plan.ts';
 
-export function renderPlan({ examined, steps, waits, warnings, leases, errors }: Plan, terminal: Terminal): string[] {
+export function renderPlan({ examined, steps, waits, warnings, states, errors }: Plan, terminal: Terminal): string[] {
   const { bold, red, yellow } = terminal.colors;
   const count = (action: Step['action']): number => steps.filter((step) => step.action === action).length;
-  const held = leases.map((lease) => ({
-    ...lease,
-    message: 'Workers wait until machine-controller-manager has stopped renewing this.',
-  }));
+  const stateRemarks = states.map((state) => ({ kind: 'Namespace', name: state.namespace, message: stateText(state) }));
   const sections = [
     steps.flatMap((step) => stepLines(step, terminal)),
     remarkLines('Then waiting:', waits, terminal),
-    remarkLines('Upstream is still at work:', held, terminal),
+    remarkLines('Workers act only in a namespace that is active:', stateRemarks, terminal),
     remarkLines(yellow('Put right before taking over:'), warnings, terminal),
     remarkLines(red('The plan is incomplete:'), errors, terminal),
     [

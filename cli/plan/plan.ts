@@ -1,5 +1,6 @@
 /** What a plan says, and how recorded writes become its steps. */
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
+import type { Consent } from '../../kube/rules/consent.ts';
 import { isDeleting } from '../../kube/rules/metadata.ts';
 import { sizeOf } from '../../kube/rules/replication.ts';
 import type { Written } from './dry-run-api.ts';
@@ -28,6 +29,8 @@ export interface Plan {
   readonly waits: readonly Remark[];
   /** What would go wrong later. */
   readonly warnings: readonly Remark[];
+  /** Each namespace's real state. The steps are what follows once it is active. */
+  readonly states: readonly (Consent & { readonly namespace: string })[];
   /** Upstream's fresh Leases, which a plan ignores and the workers do not. */
   readonly leases: readonly ObjectReference[];
   /** What could not be worked out. With any, the steps may be incomplete. */

@@ -4,6 +4,7 @@ import { withAdvice } from '../inspect/sources.ts';
 import { print } from '../inspect/terminal.ts';
 import { type Format, findControlCluster, type KubectlValues } from '../kubectl-flags.ts';
 import { DryRun } from './dry-run.ts';
+import type { Plan } from './plan.ts';
 import { renderPlan } from './plan-text.ts';
 
 export interface PlanValues extends KubectlValues, Omit<SettingValues, 'namespace'> {
@@ -13,12 +14,16 @@ export interface PlanValues extends KubectlValues, Omit<SettingValues, 'namespac
   readonly output: Format;
 }
 
-export async function runPlan(values: PlanValues): Promise<void> {
+export async function planFor(values: Omit<PlanValues, 'output'>): Promise<Plan> {
   const { config, namespace } = await findControlCluster(values);
   const settings = readSettings({ ...values, namespace: values.allNamespaces ? undefined : [namespace] });
   const connections = openConnections({ ...values, settings, kubeApiBurst: 0 }, { control: config });
   const providers = (values.provider ?? []).map((pair) => pair.replace(/=.*/s, '')).filter(Boolean);
-  const plan = await new DryRun({ connections, settings, providers, clock: Date }).run().catch(withAdvice);
+  return new DryRun({ connections, settings, providers, clock: Date }).run().catch(withAdvice);
+}
+
+export async function runPlan(values: PlanValues): Promise<void> {
+  const plan = await planFor(values);
   print(plan, values.output, renderPlan);
   if (plan.errors.length > 0) process.exitCode = 1;
 }

@@ -1,5 +1,6 @@
 /** Times, counts and foreign text, put the same way on a terminal and on a page. */
 import { hour, minute, second } from '../../kube/kinds/duration.ts';
+import type { Consent } from '../../kube/rules/consent.ts';
 
 const units = [
   { name: 'd', ms: 24 * hour },
@@ -30,6 +31,10 @@ export function figure(count: number): string {
 
 export function counted(count: number, noun: string): string {
   return `${figure(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function stateText({ state, message, command }: Consent): string {
+  return `${state}. ${message} To change that: ${command}`;
 }
 
 /** The start of a list, and how much was left out. */

@@ -34,7 +34,8 @@ async function stopped(spec) {
 }
 
 t.test('the plan for a cluster at rest is empty', async (t) => {
-  const plan = await planOf(await stopped({ replicas: 2 }));
+  const { states, ...plan } = await planOf(await stopped({ replicas: 2 }));
+  t.match(states, [{ namespace: 'default', state: 'active' }]);
   t.same(plan, {
     examined: { MachineClass: 4, MachineDeployment: 1, MachineSet: 1, Machine: 2 },
     steps: [],
