@@ -20,6 +20,8 @@ import type { VirtualVm } from './ledger.ts';
 /** Gives the cluster that a kubeconfig names, or without one the default. */
 export type ClusterFinder = (kubeconfig?: Buffer) => KubeApi;
 
+type Readiness = boolean | 'Unknown';
+
 interface Kubelet {
   readonly api: KubeApi;
   readonly knobs: Knobs;
@@ -68,7 +70,7 @@ export class Kubelets implements Guests {
   }
 
   /** Says whether the Node exists. One with no VM of ours is sought in the default cluster. */
-  async setReady(nodeName: string, vm: VirtualVm | undefined, ready: boolean): Promise<boolean> {
+  async setReady(nodeName: string, vm: VirtualVm | undefined, ready: Readiness): Promise<boolean> {
     const api = (vm && this.#running.get(vm)?.api) ?? this.#clusterOf();
     const node = await api.get(Nodes, { name: nodeName });
     const wanted = readyCondition(ready, this.#time.now());
@@ -102,14 +104,15 @@ export class Kubelets implements Guests {
   }
 }
 
-function readyCondition(ready: boolean, now: number): NodeCondition {
-  return {
-    type: 'Ready',
-    status: ready ? 'True' : 'False',
-    reason: ready ? 'KubeletReady' : 'KubeletNotReady',
-    lastHeartbeatTime: formatTime(now),
-    lastTransitionTime: formatTime(now),
-  };
+const readyStates = {
+  true: { status: 'True', reason: 'KubeletReady' },
+  false: { status: 'False', reason: 'KubeletNotReady' },
+  Unknown: { status: 'Unknown', reason: 'NodeStatusUnknown' },
+} as const;
+
+function readyCondition(ready: Readiness, now: number): NodeCondition {
+  const at = formatTime(now);
+  return { type: 'Ready', ...readyStates[`${ready}`], lastHeartbeatTime: at, lastTransitionTime: at };
 }
 
 function nodeOf(vm: VirtualVm, { knobs, template }: Kubelet, now: number): Draft<Node> {
