@@ -46,6 +46,8 @@ export const Annotation = {
   scaleDownDisabled: 'cluster-autoscaler.kubernetes.io/scale-down-disabled',
   scaleDownDisabledByUs: 'cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm',
   mirrorPod: 'kubernetes.io/config.mirror',
+  restartedAt: 'kubectl.kubernetes.io/restartedAt',
+  changeCause: 'kubernetes.io/change-cause',
   lastAppliedConfiguration: 'kubectl.kubernetes.io/last-applied-configuration',
 } as const;
 
@@ -60,6 +62,18 @@ export const OwnAnnotation = {
 
   /** On a machine: the create call that was last begun. */
   createAttempt: `${machine}/create-attempt`,
+  /** On a machine: its own UID, if it came with a VM that it did not create. */
+  restored: `${machine}/restored`,
+  /** On a machine: the name of its Node, when that is too long for the label. */
+  nodeName: `${machine}/node-name`,
+  /** On a machine: the version of its class that its VM was made from. */
+  classHash: `${machine}/class-hash`,
+  /** On a machine: the provider's handle for a call that is still in progress. */
+  vmOperation: `${machine}/vm-operation`,
+  /** On a machine: `held` while its drain may not begin, and then the time at which it began. */
+  drainStart: `${machine}/drain-start`,
+  /** On a machine that is being deleted: its phase was `Failed` before `Terminating` replaced that. */
+  hadFailed: `${machine}/had-failed`,
   /** On a machine: its Node is in the cluster that the namespace's target Secret names. */
   ownTarget: `${machine}/own-target`,
   /** On a machine: the UID and version of a bootstrap token that it alone held. */
@@ -74,6 +88,12 @@ export const OwnAnnotation = {
   nameCounter: `${machine}/name-counter`,
   appliedRemovals: `${machine}/applied-removals`,
   pendingReplacements: `${machine}/vacancies`,
+} as const;
+
+/** Prefixes of the Machine annotations that hold its deletion until their owner removes them. */
+export const HookPrefix = {
+  'pre-drain': `pre-drain.hook.${machine}/`,
+  'pre-terminate': `pre-terminate.hook.${machine}/`,
 } as const;
 
 export const TaintKey = {
