@@ -74,6 +74,8 @@ export const OwnAnnotation = {
   drainStart: `${machine}/drain-start`,
   /** On a machine that is being deleted: its phase was `Failed` before `Terminating` replaced that. */
   hadFailed: `${machine}/had-failed`,
+  /** On a machine: the hooks that came from its set's template, and go when they leave it. */
+  templateHooks: `${machine}/template-hooks`,
   /** On a machine: its Node is in the cluster that the namespace's target Secret names. */
   ownTarget: `${machine}/own-target`,
   /** On a machine: the UID and version of a bootstrap token that it alone held. */
@@ -87,7 +89,25 @@ export const OwnAnnotation = {
   /** On a set: the number from which the next machine's name is made. */
   nameCounter: `${machine}/name-counter`,
   appliedRemovals: `${machine}/applied-removals`,
+  /** On a set: when and why each of those machines was named, where the autoscaler's entry does not say. */
+  removalDetails: `${machine}/removal-details`,
+  /** On a set: one of its machines has joined. Until then, how many have failed to. */
+  joined: `${machine}/joined`,
+  failedJoins: `${machine}/failed-joins`,
   pendingReplacements: `${machine}/vacancies`,
+
+  /** On a deployment, by its user: machines older than this are replaced. */
+  maxAge: `${machine}/max-age`,
+  /** On a deployment, by its user: `rollback` undoes a rollout that halts. */
+  onFailedRollout: `${machine}/on-failed-rollout`,
+  /** On a deployment: the set that such a rollback returns to, and the revision that the last one left. */
+  lastCompleteSet: `${machine}/last-complete-set`,
+  rolledBackFrom: `${machine}/rolled-back-from`,
+
+  /** On the placeholder: upstream's pod template and replicas, for a hand-back. */
+  savedTemplate: `${machine}/upstream-template`,
+  /** On the placeholder: its replicas when a hand-back began. */
+  handingBack: `${machine}/handing-back`,
 } as const;
 
 /** Prefixes of the Machine annotations that hold its deletion until their owner removes them. */
