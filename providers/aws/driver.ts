@@ -1,3 +1,4 @@
+import type { Instance } from '@aws-sdk/client-ec2';
 import { LRUCache } from 'lru-cache';
 import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
 import { hour, second } from '../../kube/kinds/duration.ts';
@@ -34,7 +35,7 @@ import {
   vmOf,
 } from './instances.ts';
 import { launchRequest } from './launch-request.ts';
-import { launchedWith, lookUp, named, only, owned } from './look-up.ts';
+import { awaitInstance, launchedWith, lookUp, named, only, owned } from './look-up.ts';
 import { readOwnershipKeys, readRegion, readSetUp, readSpec } from './provider-spec.ts';
 import { Sessions } from './sessions.ts';
 import type { AwsServices } from './settings.ts';
@@ -74,7 +75,7 @@ export class AwsDriver implements Driver {
     this.#justMissed.delete(uid);
     // The token knows nothing of an instance that upstream launched, or of one launched under the Machine's old UID.
     const existing = wasMissing ? undefined : only(await named(ec2, request));
-    if (existing) return vmOf(ec2.region, existing);
+    if (existing) return this.#launched(ec2, existing);
 
     const input = launchRequest(spec, request, await this.#rootDeviceOf(ec2, spec.ami));
     const instance = await ec2.launch(input).catch((error: unknown) => {
@@ -84,7 +85,7 @@ export class AwsDriver implements Driver {
     if (hasEnded(instance)) {
       throw new DriverError('Aborted', `the instance ${instance.InstanceId} ended at once`, { inDoubt: false });
     }
-    return { ...vmOf(ec2.region, instance), lastKnownState: launchNote + formatTime(this.#services.clock.now()) };
+    return this.#launched(ec2, instance);
   }
 
   async initialize(request: MachineRequest): Promise<Vm> {
@@ -97,11 +98,15 @@ export class AwsDriver implements Driver {
       const instance = await lookUp(ec2, request);
       if (!instance || hasEnded(instance)) {
         if (recorded && !asksForSetUp(setUp)) return recorded;
-        throw new DriverError('NotFound', 'EC2 does not show the instance running yet');
+        if (instance) throw new DriverError('Aborted', `the instance ${instance.InstanceId} has ended`);
+        throw new DriverError('NotFound', 'EC2 does not show the instance');
       }
+      if (!instance.NetworkInterfaces?.length && asksForSetUp(setUp))
+        throw new DriverError('NotFound', 'EC2 shows no interface');
       for (const step of stepsLeft(setUp, instance)) await ec2.setUp(step);
       return vmOf(ec2.region, instance);
     } catch (error) {
+      if (hasCode(error, 'NotFound') && this.#mayBeHidden(request.machine)) throw awaitInstance();
       throw error instanceof DriverError ? new DriverError('Uninitialized', error.message) : error;
     }
   }
@@ -160,6 +165,11 @@ export class AwsDriver implements Driver {
 
   async volumeIds({ volumes }: { readonly volumes: readonly PersistentVolumeSpec[] }): Promise<string[]> {
     return volumes.flatMap((volume) => ebsVolumeId(volume) ?? []);
+  }
+
+  #launched(ec2: Ec2, instance: Instance): Vm {
+    if (instance.InstanceId && !instance.PrivateDnsName) throw awaitInstance();
+    return { ...vmOf(ec2.region, instance), lastKnownState: launchNote + formatTime(this.#services.clock.now()) };
   }
 
   async #connect(request: ClassRequest & Partial<MachineRequest>, priority: Priority): Promise<Ec2> {

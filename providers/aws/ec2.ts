@@ -23,7 +23,22 @@ import type { Action, AwsServices } from './settings.ts';
 
 type Send<T> = (options: { abortSignal: AbortSignal }) => Promise<T>;
 
-const largestPage = 1000;
+const largestPage = 500;
+
+/** A list holds every instance at once, and EC2 says far more of each than is read. */
+function essentials(instance: Instance): Instance {
+  const { InstanceId, State, Tags, ClientToken, PrivateDnsName, PrivateIpAddress } = instance;
+  const NetworkInterfaces = instance.NetworkInterfaces?.map(
+    ({ NetworkInterfaceId, InterfaceType, SourceDestCheck, Attachment, Ipv6Prefixes }) => ({
+      NetworkInterfaceId,
+      InterfaceType,
+      SourceDestCheck,
+      Attachment,
+      Ipv6Prefixes,
+    }),
+  );
+  return { InstanceId, State, Tags, ClientToken, PrivateDnsName, PrivateIpAddress, NetworkInterfaces };
+}
 
 function unlessNotFound(error: unknown): undefined {
   if (!hasCode(error, 'NotFound')) throw error;
@@ -94,7 +109,10 @@ export class Ec2 {
     const page = await this.#send('DescribeInstances', (options) => this.#client.send(command, options));
     // The SDK reads an empty body, or a proxy's page, as a success with nothing in it. EC2 always sends the list.
     if (!page.Reservations) throw new DriverError('Unavailable', 'DescribeInstances: the answer has no list');
-    return { items: page.Reservations.flatMap(({ Instances }) => Instances ?? []), next: page.NextToken };
+    return {
+      items: page.Reservations.flatMap(({ Instances }) => Instances ?? []).map(essentials),
+      next: page.NextToken,
+    };
   }
 
   /** EC2 closes idle connections, at times just as one is reused. A read that meets that gets a second try. */
@@ -103,7 +121,7 @@ export class Ec2 {
     const request = (): Promise<T> =>
       once()
         .catch((error: unknown) => (action.startsWith('Describe') && isHangUp(error) ? once() : Promise.reject(error)))
-        .catch((error: unknown) => Promise.reject(toDriverError(action, error, this.#request)));
+        .catch((error: unknown) => Promise.reject(toDriverError(action, error, this.#request.signal)));
     return this.#api.call(action, request, action === 'DescribeInstances' ? undefined : 'urgent');
   }
 }

@@ -1,6 +1,4 @@
-import type { ClassRequest } from '../driver.ts';
 import { type Deferred, DriverError, type ErrorCode, interrupted } from '../errors.ts';
-import { redact } from '../shared/redact.ts';
 import { throttled } from '../shared/rest.ts';
 
 const throttles = ['RequestLimitExceeded', 'Throttling', 'ThrottlingException'];
@@ -22,7 +20,7 @@ const awsCodes: Partial<Record<ErrorCode, readonly string[]>> = {
     'ReservationCapacityExceeded',
     'Unsupported',
   ],
-  NotFound: ['InvalidInstanceID.NotFound'],
+  NotFound: ['InvalidInstanceID.NotFound', 'InvalidNetworkInterfaceID.NotFound'],
   Unavailable: ['IDPCommunicationErrorException'],
   Unauthenticated: [
     'AuthFailure',
@@ -57,11 +55,7 @@ export function isHangUp(error: unknown): boolean {
 }
 
 /** The SDK's error is not kept as the cause: it holds the request, with its signature and user data. */
-export function toDriverError(
-  action: string,
-  error: unknown,
-  { secret, signal }: ClassRequest,
-): DriverError | Deferred {
+export function toDriverError(action: string, error: unknown, signal: AbortSignal): DriverError | Deferred {
   if (error instanceof DriverError) return error;
   if (signal.aborted) return interrupted(`AWS (${action})`, signal);
   const { name, message, code: systemCode, $metadata } = error as SdkError;
@@ -71,7 +65,7 @@ export function toDriverError(
   // Anything but a refusal may have taken effect, a success that could not be read included.
   const code = known ?? (status >= 400 && status < 500 ? 'Internal' : 'Unavailable');
   const request = requestId ? ` (request ${requestId})` : '';
-  return new DriverError(code, `${action}: ${systemCode ?? name}: ${redact(message, secret)}${request}`, {
+  return new DriverError(code, `${action}: ${systemCode ?? name}: ${message}${request}`, {
     inDoubt: code === 'Unavailable' || code === 'AlreadyExists',
   });
 }

@@ -1,7 +1,8 @@
 /** The ways of finding instances. None gives an instance of another namespace. */
 import type { Instance } from '@aws-sdk/client-ec2';
+import { second } from '../../kube/kinds/duration.ts';
 import type { ClassRequest, MachineRequest } from '../driver.ts';
-import { DriverError } from '../errors.ts';
+import { Deferred, DriverError, InProgress } from '../errors.ts';
 import { requireTags } from '../shared/ownership.ts';
 import type { Ec2 } from './ec2.ts';
 import { hasEnded, isForeign, isOwned, liveStates, nameTag, parseProviderId, tagKeysOf, tagOf } from './instances.ts';
@@ -43,13 +44,20 @@ export async function lookUp(ec2: Ec2, request: MachineRequest): Promise<Instanc
   return instance;
 }
 
-/** The token was used with other parameters, so an instance exists. Failing in doubt keeps the caller on this token. */
+/** The token was used with other parameters, so an instance exists. Every failure keeps the caller on this token. */
 export async function launchedWith(ec2: Ec2, token: string): Promise<Instance> {
-  const hidden = 'an earlier request launched an instance, which EC2 does not show yet';
   const instances = await ec2.instances([{ Name: 'client-token', Values: [token] }]).catch((error: Error) => {
-    throw new DriverError('Unavailable', `${hidden}: ${error.message}`);
+    if (error instanceof Deferred) throw awaitInstance(error.waitMs);
+    throw new DriverError(
+      'Unavailable',
+      `an earlier request launched an instance, which cannot be read: ${error.message}`,
+    );
   });
   const instance = instances.find(({ ClientToken }) => ClientToken === token);
-  if (!instance) throw new DriverError('Unavailable', hidden);
+  if (!instance) throw awaitInstance();
   return instance;
+}
+
+export function awaitInstance(waitMs = 5 * second): InProgress {
+  return new InProgress('EC2 does not show the new instance yet', 'launched', waitMs);
 }

@@ -7,8 +7,10 @@ import { LRUCache } from 'lru-cache';
 import { hour, minute, second } from '../../kube/kinds/duration.ts';
 import type { ClassRequest } from '../driver.ts';
 import { DriverError } from '../errors.ts';
-import { fingerprintOf } from '../shared/secret-keys.ts';
+import { redact } from '../shared/redact.ts';
+import { fingerprintOf, secretValue } from '../shared/secret-keys.ts';
 import { readIdentityToken } from '../shared/workload-identity.ts';
+import { answerLimit } from './answer-limit.ts';
 import { readCredentials, type StaticKeys, type WebIdentity } from './credentials.ts';
 import { toDriverError } from './errors.ts';
 import type { AwsServices } from './settings.ts';
@@ -50,13 +52,14 @@ export class Sessions {
 
   get(request: ClassRequest, region: string): Promise<Session> {
     const given = readCredentials(request.secret);
-    const fingerprint = fingerprintOf(given);
+    const fingerprint = fingerprintOf([given, secretValue(request.secret, 'token')]);
     const open: Open = async () => {
       const shared = { ...request, signal: AbortSignal.timeout(stsDeadline) };
       const identity =
         'roleArn' in given ? this.#assumeRole(given, region, shared) : this.#identify(given, region, shared);
       const { credentials, account = fingerprint, validMs } = await identity;
       const client = new EC2Client({ ...this.#config(region, this.#settings.endpoints.endpoint), credentials });
+      client.middlewareStack.use(answerLimit);
       return { client, account, validMs };
     };
     // A role is granted to one namespace's token, so a session must not serve another.
@@ -87,7 +90,10 @@ export class Sessions {
     const { Credentials: granted } = await this.#sts(region, { accessKeyId: '', secretAccessKey: '' })
       .send(command, { abortSignal: request.signal })
       .catch((error: unknown) => {
-        throw toDriverError('AssumeRoleWithWebIdentity', error, { ...request, secret: { token: Buffer.from(token) } });
+        const failure = toDriverError('AssumeRoleWithWebIdentity', error, request.signal);
+        // A token from a file is in no Secret, so nobody else would remove it.
+        failure.message = redact(failure.message, { token: Buffer.from(token) });
+        throw failure;
       });
     const { AccessKeyId, SecretAccessKey, SessionToken, Expiration } = granted ?? {};
     if (!AccessKeyId || !SecretAccessKey || !Expiration)
@@ -101,7 +107,9 @@ export class Sessions {
 
   #sts(region: string, credentials: StaticKeys): STSClient {
     const { 'sts-endpoint': stsEndpoint, endpoint } = this.#settings.endpoints;
-    return new STSClient({ ...this.#config(region, stsEndpoint ?? endpoint), credentials });
+    const client = new STSClient({ ...this.#config(region, stsEndpoint ?? endpoint), credentials });
+    client.middlewareStack.use(answerLimit as never);
+    return client;
   }
 
   #config(region: string, endpoint: URL | undefined): object {

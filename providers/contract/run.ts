@@ -1,4 +1,5 @@
 import { DriverError, hasCode } from '../errors.ts';
+import { redact } from '../shared/redact.ts';
 import { type Check, checks } from './checks.ts';
 import { Skipped, type Subject, Trial } from './trial.ts';
 
@@ -45,8 +46,11 @@ export async function checkContract(
   stop?: AbortSignal,
 ): Promise<void> {
   const trial = new Trial(subject);
+  const known = [subject.machineClass, trial.nameOf('first second third')];
+  const reportSafely = (finding: Finding): void =>
+    report(finding.detail ? { ...finding, detail: redact(finding.detail, subject.secret, known) } : finding);
   for (const check of checks) {
-    if (!stop?.aborted) report(await judge(check, trial));
+    if (!stop?.aborted) reportSafely(await judge(check, trial));
   }
-  report(await judge(cleanUp, trial));
+  reportSafely(await judge(cleanUp, trial));
 }

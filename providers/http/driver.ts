@@ -9,6 +9,7 @@ import { metered } from '../shared/api-meter.ts';
 import { createAgent, sendJson } from '../shared/rest.ts';
 import { readAnswer } from './answers.ts';
 import { type Answer, type Operation, pathOf } from './protocol.ts';
+import { encodeRequest } from './request-body.ts';
 
 export interface HttpProvider {
   readonly name: string;
@@ -16,11 +17,6 @@ export interface HttpProvider {
   readonly token?: string | undefined;
   /** PEM: the authority to trust in place of the public ones, and our own certificate and key. */
   readonly tls?: { readonly ca?: Buffer; readonly cert?: Buffer; readonly key?: Buffer } | undefined;
-}
-
-function encode({ machineClass, secret }: ClassRequest, rest: object): string {
-  const encoded = Object.entries(secret).map(([key, value]) => [key, value.toString('base64')]);
-  return JSON.stringify({ machineClass, secret: Object.fromEntries(encoded), ...rest });
 }
 
 /** A provider in another process. */
@@ -73,8 +69,12 @@ export class HttpDriver implements Driver {
   async #call<O extends Operation>(operation: O, request: ClassRequest, rest: object = {}): Promise<Answer<O>> {
     const { name, url: base, token } = this.#provider;
     const url = new URL(base.href.replace(/\/$/, '') + pathOf(operation));
-    const headers = { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) };
-    const body = encode(request, rest);
+    const { length, body } = encodeRequest(request, rest);
+    const headers = {
+      'content-type': 'application/json',
+      'content-length': `${length}`,
+      ...(token && { authorization: `Bearer ${token}` }),
+    };
     // "No such VM" and "in progress" are answers, and no failure of the provider's.
     const answer = await metered(this.#meter, { provider: name, service: operation }, async () => {
       const post = { method: 'POST', url, headers, body, signal: request.signal, agent: this.#agent };

@@ -1,4 +1,5 @@
 /** One JSON request, bounded in bytes and by the caller's signal. It follows no redirect and repeats no write. */
+import type { Readable } from 'node:stream';
 import { Agent, type Dispatcher, request } from 'undici';
 import { second } from '../../kube/kinds/duration.ts';
 import { Deferred, DriverError, interrupted } from '../errors.ts';
@@ -10,7 +11,7 @@ export interface RestRequest {
   /** Sent as JSON. */
   readonly json?: unknown;
   /** Sent as it is, under the `content-type` of `headers`. */
-  readonly body?: string | Buffer;
+  readonly body?: string | Buffer | Readable;
   readonly signal: AbortSignal;
   /** From `createAgent`, for a server that needs certificates of its own. */
   readonly agent?: Dispatcher | undefined;

@@ -22,7 +22,7 @@ const plantedVm = z.object({
   tags: z.array(name).optional(),
 });
 const chosenVm = z.object({ providerID: name, forget: z.boolean().default(false) });
-const health = z.object({ ready: z.boolean() });
+const health = z.object({ ready: z.literal([true, false, 'Unknown']) });
 
 export function createVirtualServer(cloud: VirtualCloud, kubelets: Kubelets): FastifyInstance {
   const app = Fastify({ bodyLimit: 8 * 2 ** 20, forceCloseConnections: true, routerOptions: { maxParamLength: 253 } });
@@ -47,7 +47,7 @@ export function createVirtualServer(cloud: VirtualCloud, kubelets: Kubelets): Fa
       const vm = cloud.ledger.get(providerID);
       if (!vm) return reply.code(404).send({ message: `there is no live VM ${providerID}` });
       // What the node lifecycle controller writes once the kubelet has fallen silent.
-      await kubelets.setReady(vm.nodeName, vm, action === 'start');
+      await kubelets.setReady(vm.nodeName, vm, action === 'start' || 'Unknown');
       await cloud[action](vm, { forget });
       return shown(vm);
     });

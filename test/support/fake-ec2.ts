@@ -8,6 +8,7 @@
  */
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { pipeline } from 'node:stream';
 import { text } from 'node:stream/consumers';
 
 export const ami = 'ami-0123abcd';
@@ -37,6 +38,10 @@ export const awsKeys = (ofAccount = account, user = 'AKIA') => ({
   providerAccessKeyId: `${user}${ofAccount}`,
   providerSecretAccessKey: 'not-a-real-secret',
 });
+
+function* endless() {
+  for (;;) yield Buffer.alloc(2 ** 16, ' ');
+}
 
 class Refusal extends Error {}
 
@@ -96,7 +101,7 @@ export async function startFakeEc2() {
     of: (cluster) => ec2.instances.filter(({ tags }) => `kubernetes.io/cluster/${cluster}` in tags),
     live: (cluster) => ec2.of(cluster).filter(({ state }) => state !== 'terminated'),
 
-    /** `fault` is an EC2 error code, `lost-reply`, `silence` or `empty-body`. Gives a function that lifts it. */
+    /** `fault` is an EC2 error code, `lost-reply`, `silence`, `empty-body` or `endless-body`. Gives a function that lifts it. */
     failNext(action, fault, { times = 1, cluster = undefined, when = (_params) => true } = {}) {
       const concerns = (params) => !cluster || Object.values(params).includes(`kubernetes.io/cluster/${cluster}`);
       const entry = { action, fault, times, applies: (params) => concerns(params) && when(params) };
@@ -194,6 +199,7 @@ export async function startFakeEc2() {
     const fault = entry?.fault;
     if (fault === 'silence') return;
     if (fault === 'empty-body') return response.end();
+    if (fault === 'endless-body') return pipeline(endless(), response, () => {});
     try {
       if (fault && fault !== 'lost-reply') refuse(fault);
       const answer = actions[action](params, request);

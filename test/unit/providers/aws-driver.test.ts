@@ -172,7 +172,11 @@ t.test('one token gives one instance', async (t) => {
     const vm = await driver.create(create);
     const changed = { ...request('web-1', { tags: ownershipTags('renamed') }), token: create.token };
     changed.secret.userData = Buffer.from('another bootstrap token');
-    await t.rejects(driver.create(changed), { code: 'Unavailable', inDoubt: true });
+    await t.rejects(driver.create(changed), { name: 'InProgress' });
+    ec2.failNext('DescribeInstances', 'RequestLimitExceeded', {
+      when: (params) => params['Filter.1.Name'] === 'client-token',
+    });
+    await t.rejects(driver.create(changed), { name: 'InProgress' }, 'a rate limit in the search is a wait too');
     ec2.skew = 90_000;
     t.equal((await driver.create(changed)).providerID, vm.providerID);
     t.equal(ec2.instances.length, 1);
@@ -187,7 +191,7 @@ t.test('one token gives one instance', async (t) => {
   });
 });
 
-t.test('errors get their codes, keep the request id and never quote the user data', async (t) => {
+t.test('errors get their codes and keep the request id', async (t) => {
   const { ec2, driver, meter } = await setUp(t);
   const table = [
     ['InsufficientInstanceCapacity', 'ResourceExhausted', false],
@@ -203,7 +207,7 @@ t.test('errors get their codes, keep the request id and never quote the user dat
   ];
   for (const [awsCode, code, inDoubt] of table) {
     ec2.failNext('RunInstances', awsCode);
-    const message = `RunInstances: ${awsCode}: refused [redacted] (request req-1)`;
+    const message = `RunInstances: ${awsCode}: refused ${btoa('#cloud-config for a test')} (request req-1)`;
     await t.rejects(driver.create(request('web-1')), { code, inDoubt, message }, awsCode);
   }
   t.equal(ec2.sent('RunInstances').length, table.length, 'the SDK retries nothing');
@@ -237,13 +241,16 @@ t.test("a list has every page of the cluster's instances, or fails", async (t) =
     ['default/a', 'default/b', 'default/c', 'undefined/'],
   );
 
-  for (const fault of ['InternalError', 'lost-reply', 'empty-body']) {
+  for (const fault of ['InternalError', 'lost-reply', 'empty-body', 'endless-body']) {
     const lift = ec2.failNext('DescribeInstances', fault, { times: 2, when: (params) => params.NextToken === '4' });
     await t.rejects(driver.list(request('any')), { code: 'Unavailable' }, fault);
     lift();
   }
   ec2.pageSize = 0;
   await t.rejects(driver.list(request('any')), { message: /circle/ });
+  ec2.pageSize = 1;
+  for (let n = 0; n < 500; n++) ec2.plant(tags);
+  await t.rejects(driver.list(request('any')), { message: /more than 500 pages/ });
 });
 
 t.test('a connection that EC2 has just closed fails no creation', async (t) => {
@@ -260,10 +267,42 @@ t.test('status tells none, one, several and ended apart', async (t) => {
   await t.rejects(driver.status(ask), { code: 'OutOfRange', message: `${one.id}, ${two.id}` });
   const known = recorded(ask, { providerID: `aws:///eu-west-1/${two.id}` });
   t.match(await driver.status(known), { nodeName: two.nodeName, uninitialized: false });
+  two.state = 'stopped';
+  t.match(await driver.status(known), { state: 'stopped', machineName: 'web-1' });
   two.state = 'terminated';
   t.match(await driver.status(known), { state: 'gone' });
   t.match(await driver.create(ask), { nodeName: one.nodeName }, 'create adopts the one that is left');
   t.same(ec2.sent('RunInstances'), []);
+  await driver.delete(known);
+  t.equal(one.state, 'running', 'deleting the ended one spares its namesake');
+});
+
+t.test("an instance without the class's tags is refused by their names, and never terminated unseen", async (t) => {
+  const { ec2, driver } = await setUp(t);
+  const stranger = ec2.plant({ Name: 'database', 'kubernetes.io/role/node': '1' });
+  const machine = recorded(request('web-1', { srcAndDstChecksEnabled: false }), {
+    providerID: `aws:///eu-west-1/${stranger.id}`,
+  });
+  for (const operation of ['status', 'delete']) {
+    await t.rejects(driver[operation](machine), {
+      code: 'FailedPrecondition',
+      message: 'tags kubernetes.io/cluster/test,',
+    });
+  }
+  await t.rejects(driver.initialize(machine), { message: /ownership tags/ });
+  ec2.failNext('DescribeInstances', 'InvalidInstanceID.NotFound');
+  await driver.delete(machine).catch(() => {});
+  t.same([stranger.state, ec2.sent('TerminateInstances')], ['running', []]);
+});
+
+t.test("a provider id's region is used, whatever its form, and a zone is not taken for one", async (t) => {
+  const { ec2, driver } = await setUp(t);
+  const { id } = ec2.plant(ownershipTags('test'));
+  const regions = ['eusc-de-east-1', 'us-gov-west-1', 'us-isob-east-1', 'cn-northwest-1', 'ap-southeast-7'];
+  for (const place of [...regions, 'eusc-de-east-1a', 'us-west-2-lax-1a']) {
+    await driver.status(recorded(request('web-1'), { providerID: `aws:///${place}/${id}` }));
+    t.equal(ec2.requests.at(-1).region, regions.includes(place) ? place : 'eu-west-1', place);
+  }
 });
 
 t.test('initialize finishes each interface, however late the instance shows', async (t) => {
@@ -277,7 +316,7 @@ t.test('initialize finishes each interface, however late the instance shows', as
   ];
   const create = request('web-1', { srcAndDstChecksEnabled: false, networkInterfaces });
   const machine = recorded(create, await driver.create(create));
-  await t.rejects(driver.initialize(machine), { code: 'Uninitialized' });
+  await t.rejects(driver.initialize(machine), { name: 'InProgress' });
   t.match(
     await driver.status(machine),
     { uninitialized: true },
@@ -285,6 +324,13 @@ t.test('initialize finishes each interface, however late the instance shows', as
   );
 
   ec2.skew = 90_000;
+  for (const [fault, name] of Object.entries({
+    'InvalidNetworkInterfaceID.NotFound': 'InProgress',
+    RequestLimitExceeded: 'Deferred',
+  })) {
+    ec2.failNext('ModifyNetworkInterfaceAttribute', fault);
+    await t.rejects(driver.initialize(machine), { name }, fault);
+  }
   ec2.failNext('AssignIpv6Addresses', 'UnauthorizedOperation');
   await t.rejects(driver.initialize(machine), { code: 'Uninitialized', message: /UnauthorizedOperation/ });
   t.match(await driver.status(machine), { uninitialized: true });
@@ -418,6 +464,14 @@ t.test("web identity reads only the namespace's own token files", async (t) => {
   t.equal(ec2.requests.length, 3);
 });
 
+t.test("Gardener's token in the Secret is used in place of the file, with no --token-dir", async (t) => {
+  const { ec2, driver } = await setUp(t);
+  const workloadIdentityTokenFile = '/var/run/secrets/gardener.cloud/workload-identity/token';
+  const secret = { workloadIdentityTokenFile, roleARN: `arn:aws:iam::${account}:role/nodes`, token: 'from-gardener' };
+  await driver.list(request('any', {}, { secret }));
+  t.has(ec2.requests.at(-1), { keyId: 'ASIATEMPORARY', sessionToken: 'session-for-from-gardener' });
+});
+
 t.test('each request draws on the bucket of its account, region and action', async (t) => {
   const taken = [];
   const slowed = [];
@@ -447,7 +501,7 @@ t.test('each request draws on the bucket of its account, region and action', asy
   ]);
 
   ec2.failNext('RunInstances', 'RequestLimitExceeded');
-  await t.rejects(driver.create(request('web-2')));
+  await t.rejects(driver.create(request('web-2')), { name: 'Deferred', message: /RequestLimitExceeded/ });
   t.same(slowed, [`${scope}:RunInstances`]);
   waitMs = 1234;
   await t.rejects(driver.create(request('web-2')), { name: 'Deferred', waitMs });

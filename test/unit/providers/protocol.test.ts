@@ -1,9 +1,13 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
+import { json } from 'node:stream/consumers';
+import { isDeepStrictEqual } from 'node:util';
 import { generate } from 'selfsigned';
 import t from 'tap';
+import { clouds } from '../../../providers/clouds.ts';
 import { HttpDriver } from '../../../providers/http/driver.ts';
 import { describeProtocol } from '../../../providers/http/openapi.ts';
 import { createDrivers } from '../../../providers/registry.ts';
@@ -113,6 +117,25 @@ t.test("a handle, a VM's state and missing tags travel over HTTP", async (t) => 
   t.has(await ask('POST', '/vms/stop', { providerID: vm.providerID }), { status: 404 });
 });
 
+t.test('secrets of any size and content arrive whole', async (t) => {
+  let seen;
+  const server = createServer(async (request, response) => {
+    seen = { body: await json(request), length: request.headers['content-length'] };
+    response.end('{}');
+  });
+  const driver = new HttpDriver({ name: 'metal', url: await listen(t, server) }, recordingMeter());
+  for (const size of [0, 1, 49_152, 1_000_001]) {
+    const userData = randomBytes(size);
+    await driver.delete(aRequest('wéb', {}, { secret: { userData, 'a"b': 'c' } }));
+    t.ok(seen.length, 'with a stated length');
+    t.equal(seen.body.machine.metadata.name, 'wéb');
+    t.ok(
+      isDeepStrictEqual(seen.body.secret, { userData: userData.toString('base64'), 'a"b': 'Yw==' }),
+      `${size} bytes`,
+    );
+  }
+});
+
 t.test('only an answer in the protocol counts as one', async (t) => {
   let reply;
   const server = createServer((_request, response) => reply && response.writeHead(reply[0]).end(reply[1]));
@@ -198,6 +221,17 @@ t.test('a driver is found by its exact name, and made once', async (t) => {
   const [one, two] = await Promise.all([drivers('metal'), drivers('metal')]);
   t.ok(one instanceof HttpDriver && one === two);
   for (const name of ['aws', 'Metal', 'constructor', '']) t.equal(await drivers(name), undefined, name);
+});
+
+t.test('a driver that failed to load is loaded again by the next call', async (t) => {
+  const [cloud] = clouds;
+  const { load } = cloud;
+  t.teardown(() => Object.assign(cloud, { load }));
+  const outcomes = [() => Promise.reject(new Error('EMFILE')), async () => 'driver'];
+  cloud.load = () => outcomes.shift()();
+  const drivers = createDrivers({ providers: [], meter: recordingMeter() });
+  await t.rejects(drivers(cloud.name), /EMFILE/);
+  t.same([await drivers(cloud.name), await drivers(cloud.name)], ['driver', 'driver']);
 });
 
 t.test('the published OpenAPI description is current and complete', async (t) => {
