@@ -2,16 +2,29 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, parseAllDocuments } from 'yaml';
-import { Leases, machineResources, Nodes, Secrets } from '../../kube/kinds/resources.ts';
+import { Leases, machineResources, Nodes, PodDisruptionBudgets, Pods, Secrets } from '../../kube/kinds/resources.ts';
+import { aClusterOfUpstream } from '../fixtures/upstream-cluster.ts';
 import { aSecret } from './builders.ts';
-import { upstreamData } from './upstream.ts';
+import { upstreamData, withoutUpstreamData } from './upstream.ts';
 
-export const resourceOf = ({ kind }) => [...machineResources, Nodes, Secrets].find((each) => each.kind === kind);
+export const resourceOf = ({ kind }) =>
+  [...machineResources, Nodes, Secrets, Pods, PodDisruptionBudgets].find((each) => each.kind === kind);
 
 /** `settled` or `midflight`, with the Secret that its classes name. Owners come before their children. */
 export function readDump(name) {
   return [aSecret('virtual-secret'), ...parse(readFileSync(join(upstreamData, `takeover-${name}.yaml`), 'utf8')).items];
 }
+
+/** Our own fixture, which is always there, and a dump of the real upstream. Each names its Nodes after `pool`. */
+export const upstreamClusters = [
+  { source: 'fixture', skip: false, objectsOf: aClusterOfUpstream },
+  {
+    source: 'dump',
+    skip: withoutUpstreamData,
+    objectsOf: (state, namespace = 'default', pool = 'batch') =>
+      JSON.parse(JSON.stringify(readDump(state)).replaceAll('pool-z1', pool).replaceAll('"default"', `"${namespace}"`)),
+  },
+];
 
 export function readManifests() {
   const files = readdirSync(join(upstreamData, 'manifests')).filter((file) => file.endsWith('.yaml'));
@@ -21,7 +34,7 @@ export function readManifests() {
     .filter(({ object }) => object);
 }
 
-/** Recreates a dump on a real API server, which gives out new UIDs and takes status and deletion separately. */
+/** Recreates a dump on a real API server, which gives out new UIDs and takes status and deletion separately. Gives the new UIDs by the old. */
 export async function restoreDump(kube, objects) {
   const uids = new Map();
   for (const object of objects) {
@@ -44,6 +57,7 @@ export async function restoreDump(kube, objects) {
     }
     if (deletionTimestamp) await kube.delete(resource, stored);
   }
+  return uids;
 }
 
 /** As upstream's leader does. A time in the future stands for one that keeps renewing. */
