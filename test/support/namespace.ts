@@ -20,6 +20,14 @@ const summaryOf = (machine) =>
 
 /** Makes a namespace with the class and Secret that the builders refer to, and gives a handle on what is in it. */
 export async function createNamespace({ kube, cloud }, namespace, { providerSpec = {}, secret } = {}) {
+  const ns = handleOn({ kube, cloud }, namespace);
+  await kube.create(Namespaces, { metadata: { name: namespace } });
+  await kube.create(Secrets, aSecret(undefined, merged({ metadata: { namespace } }, secret)));
+  await ns.createClass(undefined, { providerSpec });
+  return ns;
+}
+
+export function handleOn({ kube, cloud }, namespace) {
   const here = (overrides) => ({ ...overrides, metadata: { namespace, ...overrides?.metadata } });
   const list = (resource) => kube.list(resource, { namespace });
   const get = (resource, name) => kube.get(resource, { namespace, name });
@@ -105,9 +113,5 @@ export async function createNamespace({ kube, cloud }, namespace, { providerSpec
     untilNothingLeft: (options) =>
       until(`nothing is left of ${namespace}'s machines`, ns.leftovers, (left) => left.length === 0, options),
   };
-
-  await kube.create(Namespaces, { metadata: { name: namespace } });
-  await kube.create(Secrets, aSecret(undefined, here(secret)));
-  await ns.createClass(undefined, { providerSpec });
   return ns;
 }
