@@ -19,9 +19,9 @@ import {
   setRemovalRequests,
 } from '../../kube/rules/removal-requests.ts';
 import { isActive, isObserved, sizeOf } from '../../kube/rules/replication.ts';
-import { goOn, inBatch, readNamed } from '../machine-set/batch.ts';
+import { inBatch, readNamed, requeue } from '../machine-set/batch.ts';
 import { isCounted } from '../machine-set/plan.ts';
-import { sightNodes } from '../machine-set/preserve.ts';
+import { readDecidingNodes } from '../machine-set/preserve.ts';
 import { priorityOf, removalPriority } from '../machine-set/scale-down-order.ts';
 import { failed, waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
@@ -59,7 +59,7 @@ async function findLate(scope: DeploymentScope, named: Named): Promise<string[]>
   const replaced = others.map((machine) => annotationOf(machine, OwnAnnotation.replaces));
 
   const failing = live.filter((machine) => isFailed(machine) && isOwn(scope, machine));
-  const nodes = await sightNodes(pass, failing);
+  const nodes = await readDecidingNodes(pass, failing);
   const spared = failing
     .filter((machine) => verdictOnFailed(machine, nodes.get(machine.metadata.name), pass.clock.now()) !== 'delete')
     .map(({ metadata }) => metadata.name);
@@ -115,9 +115,9 @@ async function markNamed({ pass, deployment, concerns }: DeploymentScope, named:
       if (!annotationOf(draft, Annotation.markedForDeletion)) setAnnotation(draft, Annotation.markedForDeletion, time);
     }),
   );
-  const subject = 'the machines that the autoscaler named';
-  if (errors[0]) concerns.push(failed('marking', `Cannot mark ${subject}: ${errors[0].message}`, retryDelay.short));
-  else if (left > 0) concerns.push(goOn(pass, 'marking', `Marking ${subject}; the next pass goes on.`));
+  const which = 'the machines that the autoscaler named';
+  if (errors[0]) concerns.push(failed('marking', `Cannot mark ${which}: ${errors[0].message}`, retryDelay.short));
+  else if (left > 0) concerns.push(requeue(pass, 'marking', `Marking ${which}; the next pass goes on.`));
 }
 
 function reportPending({ pass, deployment, concerns }: DeploymentScope, named: Named): void {
@@ -128,13 +128,7 @@ function reportPending({ pass, deployment, concerns }: DeploymentScope, named: N
   const message =
     "The autoscaler's request to remove machines has been passed to their sets. " +
     'Each name is kept for up to two minutes after the deletion began, so that it is not asked for twice.';
-  concerns.push(
-    waiting(
-      'autoscaler-request',
-      message,
-      times.reduce((a, b) => Math.min(a, b)),
-    ),
-  );
+  concerns.push(waiting('autoscaler-request', message, Math.min(...times)));
 }
 
 /** A name leaves the set after it has left the deployment, or it would count as new; and not before the set has acted. */
@@ -143,10 +137,8 @@ async function forgetSpent(scope: DeploymentScope): Promise<void> {
   for (const set of scope.sets.filter((each) => appliedRemovalsOf(each).length > 0 && isObserved(each))) {
     await editSet(scope, set.metadata.name, (draft) => {
       const needed = new Set([...requested, ...pendingReplacementsOf(draft).map(({ machine }) => machine)]);
-      setAppliedRemovals(
-        draft,
-        appliedRemovalsOf(draft).filter((name) => needed.has(name)),
-      );
+      const kept = appliedRemovalsOf(draft).filter((name) => needed.has(name));
+      setAppliedRemovals(draft, kept);
     });
   }
 }

@@ -6,19 +6,19 @@ import type { Concern } from '../machine-set/scope.ts';
 import { settled, waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { isComplete, progressDeadline, progressingIs } from './progress.ts';
-import { isEmpty, newShare, oldShares, type Standing } from './rollout-state.ts';
-import { type DeploymentScope, standingIn } from './scope.ts';
+import { isEmpty, newSetIn, oldSetsIn, type RolloutState } from './rollout-state.ts';
+import { type DeploymentScope, rolloutState } from './scope.ts';
 
 /** The sets wake the deployment when they change, so the timer is only for the deadline and for rechecks. */
 export function explainWait(scope: DeploymentScope): Concern {
-  const standing = standingIn(scope);
+  const state = rolloutState(scope);
   const now = scope.pass.clock.now();
   if (isComplete(scope) && !Number.isFinite(scope.recheckAt)) return settled;
 
   const deadline = progressDeadline(scope);
   const wakeAt = Math.min(scope.recheckAt, now + retryDelay.long, (deadline ?? Number.POSITIVE_INFINITY) + second);
   const overdue = progressingIs(scope, 'ProgressDeadlineExceeded') ? 'The progress deadline has passed. ' : '';
-  const [reason, message] = blameInvalidSet(scope) ?? describe(standing, scope.deployment.spec?.paused ?? false);
+  const [reason, message] = blameInvalidSet(scope) ?? describe(state, scope.deployment.spec?.paused ?? false);
   return waiting(reason, overdue + message, wakeAt, deadline);
 }
 
@@ -32,10 +32,10 @@ function blameInvalidSet({ sets }: DeploymentScope): Wait | undefined {
   return ['invalid', `MachineSet ${invalid.metadata.name} is left alone until this is corrected: ${fault}`];
 }
 
-function describe(standing: Standing, paused: boolean): Wait {
-  const { replicas, strategy, sets } = standing;
-  const newSet = newShare(standing);
-  const old = oldShares(standing).filter((set) => !isEmpty(set));
+function describe(state: RolloutState, paused: boolean): Wait {
+  const { replicas, strategy, sets } = state;
+  const newSet = newSetIn(state);
+  const old = oldSetsIn(state).filter((set) => !isEmpty(set));
   if (paused && (!newSet || old.length > 0))
     return ['paused', 'The rollout is paused, and goes on when spec.paused is unset.'];
 

@@ -11,7 +11,7 @@ import { isObserved } from '../../kube/rules/replication.ts';
 import { selects } from '../../kube/rules/selector.ts';
 import { templateHash } from '../../kube/rules/template.ts';
 import { problemsOf } from '../../kube/rules/validation.ts';
-import { goOn, inBatch } from '../machine-set/batch.ts';
+import { inBatch, requeue } from '../machine-set/batch.ts';
 import { failed } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { listMachines } from './owned-machines.ts';
@@ -46,9 +46,9 @@ async function labelMachines(scope: DeploymentScope, set: MachineSet, hash: stri
   const { left, errors } = await inBatch(pass, unlabelled, (machine) =>
     modify(pass.cluster.control, Machines, machine, (draft) => setLabel(draft, Label.templateHash, hash)),
   );
-  const subject = `the machines of the adopted MachineSet ${set.metadata.name}`;
-  if (errors[0]) concerns.push(failed('labelling', `Cannot label ${subject}: ${errors[0].message}`, retryDelay.short));
-  else if (left > 0) concerns.push(goOn(pass, 'labelling', `Labelling ${subject}; the next pass goes on.`));
+  const which = `the machines of the adopted MachineSet ${set.metadata.name}`;
+  if (errors[0]) concerns.push(failed('labelling', `Cannot label ${which}: ${errors[0].message}`, retryDelay.short));
+  else if (left > 0) concerns.push(requeue(pass, 'labelling', `Labelling ${which}; the next pass goes on.`));
   return left + errors.length === 0;
 }
 

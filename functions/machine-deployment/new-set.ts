@@ -11,14 +11,14 @@ import { controllerReference, isControlledBy, labelOf, setAnnotation } from '../
 import { sizeOf } from '../../kube/rules/replication.ts';
 import { selects } from '../../kube/rules/selector.ts';
 import { setNameFor, templateHash } from '../../kube/rules/template.ts';
-import { asKubeError, goOn } from '../machine-set/batch.ts';
+import { asKubeError, requeue } from '../machine-set/batch.ts';
 import { findCondition } from '../machine-set/conditions.ts';
 import { isCounted } from '../machine-set/plan.ts';
 import { failed } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { listMachines } from './owned-machines.ts';
 import { setProgressing } from './progress.ts';
-import { announceSize, resize, sizingAnnotations } from './resize.ts';
+import { recordScaling, resize, sizingAnnotations } from './resize.ts';
 import { copyableAnnotations, handDown, nextRevision, revisionOf } from './revisions.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf } from './scope.ts';
 
@@ -26,7 +26,7 @@ export async function updateNewSet(scope: DeploymentScope): Promise<void> {
   const newSet = newSetOf(scope);
   if (!newSet) return;
   const { name } = newSet.metadata;
-  if (labelOf(newSet, Label.scaleUpDisabled)) await shrinkToMembers(scope, newSet);
+  if (labelOf(newSet, Label.scaleUpDisabled)) await shrinkToMachines(scope, newSet);
   const revision = nextRevision(oldSetsOf(scope));
   await editSet(scope, name, (draft) => handDown(draft, scope.deployment, revision));
   if (!findCondition(scope.conditions, 'Progressing')) {
@@ -36,7 +36,7 @@ export async function updateNewSet(scope: DeploymentScope): Promise<void> {
 }
 
 /** This was the old set of an in-place update, and once it may grow again it would replace a machine that has moved out. */
-async function shrinkToMembers(scope: DeploymentScope, set: MachineSet): Promise<void> {
+async function shrinkToMachines(scope: DeploymentScope, set: MachineSet): Promise<void> {
   const members = (await listMachines(scope)).filter((machine) => isControlledBy(machine, set) && isCounted(machine));
   if (members.length < sizeOf(set)) await resize(scope, set.metadata.name, members.length);
 }
@@ -66,7 +66,7 @@ export async function createNewSet(scope: DeploymentScope, size: number): Promis
     return false;
   }
   setProgressing(scope, 'NewMachineSetCreated', `Created new machine set "${name}"`);
-  await announceSize(scope, name, 0, size);
+  await recordScaling(scope, name, 0, size);
   await recordRevision(scope);
   return true;
 }
@@ -114,7 +114,9 @@ function draftSet(
 async function reportRefusal(scope: DeploymentScope, name: string, error: KubeError): Promise<void> {
   const { pass, deployment, concerns } = scope;
   if (isAlreadyExists(error)) {
-    concerns.push(goOn(pass, 'set-exists', `MachineSet ${name} appeared during the pass, so the sets are read again.`));
+    concerns.push(
+      requeue(pass, 'set-exists', `MachineSet ${name} appeared during the pass, so the sets are read again.`),
+    );
     return;
   }
   const message = `Failed to create new machine set "${name}": ${error.message}`;

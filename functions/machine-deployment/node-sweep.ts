@@ -8,15 +8,15 @@ import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { setAnnotation } from '../../kube/rules/metadata.ts';
 import { expiryOf } from '../../kube/rules/preservation.ts';
 import { isActive } from '../../kube/rules/replication.ts';
-import { asKubeError, goOn, inBatch } from '../machine-set/batch.ts';
+import { allInBatch, asKubeError, requeue } from '../machine-set/batch.ts';
 import { failed, waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { applyMarks, isSelected, type Marks } from './node-marks.ts';
-import { editNode, type Member, readFleet, setNameOf } from './owned-machines.ts';
-import { settleArrivals } from './ownership-transfer.ts';
+import { editNode, type OwnedMachine, readOwnedMachines, setNameOf } from './owned-machines.ts';
+import { finishTransfers } from './ownership-transfer.ts';
 import { revisionOf } from './revisions.ts';
-import { isEmpty, oldShares } from './rollout-state.ts';
-import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, standingIn } from './scope.ts';
+import { isEmpty, oldSetsIn } from './rollout-state.ts';
+import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, rolloutState } from './scope.ts';
 
 const pause = { afterChange: 5 * second, otherwise: minute };
 const noteLifetime = 24 * hour;
@@ -44,7 +44,7 @@ async function lastSweep(scope: DeploymentScope): Promise<SweepNote | undefined>
 }
 
 export function isRollingOut(scope: DeploymentScope): boolean {
-  return !oldShares(standingIn(scope)).every(isEmpty);
+  return !oldSetsIn(rolloutState(scope)).every(isEmpty);
 }
 
 /** Whether no Node or machine can still carry anything of a rollout. */
@@ -58,10 +58,10 @@ export async function isCleared(scope: DeploymentScope): Promise<boolean> {
   return neverRolled || ((await lastSweep(scope))?.cleared ?? false);
 }
 
-/** A step that has read the fleet anyway passes it in, and gets a sweep whether or not one is due. */
-export async function markNodes(scope: DeploymentScope, fleet?: readonly Member[]): Promise<void> {
+/** A step that has read the machines anyway passes it in, and gets a sweep whether or not one is due. */
+export async function markNodes(scope: DeploymentScope, owned?: readonly OwnedMachine[]): Promise<void> {
   if (!isRollingOut(scope)) return;
-  const last = fleet ? undefined : await lastSweep(scope);
+  const last = owned ? undefined : await lastSweep(scope);
   const next = noteFor(scope, false);
   if (last && !last.cleared) {
     const wait = last.at + (last.versions === next.versions ? pause.otherwise : pause.afterChange) - next.at;
@@ -69,7 +69,7 @@ export async function markNodes(scope: DeploymentScope, fleet?: readonly Member[
   }
   // Should this sweep fail half way, the note must not go on saying that there is nothing to clear.
   if (last?.cleared !== false) await scope.pass.notes.remove(noteName(scope));
-  await sweep(scope, false, fleet);
+  await sweep(scope, false, owned);
   recheckIn(scope, pause.otherwise);
 }
 
@@ -78,25 +78,26 @@ export async function clearNodes(scope: DeploymentScope): Promise<void> {
 }
 
 /** Trouble with a Node never stops the rollout; the sweep is repeated instead. */
-async function sweep(scope: DeploymentScope, complete: boolean, known?: readonly Member[]): Promise<void> {
+async function sweep(scope: DeploymentScope, complete: boolean, known?: readonly OwnedMachine[]): Promise<void> {
   const { pass, concerns } = scope;
   try {
-    const fleet = known ?? (await readFleet(scope));
+    const owned = known ?? (await readOwnedMachines(scope));
     // The strategy may have been changed in the middle of an in-place update.
-    if (!known) await settleArrivals(scope, fleet);
+    if (!known) await finishTransfers(scope, owned);
     const marksFor = marksIn(scope, complete);
-    const unmarked = fleet.filter((member) => needs(member, marksFor(member)));
-    const mark = (member: Member): Promise<void> =>
+    const unmarked = owned.filter((member) => needs(member, marksFor(member)));
+    const mark = (member: OwnedMachine): Promise<void> =>
       editNode(pass, member, (draft) => applyMarks(draft, marksFor(member)));
-    const { left, errors } = await inBatch(pass, unmarked, mark);
-    if (errors[0]) throw errors[0];
+    const left = await allInBatch(pass, unmarked, mark);
     if (left > 0) {
-      concerns.push(goOn(pass, 'marking-nodes', "The rollout's taints and annotations are being brought up to date."));
+      concerns.push(
+        requeue(pass, 'marking-nodes', "The rollout's taints and annotations are being brought up to date."),
+      );
       return;
     }
     await annotateSets(scope, complete);
     // Only a later sweep can uncordon such a Node, so this one must not be noted as the last.
-    const updating = complete && fleet.find(({ node }) => isSelected(node))?.node;
+    const updating = complete && owned.find(({ node }) => isSelected(node))?.node;
     if (updating) {
       const message = `Node ${updating.metadata.name} is still selected for an in-place update, which is left to finish.`;
       concerns.push(waiting('in-place-update', message, pass.clock.now() + pause.otherwise));
@@ -109,8 +110,8 @@ async function sweep(scope: DeploymentScope, complete: boolean, known?: readonly
   }
 }
 
-function marksIn(scope: DeploymentScope, complete: boolean): (member: Member) => Marks {
-  const { strategy } = standingIn(scope);
+function marksIn(scope: DeploymentScope, complete: boolean): (member: OwnedMachine) => Marks {
+  const { strategy } = rolloutState(scope);
   const newSetName = newSetOf(scope)?.metadata.name;
   const annotates = scope.pass.settings.autoscalerScaledownAnnotationDuringRollout;
   const disables = annotates && oldSetsOf(scope).some(isActive);
@@ -122,7 +123,7 @@ function marksIn(scope: DeploymentScope, complete: boolean): (member: Member) =>
   };
 }
 
-function needs({ node }: Member, marks: Marks): boolean {
+function needs({ node }: OwnedMachine, marks: Marks): boolean {
   if (!node) return false;
   const draft = { ...node, metadata: structuredClone(node.metadata), ...(node.spec && { spec: { ...node.spec } }) };
   applyMarks(draft, marks);
@@ -131,7 +132,7 @@ function needs({ node }: Member, marks: Marks): boolean {
 
 /** Upstream goes by this annotation to know whose Nodes are tainted, so it is kept true for a hand-back. */
 async function annotateSets(scope: DeploymentScope, complete: boolean): Promise<void> {
-  const { strategy, sets } = standingIn(scope);
+  const { strategy, sets } = rolloutState(scope);
   for (const { name, isNew } of sets) {
     if (!isNew && (complete || strategy === 'Recreate')) continue;
     await editSet(scope, name, (draft) =>

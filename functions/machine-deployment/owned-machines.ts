@@ -13,12 +13,12 @@ import type { Pass } from '../runtime/pass.ts';
 import type { DeploymentScope } from './scope.ts';
 
 /** Steps record their writes here. */
-export interface Member {
+export interface OwnedMachine {
   machine: Machine;
   node: Node | undefined;
 }
 
-export function setNameOf({ machine }: Member): string | undefined {
+export function setNameOf({ machine }: OwnedMachine): string | undefined {
   return controllerOf(machine)?.name;
 }
 
@@ -34,7 +34,7 @@ export async function listMachines({ pass, deployment, sets }: DeploymentScope):
 }
 
 /** By name, without the machines that are being deleted. */
-export async function readFleet(scope: DeploymentScope): Promise<Member[]> {
+export async function readOwnedMachines(scope: DeploymentScope): Promise<OwnedMachine[]> {
   const { target } = scope.pass.cluster;
   if (!target) return [];
   const machines = (await listMachines(scope)).filter(isCounted);
@@ -45,11 +45,11 @@ export async function readFleet(scope: DeploymentScope): Promise<Member[]> {
     .map((machine) => ({ machine, node: nodes.get(nodeName(machine)) }));
 }
 
-export async function editNode({ cluster }: Pass, member: Member, edit: Edit<Node>): Promise<void> {
+export async function editNode({ cluster }: Pass, member: OwnedMachine, edit: Edit<Node>): Promise<void> {
   if (cluster.target && member.node) member.node = await modify(cluster.target, Nodes, member.node, edit);
 }
 
-export async function editMachine({ cluster }: Pass, member: Member, edit: Edit<Machine>): Promise<void> {
+export async function editMachine({ cluster }: Pass, member: OwnedMachine, edit: Edit<Machine>): Promise<void> {
   const { machine } = member;
   // One that has vanished meanwhile belongs to no set.
   const ownerless = { ...machine, metadata: { ...machine.metadata, ownerReferences: [] } };

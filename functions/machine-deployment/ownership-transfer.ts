@@ -1,5 +1,5 @@
 /**
- * Moving an updated machine to the new set. It travels under a label that keeps the set from deleting it as surplus,
+ * Moving an updated machine to the new set. It is given a label that keeps the set from deleting it as surplus,
  * and loses that label last, so a move that is interrupted anywhere is finished by the next pass.
  */
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
@@ -8,16 +8,16 @@ import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { isControlledBy, isDeleting, labelOf, setLabel } from '../../kube/rules/metadata.ts';
 import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { sizeOf } from '../../kube/rules/replication.ts';
-import { inBatch } from '../machine-set/batch.ts';
+import { allInBatch } from '../machine-set/batch.ts';
 import { setController } from '../machine-set/ownership.ts';
 import { isInTransit } from '../machine-set/plan.ts';
 import { finishUpdate } from './node-marks.ts';
-import { editMachine, editNode, type Member, setNameOf } from './owned-machines.ts';
+import { editMachine, editNode, type OwnedMachine, setNameOf } from './owned-machines.ts';
 import { resize } from './resize.ts';
 import { type DeploymentScope, newSetOf, recheckIn } from './scope.ts';
 
 /** The machine's own pass must have seen the result first, since finishing the update removes it from the Node. */
-export function isUpdated({ machine, node }: Member): boolean {
+export function isUpdated({ machine, node }: OwnedMachine): boolean {
   const phase = phaseOf(machine);
   return (
     node !== undefined &&
@@ -30,7 +30,7 @@ export function isUpdated({ machine, node }: Member): boolean {
 
 export async function moveMachine(
   scope: DeploymentScope,
-  member: Member,
+  member: OwnedMachine,
   from: MachineSet,
   to: MachineSet,
 ): Promise<void> {
@@ -46,21 +46,20 @@ export async function moveMachine(
 }
 
 /** Looks at every set: if the template has changed again, the set that a machine arrived in is old by now. */
-export async function settleArrivals(scope: DeploymentScope, fleet: readonly Member[]): Promise<void> {
+export async function finishTransfers(scope: DeploymentScope, owned: readonly OwnedMachine[]): Promise<void> {
   for (const set of scope.sets) {
-    const members = fleet.filter((member) => setNameOf(member) === set.metadata.name);
+    const members = owned.filter((member) => setNameOf(member) === set.metadata.name);
     const growth = Math.min(members.length - sizeOf(set), members.filter(({ machine }) => isInTransit(machine)).length);
     if (growth > 0) await resize(scope, set.metadata.name, sizeOf(set) + growth);
   }
 
   const newSetName = newSetOf(scope)?.metadata.name;
-  const arrived = fleet.filter(
+  const arrived = owned.filter(
     (each) => isInTransit(each.machine) || (setNameOf(each) === newSetName && isUpdated(each)),
   );
-  const { left, errors } = await inBatch(scope.pass, arrived, async (member) => {
+  const left = await allInBatch(scope.pass, arrived, async (member) => {
     await editNode(scope.pass, member, finishUpdate);
     await editMachine(scope.pass, member, (draft) => setLabel(draft, Label.updateResult, undefined));
   });
-  if (errors[0]) throw errors[0];
   if (left > 0) recheckIn(scope, 0);
 }

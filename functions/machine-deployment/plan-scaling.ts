@@ -1,19 +1,19 @@
 /** Following a change of `spec.replicas`, at rest or in mid-rollout. */
 import { sum } from '../../kube/rules/replication.ts';
-import { isEmpty, newShare, type Share, type Sizes, type Standing } from './rollout-state.ts';
+import { isEmpty, newSetIn, type RolloutState, type SetState, type Sizes } from './rollout-state.ts';
 
 /**
  * Undefined unless the sets were sized for another number of replicas. Otherwise it names every active set, even one
  * that keeps its size, so that all of them record the new number.
  */
-export function planScaling(standing: Standing, paused: boolean): Sizes | undefined {
-  const { sets, replicas } = standing;
-  const newSet = newShare(standing);
+export function planScaling(state: RolloutState, paused: boolean): Sizes | undefined {
+  const { sets, replicas } = state;
+  const newSet = newSetIn(state);
   if (!newSet && !paused) return undefined;
   const active = sets.filter(({ size }) => size > 0);
   const rescaled = active.some(({ sizedFor }) => sizedFor !== undefined && sizedFor !== replicas);
 
-  if (active.length > 1) return rescaled ? rescaleSeveral(standing, active) : undefined;
+  if (active.length > 1) return rescaled ? rescaleSeveral(state, active) : undefined;
   const only = active[0] ?? newSet ?? sets.at(-1);
   if (!only) return undefined;
   // A rollout may leave no set active for a while. Filling the new one then would ignore the machines still draining.
@@ -22,9 +22,9 @@ export function planScaling(standing: Standing, paused: boolean): Sizes | undefi
   return rescaled || offSize ? new Map([[only.name, replicas]]) : undefined;
 }
 
-function rescaleSeveral(standing: Standing, active: readonly Share[]): Sizes {
-  const { replicas, surge, strategy } = standing;
-  const newSet = newShare(standing);
+function rescaleSeveral(state: RolloutState, active: readonly SetState[]): Sizes {
+  const { replicas, surge, strategy } = state;
+  const newSet = newSetIn(state);
   const sizes = new Map(active.map(({ name, size }) => [name, size]));
   if (newSet?.size === replicas && newSet.sizedFor === replicas && newSet.available === replicas && replicas > 0) {
     return new Map(active.map(({ name, isNew }) => [name, isNew ? replicas : 0]));
@@ -33,17 +33,17 @@ function rescaleSeveral(standing: Standing, active: readonly Share[]): Sizes {
 
   const allowed = replicas === 0 ? 0 : replicas + surge;
   const delta = allowed - sum(active, ({ size }) => size);
-  if (delta < 0) return shrinkInProportion(standing, active, allowed);
+  if (delta < 0) return shrinkInProportion(state, active, allowed);
   if (newSet?.size) sizes.set(newSet.name, Math.min(replicas, newSet.size + delta));
   return sizes;
 }
 
-function shrinkInProportion({ sets }: Standing, active: readonly Share[], allowed: number): Sizes {
+function shrinkInProportion({ sets }: RolloutState, active: readonly SetState[], allowed: number): Sizes {
   const largestFirst = active.toSorted((a, b) => b.size - a.size);
   const population = sum(sets, (set) => set.population);
   let excess = sum(active, ({ size }) => size) - allowed;
   const sizes = new Map<string, number>();
-  const cut = ({ name, size }: Share, wanted: number): void => {
+  const cut = ({ name, size }: SetState, wanted: number): void => {
     const before = sizes.get(name) ?? size;
     const amount = Math.max(0, Math.min(wanted, excess, before));
     sizes.set(name, before - amount);

@@ -73,11 +73,11 @@ export function judgeProgress(scope: DeploymentScope, counts: MachineDeploymentS
   const newSet = newSetOf(scope);
   if (!newSet && progressingIs(scope, 'MachineSetCreateError')) return;
 
-  const subject = newSet ? `MachineSet "${newSet.metadata.name}"` : `Machine Deployment "${deployment.metadata.name}"`;
-  if (isComplete(scope)) setProgressing(scope, 'NewMachineSetAvailable', `${subject} has successfully progressed.`);
+  const which = newSet ? `MachineSet "${newSet.metadata.name}"` : `Machine Deployment "${deployment.metadata.name}"`;
+  if (isComplete(scope)) setProgressing(scope, 'NewMachineSetAvailable', `${which} has successfully progressed.`);
   else if (hasProgressed(deployment.status ?? {}, counts)) {
-    setProgressing(scope, 'MachineSetUpdated', `${subject} is progressing.`);
+    setProgressing(scope, 'MachineSetUpdated', `${which} is progressing.`);
   } else if (pass.clock.now() > (progressDeadline(scope) ?? Number.POSITIVE_INFINITY)) {
-    setProgressing(scope, 'ProgressDeadlineExceeded', `${subject} has timed out progressing.`);
+    setProgressing(scope, 'ProgressDeadlineExceeded', `${which} has timed out progressing.`);
   }
 }

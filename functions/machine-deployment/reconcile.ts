@@ -6,8 +6,8 @@ import { isDeleting } from '../../kube/rules/metadata.ts';
 import { oldestFirst } from '../../kube/rules/replication.ts';
 import { isEmptySelector } from '../../kube/rules/selector.ts';
 import type { Outcome } from '../../queue/ports.ts';
-import { goOn, inBatch } from '../machine-set/batch.ts';
-import { cascades, leaveAlone, letGo, refuseInvalid, takeCharge } from '../machine-set/lifecycle.ts';
+import { allInBatch, requeue } from '../machine-set/batch.ts';
+import { cascades, ensureFinalizer, refuseInvalid, releaseFinalizer, skipInvalid } from '../machine-set/lifecycle.ts';
 import { claim } from '../machine-set/ownership.ts';
 import { gone, soonest, waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
@@ -23,7 +23,7 @@ import { isComplete, judgeProgress, notePause } from './progress.ts';
 import { resizeAll } from './resize.ts';
 import { rollBack } from './rollback.ts';
 import { rollOut, trimHistory } from './rollout.ts';
-import { type DeploymentScope, recheckIn, standingIn } from './scope.ts';
+import { type DeploymentScope, recheckIn, rolloutState } from './scope.ts';
 import { countsOf, writeStatus } from './status.ts';
 
 export const reconcileMachineDeployment: Reconcile = async (pass) => {
@@ -33,7 +33,7 @@ export const reconcileMachineDeployment: Reconcile = async (pass) => {
   const refusal = (await refuseInvalid(pass, found)) ?? (await refuseSelectingAll(pass, found));
   if (refusal) return refusal;
 
-  const scope = await survey(pass, await takeCharge(pass, MachineDeployments, found));
+  const scope = await openScope(pass, await ensureFinalizer(pass, MachineDeployments, found));
   if (!scope) return startOver(pass);
   notePause(scope);
   await honourRemovalRequests(scope);
@@ -49,7 +49,7 @@ async function advance(scope: DeploymentScope): Promise<void> {
   const { paused = false, rollbackTo } = scope.deployment.spec ?? {};
   if (rollbackTo && !paused) return rollBack(scope);
 
-  const scaling = planScaling(standingIn(scope), paused);
+  const scaling = planScaling(rolloutState(scope), paused);
   if (scaling) {
     await resizeAll(scope, scaling);
     // If no size changed, no set will wake the deployment for its next step.
@@ -68,27 +68,26 @@ async function refuseSelectingAll(pass: Pass, deployment: MachineDeployment): Pr
     draft.status = { ...draft.status, observedGeneration: deployment.metadata.generation };
   });
   const fault = 'This deployment is selecting all machines. A non-empty selector is required.';
-  return leaveAlone(pass, deployment, 'SelectingAll', fault);
+  return skipInvalid(pass, deployment, 'SelectingAll', fault);
 }
 
 async function tearDown(pass: Pass, deployment: MachineDeployment): Promise<Outcome> {
-  if (!cascades(deployment)) return letGo(pass, MachineDeployments, deployment);
-  const scope = await survey(pass, deployment);
+  if (!cascades(deployment)) return releaseFinalizer(pass, MachineDeployments, deployment);
+  const scope = await openScope(pass, deployment);
   if (!scope) return startOver(pass);
-  if (scope.sets.length === 0) return letGo(pass, MachineDeployments, deployment);
+  if (scope.sets.length === 0) return releaseFinalizer(pass, MachineDeployments, deployment);
 
   const live = scope.sets.filter((set) => !isDeleting(set));
-  const { errors } = await inBatch(pass, live, async (set) => {
+  await allInBatch(pass, live, async (set) => {
     await pass.cluster.control.delete(MachineSets, set);
     await pass.remember(set, `Deleted because MachineDeployment ${deployment.metadata.name} is being deleted.`);
   });
-  if (errors[0]) throw errors[0];
   await writeStatus(scope);
   const message = 'The deployment is being deleted, and goes once its sets and their machines are gone.';
   return waiting('sets-terminating', message, pass.clock.now() + (live.length > 0 ? 0 : retryDelay.long));
 }
 
-async function survey(pass: Pass, deployment: MachineDeployment): Promise<DeploymentScope | undefined> {
+async function openScope(pass: Pass, deployment: MachineDeployment): Promise<DeploymentScope | undefined> {
   const all = await pass.cluster.control.list(MachineSets, { namespace: deployment.metadata.namespace });
   const sets = await claim(pass, [MachineDeployments, deployment], [MachineSets, all]);
   if (!sets) return undefined;
@@ -105,5 +104,5 @@ async function survey(pass: Pass, deployment: MachineDeployment): Promise<Deploy
 }
 
 function startOver(pass: Pass): Outcome {
-  return goOn(pass, 'deployment-changed', 'The deployment changed during the pass, so its sets are read again.');
+  return requeue(pass, 'deployment-changed', 'The deployment changed during the pass, so its sets are read again.');
 }

@@ -28,14 +28,14 @@ export async function resize(
     draft.metadata.annotations = { ...draft.metadata.annotations, ...sizingAnnotations(scope.deployment) };
     alongside?.(draft);
   });
-  await announceSize(scope, name, before, size);
+  await recordScaling(scope, name, before, size);
 }
 
 export async function resizeAll(scope: DeploymentScope, sizes: Sizes): Promise<void> {
   for (const [name, size] of sizes) await resize(scope, name, size);
 }
 
-export async function announceSize(scope: DeploymentScope, name: string, before: number, size: number): Promise<void> {
+export async function recordScaling(scope: DeploymentScope, name: string, before: number, size: number): Promise<void> {
   if (size === before) return;
   const message = `Scaled ${size > before ? 'up' : 'down'} machine set ${name} to ${size}`;
   await scope.pass.events.inform(scope.deployment, 'ScalingMachineSet', message);

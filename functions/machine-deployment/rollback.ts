@@ -6,7 +6,7 @@ import { MachineDeployments } from '../../kube/kinds/resources.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
 import { setAnnotation } from '../../kube/rules/metadata.ts';
 import { sameRevision } from '../../kube/rules/template.ts';
-import { goOn } from '../machine-set/batch.ts';
+import { requeue } from '../machine-set/batch.ts';
 import { createNewSet } from './new-set.ts';
 import { copyableAnnotations, revisionOf } from './revisions.ts';
 import { type DeploymentScope, newSetOf } from './scope.ts';
@@ -26,16 +26,11 @@ export async function rollBack(scope: DeploymentScope): Promise<void> {
     delete draft.spec?.rollbackTo;
     if (changes) takeTemplate(draft, chosen);
   });
-  scope.concerns.push(
-    goOn(pass, 'rolled-back', 'The rollback request has been handled; the next pass acts on the result.'),
-  );
+  scope.concerns.push(requeue(pass, 'rolled-back', 'The rollback has been handled; the next pass acts on the result.'));
 
   if (changes) {
-    await pass.events.inform(
-      deployment,
-      'DeploymentRollback',
-      `Rolled back deployment "${name}" to revision ${revision}`,
-    );
+    const message = `Rolled back deployment "${name}" to revision ${revision}`;
+    await pass.events.inform(deployment, 'DeploymentRollback', message);
   } else if (chosen) {
     const message = `The rollback revision contains the same template as current deployment "${name}"`;
     await pass.events.warn(deployment, 'DeploymentRollbackTemplateUnchanged', message);

@@ -7,7 +7,7 @@ import { type Budget, budgetOf, integerAnnotation, isObserved, sizeOf } from '..
 import { problemsOf } from '../../kube/rules/validation.ts';
 import { conditionOfSet } from '../machine-set/conditions.ts';
 
-export interface Share {
+export interface SetState {
   readonly name: string;
   /** Whether the set has the deployment's present template. */
   readonly isNew: boolean;
@@ -24,17 +24,21 @@ export interface Share {
   readonly sizedForWithSurge?: number | undefined;
 }
 
-export interface Standing extends Budget {
+export interface RolloutState extends Budget {
   readonly strategy: StrategyType;
   /** Oldest first. */
-  readonly sets: readonly Share[];
+  readonly sets: readonly SetState[];
 }
 
 /** The size that each named set should get. */
 export type Sizes = ReadonlyMap<string, number>;
 
-export function standingOf(deployment: MachineDeployment, sets: readonly MachineSet[], newSet?: MachineSet): Standing {
-  const shareOf = (set: MachineSet): Share => ({
+export function rolloutStateOf(
+  deployment: MachineDeployment,
+  sets: readonly MachineSet[],
+  newSet?: MachineSet,
+): RolloutState {
+  const stateOf = (set: MachineSet): SetState => ({
     name: set.metadata.name,
     isNew: set === newSet,
     size: sizeOf(set),
@@ -47,22 +51,22 @@ export function standingOf(deployment: MachineDeployment, sets: readonly Machine
     sizedForWithSurge: integerAnnotation(set, Annotation.maxReplicas),
   });
   const strategy = deployment.spec?.strategy?.type ?? 'RollingUpdate';
-  return { ...budgetOf(deployment), strategy, sets: sets.map(shareOf) };
+  return { ...budgetOf(deployment), strategy, sets: sets.map(stateOf) };
 }
 
-export function newShare({ sets }: Standing): Share | undefined {
+export function newSetIn({ sets }: RolloutState): SetState | undefined {
   return sets.find((set) => set.isNew);
 }
 
-export function oldShares({ sets }: Standing): Share[] {
+export function oldSetsIn({ sets }: RolloutState): SetState[] {
   return sets.filter((set) => !set.isNew);
 }
 
-export function isEmpty({ size, population, reported }: Share): boolean {
+export function isEmpty({ size, population, reported }: SetState): boolean {
   return size === 0 && population === 0 && reported;
 }
 
 /** Machines beyond a set's size are about to go, and must not be spent a second time. */
-export function dependable({ available, size }: Share): number {
+export function dependable({ available, size }: SetState): number {
   return Math.min(available, size);
 }

@@ -12,23 +12,23 @@ import { isRollingOut, markNodes } from './node-sweep.ts';
 import { listMachines } from './owned-machines.ts';
 import { allReported, planRecreateStep, planRollingStep, surgedSize } from './plan-rollout.ts';
 import { resizeAll } from './resize.ts';
-import { type DeploymentScope, newSetOf, oldSetsOf, recheckIn, standingIn } from './scope.ts';
+import { type DeploymentScope, newSetOf, oldSetsOf, recheckIn, rolloutState } from './scope.ts';
 
 export async function rollOut(scope: DeploymentScope): Promise<void> {
-  const standing = standingIn(scope);
-  if (standing.strategy === 'Recreate') return recreate(scope);
-  if (standing.strategy === 'InPlaceUpdate' && !scope.pass.cluster.target) {
+  const state = rolloutState(scope);
+  if (state.strategy === 'Recreate') return recreate(scope);
+  if (state.strategy === 'InPlaceUpdate' && !scope.pass.cluster.target) {
     const message = 'in-place updates are not supported if running without a target cluster';
     scope.concerns.push(failed('no-target', message, retryDelay.medium));
     return;
   }
   if (!newSetOf(scope)) {
-    const size = isManualInPlace(scope.deployment) ? 0 : surgedSize(standing);
-    if (!allReported(standing) || !(await createNewSet(scope, size))) return;
+    const size = isManualInPlace(scope.deployment) ? 0 : surgedSize(state);
+    if (!allReported(state) || !(await createNewSet(scope, size))) return;
   }
-  if (standing.strategy === 'InPlaceUpdate') return updateInPlace(scope);
+  if (state.strategy === 'InPlaceUpdate') return updateInPlace(scope);
   await markNodes(scope);
-  await resizeAll(scope, planRollingStep(standingIn(scope)));
+  await resizeAll(scope, planRollingStep(rolloutState(scope)));
 }
 
 async function recreate(scope: DeploymentScope): Promise<void> {
@@ -38,7 +38,7 @@ async function recreate(scope: DeploymentScope): Promise<void> {
   const aboutToCreate = !isRollingOut(scope) && (!newSet || sizeOf(newSet) < replicas);
   if (aboutToCreate && (await oldMachinesRemain(scope))) return recheckIn(scope, retryDelay.short);
   if (aboutToCreate && !newSet) await createNewSet(scope, replicas);
-  else await resizeAll(scope, planRecreateStep(standingIn(scope)));
+  else await resizeAll(scope, planRecreateStep(rolloutState(scope)));
 }
 
 /** Recreate promises that two templates never run together, so it does not rely on the sets' word alone. */
@@ -59,10 +59,8 @@ export async function trimHistory(scope: DeploymentScope): Promise<void> {
     .filter((set) => sizeOf(set) === 0 && !set.status?.replicas && isObserved(set));
   const { errors } = await inBatch(pass, spent, async (set) => {
     await pass.cluster.control.delete(MachineSets, set, { ifUnchanged: true });
-    await pass.remember(
-      set,
-      `Deleted by MachineDeployment ${deployment.metadata.name}, which keeps ${limit} old sets.`,
-    );
+    const text = `Deleted by MachineDeployment ${deployment.metadata.name}, which keeps ${limit} old sets.`;
+    await pass.remember(set, text);
   });
   // A set that changed wakes the deployment anyway.
   const error = errors.find((each) => !isConflict(each));

@@ -6,7 +6,7 @@ import { MachineSets } from '../../kube/kinds/resources.ts';
 import { sameRevision } from '../../kube/rules/template.ts';
 import type { Concern } from '../machine-set/scope.ts';
 import type { Pass } from '../runtime/pass.ts';
-import { type Standing, standingOf } from './rollout-state.ts';
+import { type RolloutState, rolloutStateOf } from './rollout-state.ts';
 
 /** What the steps of a deployment's pass share. Each step records its own writes here. */
 export interface DeploymentScope {
@@ -35,8 +35,8 @@ export function oldSetsOf(scope: DeploymentScope): MachineSet[] {
   return scope.sets.filter((set) => set !== newSet);
 }
 
-export function standingIn(scope: DeploymentScope): Standing {
-  return standingOf(scope.deployment, scope.sets, newSetOf(scope));
+export function rolloutState(scope: DeploymentScope): RolloutState {
+  return rolloutStateOf(scope.deployment, scope.sets, newSetOf(scope));
 }
 
 export function recheckIn(scope: DeploymentScope, ms: number): void {

@@ -18,11 +18,11 @@ export function hasTimeLeft(pass: Pass): boolean {
 }
 
 /** Asks for another pass at once. */
-export function goOn(pass: Pass, reason: string, message: string): Waiting {
+export function requeue(pass: Pass, reason: string, message: string): Waiting {
   return waiting(reason, message, pass.clock.now());
 }
 
-export interface BatchResult {
+interface BatchResult {
   /** How many items were not attempted. */
   readonly left: number;
   readonly errors: readonly KubeError[];
@@ -43,6 +43,17 @@ export async function inBatch<T>(
   };
   await pMap(items.slice(0, writesPerPass), attempt, { concurrency: parallelRequests });
   return { left, errors };
+}
+
+/** As `inBatch`, but the first refusal ends the pass. Gives how many items were not attempted. */
+export async function allInBatch<T>(
+  pass: Pass,
+  items: readonly T[],
+  act: (item: T) => Promise<unknown>,
+): Promise<number> {
+  const { left, errors } = await inBatch(pass, items, act);
+  if (errors[0]) throw errors[0];
+  return left;
 }
 
 /** Anything else, such as a lost lock, must end the pass. */

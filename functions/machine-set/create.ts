@@ -11,12 +11,12 @@ import { newlyNamed } from '../../kube/rules/removal-requests.ts';
 import { integerAnnotation, sizeOf } from '../../kube/rules/replication.ts';
 import { waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
-import { asKubeError, goOn, hasTimeLeft, parallelRequests, writesPerPass } from './batch.ts';
+import { asKubeError, hasTimeLeft, parallelRequests, requeue, writesPerPass } from './batch.ts';
 import { deploymentOf } from './deployment-of.ts';
 import { freeNames, raiseCounter } from './names.ts';
 import { draftMachine } from './new-machine.ts';
 import { judgeClaim } from './ownership.ts';
-import { mayGrow, planCreations, unfilledVacancies } from './plan.ts';
+import { mayGrow, planCreations, unfilledReplacements } from './plan.ts';
 import { machinesOf, type SetScope } from './scope.ts';
 
 const largestWave = 2 * parallelRequests;
@@ -37,16 +37,18 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
     if (fresh?.metadata.uid !== set.metadata.uid || !mayGrow(fresh) || sizeOf(fresh) < sizeOf(set)) return false;
     const made = await createInWaves(scope, freeNames(set, taken, Math.min(wanted, writesPerPass)), replaced, taken);
     if (made < wanted && !scope.failure) {
-      scope.concerns.push(goOn(pass, 'creating-machines', 'More machines are to be created; the next pass goes on.'));
+      scope.concerns.push(
+        requeue(pass, 'creating-machines', 'More machines are to be created; the next pass goes on.'),
+      );
     }
   }
 
   const machines = machinesOf(scope);
-  const rest = planCreations(set, machines, pass.clock.now());
+  const left = planCreations(set, machines, pass.clock.now());
   const written = await modify(pass.cluster.control, MachineSets, set, (draft) => {
-    // A delete that failed may have taken effect, so a vacancy stays even if its machine still seems to be there.
-    setPendingReplacements(draft, unfilledVacancies(set, machines));
-    raiseCounter(draft, taken, rest.additions + rest.refills.length > 0 ? 'keep' : 'skip');
+    // A delete that failed may have taken effect, so its slot is kept even if the machine still seems to be there.
+    setPendingReplacements(draft, unfilledReplacements(set, machines));
+    raiseCounter(draft, taken, left.additions + left.refills.length > 0 ? 'keep' : 'skip');
   });
   // A new spec that the write picked up has not been acted on, so the status must not claim it.
   if (written?.metadata.generation !== set.metadata.generation) return false;
@@ -121,9 +123,7 @@ async function createOne(
     scope.machines.set(name, await pass.cluster.control.create(Machines, draft));
   } catch (error) {
     // The holder of the name is an earlier create that landed late, or a stranger whose name must be passed over.
-    const holder = isAlreadyExists(error)
-      ? await pass.cluster.control.get(Machines, { ...set.metadata, name })
-      : undefined;
+    const holder = isAlreadyExists(error) && (await pass.cluster.control.get(Machines, { ...set.metadata, name }));
     if (holder) taken.add(name);
     if (holder && judgeClaim(set, holder) === 'keep') scope.machines.set(name, holder);
     throw error;

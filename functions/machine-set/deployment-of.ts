@@ -10,10 +10,7 @@ import type { Pass } from '../runtime/pass.ts';
 export async function deploymentOf(pass: Pass, set: MachineSet): Promise<MachineDeployment | undefined> {
   const owner = controllerOf(set);
   if (owner?.kind !== MachineDeployments.kind) return undefined;
-  const found = await pass.cluster.control.get(MachineDeployments, {
-    namespace: set.metadata.namespace,
-    name: owner.name,
-  });
+  const found = await pass.cluster.control.get(MachineDeployments, { ...set.metadata, name: owner.name });
   if (found?.metadata.uid !== owner.uid) return undefined;
   return problemsOf(found).length > 0 || isEmptySelector(found.spec?.selector ?? {}) ? undefined : found;
 }

@@ -31,13 +31,13 @@ export async function judgeOvershoot(scope: SetScope): Promise<void> {
   const { pass, set } = scope;
   const { name } = set.metadata;
   const population = fullyLabeled(set, machinesOf(scope)).length;
-  const pardoned = annotationOf(set, Annotation.unfreeze) !== undefined;
-  if (pardoned) await thaw(scope);
+  const unfreezeAsked = annotationOf(set, Annotation.unfreeze) !== undefined;
+  if (unfreezeAsked) await thaw(scope);
   // No limit is lower than this, so a set near its size needs neither its deployment nor a timer.
   if (population < sizeOf(set) + pass.settings.safetyUp && !isFrozen(scope.set)) return;
 
   const { upper, lower } = freezeLimits(set, await deploymentOf(pass, set), pass.settings);
-  if (population >= upper && !pardoned) {
+  if (population >= upper && !unfreezeAsked) {
     const message = `The number of machines backing MachineSet: ${name} is ${population} >= ${upper} which is the Max-ScaleUp-Limit`;
     await freeze(scope, { type: 'Frozen', status: 'True', reason: 'OverShootingReplicaCount', message });
   } else if (population <= lower) await thaw(scope);

@@ -20,23 +20,21 @@ export async function claimMachines(pass: Pass, set: MachineSet): Promise<Machin
   const { namespace } = set.metadata;
   const selector = set.spec?.selector;
   const labelSelector = selector && !selectorFault(set.spec) ? formatSelector(selector) : undefined;
-  const [selected, roster] = await Promise.all([
+  const [selected, noted] = await Promise.all([
     pass.cluster.control.list(Machines, { namespace, labelSelector }),
     pass.notes.get(noteName(set)),
   ]);
 
   const names = new Set(selected.map(({ metadata }) => metadata.name));
-  const nobodyLeft = roster?.split(',').every((name) => name === '' || names.has(name));
+  const nobodyLeft = noted?.split(',').every((name) => name === '' || names.has(name));
   const strays = nobodyLeft || isDeleting(set) ? [] : await findStrays(pass, set, names);
   return claim(pass, [MachineSets, set], [Machines, [...selected, ...strays]]);
 }
 
 async function findStrays(pass: Pass, set: MachineSet, known: ReadonlySet<string>): Promise<Machine[]> {
   const strays: Machine[] = [];
-  for await (const seen of pass.cluster.control.scan(Machines, {
-    namespace: set.metadata.namespace,
-    metadataOnly: true,
-  })) {
+  const query = { namespace: set.metadata.namespace, metadataOnly: true };
+  for await (const seen of pass.cluster.control.scan(Machines, query)) {
     if (known.has(seen.metadata.name) || judgeClaim(set, seen) !== 'release') continue;
     const machine = await pass.cluster.control.get(Machines, seen.metadata);
     if (machine) strays.push(machine);
@@ -44,9 +42,9 @@ async function findStrays(pass: Pass, set: MachineSet, known: ReadonlySet<string
   return strays;
 }
 
-export async function noteRoster(pass: Pass, set: MachineSet, machines: readonly Machine[]): Promise<void> {
+export async function noteKnownMachines(pass: Pass, set: MachineSet, machines: readonly Machine[]): Promise<void> {
   const live = machines.filter((machine) => !isDeleting(machine)).map(({ metadata }) => metadata.name);
-  const roster = live.sort().join(',');
+  const names = live.sort().join(',');
   // An unchanged note is left to expire, so that even a stray that was never on it is found in the end.
-  if (roster !== (await pass.notes.get(noteName(set)))) await pass.notes.set(noteName(set), roster, noteLifetime);
+  if (names !== (await pass.notes.get(noteName(set)))) await pass.notes.set(noteName(set), names, noteLifetime);
 }

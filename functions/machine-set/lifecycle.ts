@@ -13,11 +13,11 @@ import type { Owner } from './ownership.ts';
 export async function refuseInvalid(pass: Pass, owner: Owner): Promise<Waiting | undefined> {
   const problems = problemsOf(owner);
   if (problems.length === 0) return undefined;
-  return leaveAlone(pass, owner, 'ValidationFailed', describeProblems(problems));
+  return skipInvalid(pass, owner, 'ValidationFailed', describeProblems(problems));
 }
 
 /** Warns once, and not again at every pass that finds the same fault. */
-export async function leaveAlone(pass: Pass, owner: Owner, reason: string, fault: string): Promise<Waiting> {
+export async function skipInvalid(pass: Pass, owner: Owner, reason: string, fault: string): Promise<Waiting> {
   const message = `The ${owner.kind} is left alone until this is corrected: ${fault}`;
   if (pass.previous?.message !== message) {
     pass.log.warn({ fault }, 'skipping an invalid object');
@@ -26,7 +26,7 @@ export async function leaveAlone(pass: Pass, owner: Owner, reason: string, fault
   return waiting('invalid', message, pass.clock.now() + pass.settings.minResyncPeriod);
 }
 
-export function takeCharge<O extends Owner>(pass: Pass, resource: Resource<O>, owner: O): Promise<O> {
+export function ensureFinalizer<O extends Owner>(pass: Pass, resource: Resource<O>, owner: O): Promise<O> {
   return modifyAsRead(pass.cluster.control, resource, owner, (draft) => addFinalizer(draft, Finalizer.manager));
 }
 
@@ -35,7 +35,7 @@ export function cascades(owner: Owner): boolean {
   return hasFinalizer(owner, Finalizer.manager) && !hasFinalizer(owner, 'orphan');
 }
 
-export async function letGo<O extends Owner>(pass: Pass, resource: Resource<O>, owner: O): Promise<Outcome> {
+export async function releaseFinalizer<O extends Owner>(pass: Pass, resource: Resource<O>, owner: O): Promise<Outcome> {
   const after = await modify(pass.cluster.control, resource, owner, (draft) =>
     removeFinalizer(draft, Finalizer.manager),
   );

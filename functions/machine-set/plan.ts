@@ -11,10 +11,10 @@ import { type PendingReplacement, pendingReplacementsOf } from '../../kube/rules
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { appliedRemovalsOf } from '../../kube/rules/removal-requests.ts';
 import { sizeOf } from '../../kube/rules/replication.ts';
-import { inScaleDownOrder, isVacancy, markedAt, priorityOf, removalPriority } from './scale-down-order.ts';
+import { inScaleDownOrder, isPending, markedAt, priorityOf, removalPriority } from './scale-down-order.ts';
 
 /** Keeps the annotation well inside the API server's limit. Further failed machines are replaced without a hold. */
-const mostVacancies = 1000;
+const mostPending = 1000;
 
 export function isCounted(machine: Machine): boolean {
   return !isDeleting(machine) && phaseOf(machine) !== 'Terminating';
@@ -42,8 +42,8 @@ export function dueIn(set: MachineSet): (machine: Machine) => boolean {
     (priorityOf(machine) === removalPriority && (markedAt(machine) ?? Number.NaN) <= scaledAt);
 }
 
-/** The recorded vacancies, without those whose machine was replaced or was named for removal. */
-export function unfilledVacancies(set: MachineSet, machines: readonly Machine[]): PendingReplacement[] {
+/** The recorded replacements, without those whose machine was replaced or was named for removal. */
+export function unfilledReplacements(set: MachineSet, machines: readonly Machine[]): PendingReplacement[] {
   const recorded = pendingReplacementsOf(set);
   if (recorded.length === 0 || isBarredFromGrowing(set)) return [];
   const closed = new Set([
@@ -53,10 +53,10 @@ export function unfilledVacancies(set: MachineSet, machines: readonly Machine[])
   return recorded.filter(({ machine }) => !closed.has(machine));
 }
 
-/** The unfilled vacancies whose machine is known to have left. */
-function openVacancies(set: MachineSet, machines: readonly Machine[]): PendingReplacement[] {
+/** The unfilled replacements whose machine is known to have left. */
+function openReplacements(set: MachineSet, machines: readonly Machine[]): PendingReplacement[] {
   const present = new Set(machines.filter(isCounted).map(({ metadata }) => metadata.name));
-  return unfilledVacancies(set, machines).filter(({ machine }) => !present.has(machine));
+  return unfilledReplacements(set, machines).filter(({ machine }) => !present.has(machine));
 }
 
 export interface Removal {
@@ -77,33 +77,33 @@ export interface RemovalInput {
 export interface RemovalPlan {
   readonly removals: readonly Removal[];
   /** What the set must record before it deletes. */
-  readonly vacancies: readonly PendingReplacement[];
+  readonly pending: readonly PendingReplacement[];
 }
 
 export function planRemovals(input: RemovalInput): RemovalPlan {
   const { set, machines, now } = input;
   const isDue = dueIn(set);
   const resident = machines.filter((machine) => isCounted(machine) && !isInTransit(machine));
-  const slots = [...resident.filter((machine) => !isDue(machine)), ...openVacancies(set, machines)];
+  const slots = [...resident.filter((machine) => !isDue(machine)), ...openReplacements(set, machines)];
 
   const excess = Math.max(0, slots.length - sizeOf(set));
   const ordered = excess > 0 ? inScaleDownOrder(slots, new Set(appliedRemovalsOf(set)), now) : slots;
-  const surplus = ordered.slice(0, excess).flatMap((slot) => (isVacancy(slot) ? [] : [slot]));
+  const surplus = ordered.slice(0, excess).flatMap((slot) => (isPending(slot) ? [] : [slot]));
   const kept = ordered.slice(excess);
-  const failed = kept.flatMap((slot) => (!isVacancy(slot) && isFailed(slot) && !input.isSpared(slot) ? [slot] : []));
+  const failed = kept.flatMap((slot) => (!isPending(slot) && isFailed(slot) && !input.isSpared(slot) ? [slot] : []));
 
-  const opened = isBarredFromGrowing(set) ? [] : failed.map((machine) => vacancyFor(machine, input));
+  const opened = isBarredFromGrowing(set) ? [] : failed.map((machine) => replacementFor(machine, input));
   return {
     removals: [
       ...resident.filter(isDue).map((machine): Removal => ({ machine, cause: 'autoscaler' })),
       ...failed.map((machine): Removal => ({ machine, cause: 'failed' })),
       ...surplus.map((machine): Removal => ({ machine, cause: 'surplus' })),
     ],
-    vacancies: [...kept.filter(isVacancy), ...opened].slice(0, mostVacancies),
+    pending: [...kept.filter(isPending), ...opened].slice(0, mostPending),
   };
 }
 
-function vacancyFor(machine: Machine, { set, now, hold }: RemovalInput): PendingReplacement {
+function replacementFor(machine: Machine, { set, now, hold }: RemovalInput): PendingReplacement {
   // The autoscaler gives up on a machine that never joined at about the moment that we do.
   const mayRace = machine.status?.lastOperation?.type === 'Create' && controllerOf(set)?.kind === 'MachineDeployment';
   const seconds = mayRace && hold > 0 ? Math.ceil((now + hold) / second) : Math.floor(now / second);
@@ -119,11 +119,11 @@ export interface CreationPlan {
 
 /** Judged after the deletions, so that a replacement never comes before them. */
 export function planCreations(set: MachineSet, machines: readonly Machine[], now: number): CreationPlan {
-  const vacancies = openVacancies(set, machines);
+  const pending = openReplacements(set, machines);
   const missing = Math.max(0, sizeOf(set) - machines.filter(isCounted).length);
   return {
-    additions: Math.max(0, missing - vacancies.length),
-    refills: vacancies.filter(({ holdUntil }) => holdUntil <= now).slice(0, missing),
-    held: vacancies.filter(({ holdUntil }) => holdUntil > now),
+    additions: Math.max(0, missing - pending.length),
+    refills: pending.filter(({ holdUntil }) => holdUntil <= now).slice(0, missing),
+    held: pending.filter(({ holdUntil }) => holdUntil > now),
   };
 }

@@ -24,7 +24,7 @@ import { machinesOf, recordMachine, type SetScope } from './scope.ts';
 
 export async function preserveFailed(scope: SetScope): Promise<void> {
   const { pass, set } = scope;
-  scope.nodes = await sightNodes(pass, machinesOf(scope));
+  scope.nodes = await readDecidingNodes(pass, machinesOf(scope));
   const now = pass.clock.now();
   const limit = set.spec?.autoPreserveFailedMachineMax ?? 0;
   const isDue = dueIn(set);
@@ -50,7 +50,7 @@ export async function preserveFailed(scope: SetScope): Promise<void> {
 }
 
 /** By machine name, the Nodes on whose annotation a failed machine's fate hangs. */
-export async function sightNodes(pass: Pass, machines: readonly Machine[]): Promise<Map<string, ObservedNode>> {
+export async function readDecidingNodes(pass: Pass, machines: readonly Machine[]): Promise<Map<string, ObservedNode>> {
   const nodeName = (machine: Machine): string => nodeNameOf(machine) ?? '';
   const undecided = machines.filter((machine) => dependsOnNode(machine) && nodeName(machine));
   if (!pass.cluster.target || undecided.length === 0) return new Map();
@@ -58,14 +58,14 @@ export async function sightNodes(pass: Pass, machines: readonly Machine[]): Prom
   const found = await readNamed(pass.cluster.target, Nodes, undecided.map(nodeName)).catch((error: unknown) => {
     pass.log.warn({ cause: asKubeError(error).message }, 'cannot read the Nodes of failed machines');
   });
-  const summaries = new Map<string, ObservedNode>();
+  const nodes = new Map<string, ObservedNode>();
   for (const machine of undecided) {
     const node = found?.get(nodeName(machine));
     // The machine's own pass ignores another VM's Node, so a preservation that it asks for would never start.
     const own = node && (await belongsToAnotherVm(pass, node, machine)) ? undefined : node;
-    summaries.set(machine.metadata.name, found ? own : 'unreadable');
+    nodes.set(machine.metadata.name, found ? own : 'unreadable');
   }
-  return summaries;
+  return nodes;
 }
 
 /** Says why each failed machine is still there, and when the set will look at it again. */

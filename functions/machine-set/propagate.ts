@@ -5,7 +5,7 @@ import { Machines } from '../../kube/kinds/resources.ts';
 import { isControlledBy } from '../../kube/rules/metadata.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { liveFields, staleFields, updateLiveFields } from '../../kube/rules/template.ts';
-import { goOn, inBatch } from './batch.ts';
+import { allInBatch, requeue } from './batch.ts';
 import { isCounted } from './plan.ts';
 import { machinesOf, recordMachine, type SetScope } from './scope.ts';
 
@@ -20,13 +20,12 @@ export async function propagateTemplate(scope: SetScope): Promise<void> {
       staleFields(machine.spec, wanted, fieldsFor(machine)).length > 0,
   );
 
-  const { left, errors } = await inBatch(pass, stale, async (machine) => {
+  const left = await allInBatch(pass, stale, async (machine) => {
     const after = await modify(pass.cluster.control, Machines, machine, (draft) => {
       if (isControlledBy(draft, set)) draft.spec = updateLiveFields(draft.spec, wanted, fieldsFor(draft));
     });
     recordMachine(scope, machine, after);
   });
-  if (errors[0]) throw errors[0];
   if (left > 0)
-    scope.concerns.push(goOn(pass, 'updating-machines', 'A change of the template is reaching the machines.'));
+    scope.concerns.push(requeue(pass, 'updating-machines', 'A change of the template is reaching the machines.'));
 }

@@ -6,17 +6,17 @@ import type { Outcome } from '../../queue/ports.ts';
 import { failed, gone, soonest, waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
-import { goOn } from './batch.ts';
+import { requeue } from './batch.ts';
 import { createMissing } from './create.ts';
 import { judgeOvershoot } from './freeze.ts';
-import { claimMachines, noteRoster } from './known-machines.ts';
-import { cascades, letGo, refuseInvalid, takeCharge } from './lifecycle.ts';
+import { claimMachines, noteKnownMachines } from './known-machines.ts';
+import { cascades, ensureFinalizer, refuseInvalid, releaseFinalizer } from './lifecycle.ts';
 import type { Removal } from './plan.ts';
 import { preserveFailed, reportSpared } from './preserve.ts';
 import { propagateTemplate } from './propagate.ts';
 import { deleteMachines, removeUnwanted } from './remove.ts';
 import { type Concern, machinesOf, type SetScope } from './scope.ts';
-import { statusOf, writeStatus } from './status.ts';
+import { writeStatus } from './status.ts';
 
 export const reconcileMachineSet: Reconcile = async (pass) => {
   const found = await pass.cluster.control.get(MachineSets, { namespace: pass.key.scope, name: pass.key.name });
@@ -25,7 +25,7 @@ export const reconcileMachineSet: Reconcile = async (pass) => {
   const refusal = await refuseInvalid(pass, found);
   if (refusal) return refusal;
 
-  const scope = await survey(pass, await takeCharge(pass, MachineSets, found));
+  const scope = await openScope(pass, await ensureFinalizer(pass, MachineSets, found));
   if (!scope) return startOver(pass);
   await judgeOvershoot(scope);
   await preserveFailed(scope);
@@ -39,15 +39,13 @@ export const reconcileMachineSet: Reconcile = async (pass) => {
 };
 
 async function tearDown(pass: Pass, set: MachineSet): Promise<Outcome> {
-  if (!cascades(set)) return letGo(pass, MachineSets, set);
-  const scope = await survey(pass, set);
+  if (!cascades(set)) return releaseFinalizer(pass, MachineSets, set);
+  const scope = await openScope(pass, set);
   if (!scope) return startOver(pass);
   const live = machinesOf(scope).filter((machine) => !isDeleting(machine));
-  await deleteMachines(
-    scope,
-    live.map((machine): Removal => ({ machine, cause: 'set-deleted' })),
-  );
-  if (scope.machines.size === 0) return letGo(pass, MachineSets, set);
+  const removals = live.map((machine): Removal => ({ machine, cause: 'set-deleted' }));
+  await deleteMachines(scope, removals);
+  if (scope.machines.size === 0) return releaseFinalizer(pass, MachineSets, set);
 
   await report(scope);
   const message = 'The set is being deleted, and goes once its machines have been drained and removed.';
@@ -55,7 +53,7 @@ async function tearDown(pass: Pass, set: MachineSet): Promise<Outcome> {
   return outcomeOf(scope);
 }
 
-async function survey(pass: Pass, set: MachineSet): Promise<SetScope | undefined> {
+async function openScope(pass: Pass, set: MachineSet): Promise<SetScope | undefined> {
   const claimed = await claimMachines(pass, set);
   if (!claimed) return undefined;
   const machines = new Map(claimed.map((machine) => [machine.metadata.name, machine]));
@@ -63,8 +61,8 @@ async function survey(pass: Pass, set: MachineSet): Promise<SetScope | undefined
 }
 
 async function report(scope: SetScope): Promise<void> {
-  await writeStatus(scope, statusOf(scope, scope.pass.clock.now()));
-  await noteRoster(scope.pass, scope.set, machinesOf(scope));
+  await writeStatus(scope);
+  await noteKnownMachines(scope.pass, scope.set, machinesOf(scope));
 }
 
 function outcomeOf({ pass, failure, concerns }: SetScope): Concern {
@@ -75,5 +73,5 @@ function outcomeOf({ pass, failure, concerns }: SetScope): Concern {
 }
 
 function startOver(pass: Pass): Concern {
-  return goOn(pass, 'set-changed', 'The set changed during the pass, so its machines are counted again.');
+  return requeue(pass, 'set-changed', 'The set changed during the pass, so its machines are counted again.');
 }

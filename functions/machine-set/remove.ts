@@ -8,7 +8,7 @@ import { verdictOnFailed } from '../../kube/rules/auto-preservation.ts';
 import { setPendingReplacements } from '../../kube/rules/pending-replacements.ts';
 import { isFailed, isPreservedFailed } from '../../kube/rules/preservation.ts';
 import { integerAnnotation, sizeOf } from '../../kube/rules/replication.ts';
-import { goOn, inBatch } from './batch.ts';
+import { inBatch, requeue } from './batch.ts';
 import { raiseCounter } from './names.ts';
 import { planRemovals, type Removal } from './plan.ts';
 import { machinesOf, recordMachine, type SetScope } from './scope.ts';
@@ -17,7 +17,7 @@ import { machinesOf, recordMachine, type SetScope } from './scope.ts';
 export async function removeUnwanted(scope: SetScope): Promise<boolean> {
   const { pass, set } = scope;
   const now = pass.clock.now();
-  const { removals, vacancies } = planRemovals({
+  const { removals, pending } = planRemovals({
     set,
     machines: machinesOf(scope),
     now,
@@ -26,7 +26,7 @@ export async function removeUnwanted(scope: SetScope): Promise<boolean> {
   });
 
   scope.set = await modifyAsRead(pass.cluster.control, MachineSets, set, (draft) => {
-    setPendingReplacements(draft, vacancies);
+    setPendingReplacements(draft, pending);
     if (removals.length > 0) raiseCounter(draft, scope.machines, 'skip');
   });
   if (removals.length === 0) return true;
@@ -42,11 +42,8 @@ export async function deleteMachines(scope: SetScope, removals: readonly Removal
   const { pass, set } = scope;
   const { left, errors } = await inBatch(pass, removals, async (removal) => {
     const { machine, cause } = removal;
-    recordMachine(
-      scope,
-      machine,
-      await pass.cluster.control.delete(Machines, machine, { ifUnchanged: cause !== 'set-deleted' }),
-    );
+    const ifUnchanged = cause !== 'set-deleted';
+    recordMachine(scope, machine, await pass.cluster.control.delete(Machines, machine, { ifUnchanged }));
     if (isFailed(machine) && machine.status?.lastOperation?.type === 'HealthCheck') {
       pass.meter.count('mcm_machine_stale_machines_total');
     }
@@ -60,7 +57,7 @@ export async function deleteMachines(scope: SetScope, removals: readonly Removal
     scope.failure = { reason: 'FailedDelete', error };
     await pass.events.warn(set, 'FailedDelete', `Error deleting: ${error.message}`);
   } else if (left + errors.length > 0) {
-    scope.concerns.push(goOn(pass, 'deleting-machines', 'More machines are to be deleted; the next pass goes on.'));
+    scope.concerns.push(requeue(pass, 'deleting-machines', 'More machines are to be deleted; the next pass goes on.'));
   }
 }
 

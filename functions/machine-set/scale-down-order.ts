@@ -17,11 +17,11 @@ export type Slot = Machine | PendingReplacement;
 
 const phaseOrder = ['Failed', 'CrashLoopBackOff', 'Unknown', 'Pending', 'Available', 'Running'];
 /** Phases that are not listed rank -1, ahead of all that are. */
-const rank = { vacancy: -3, youngReplacement: -2 };
+const rank = { pending: -3, youngReplacement: -2 };
 const replacementYouth = 5 * minute;
 const never = Number.MAX_SAFE_INTEGER;
 
-export function isVacancy(slot: Slot): slot is PendingReplacement {
+export function isPending(slot: Slot): slot is PendingReplacement {
   return 'holdUntil' in slot;
 }
 
@@ -40,19 +40,19 @@ export function inScaleDownOrder(slots: readonly Slot[], named: ReadonlySet<stri
     (a, b) =>
       byPreservation(a.slot, b.slot, now) ||
       a.ranks.reduce((found, each, index) => found || each - (b.ranks[index] ?? 0), 0) ||
-      (isVacancy(a.slot) || isVacancy(b.slot) ? 0 : oldestFirst(a.slot, b.slot)),
+      (isPending(a.slot) || isPending(b.slot) ? 0 : oldestFirst(a.slot, b.slot)),
   );
   return ranked.map(({ slot }) => slot);
 }
 
 function byPreservation(a: Slot, b: Slot, now: number): number {
-  if (!isVacancy(a) && !isVacancy(b)) return compareByPreservation(a, b, now);
-  const weight = (slot: Slot): number => Number(!isVacancy(slot) && isPreserved(slot, now));
+  if (!isPending(a) && !isPending(b)) return compareByPreservation(a, b, now);
+  const weight = (slot: Slot): number => Number(!isPending(slot) && isPreserved(slot, now));
   return weight(a) - weight(b);
 }
 
 function ranksOf(slot: Slot, named: ReadonlySet<string>, now: number): number[] {
-  if (isVacancy(slot)) return [1, slot.priority, never, rank.vacancy];
+  if (isPending(slot)) return [1, slot.priority, never, rank.pending];
   const phase = phaseOf(slot) ?? '';
   const replaced = annotationOf(slot, OwnAnnotation.replaces);
   // A request that crossed with the refill was meant for this slot, whatever has become of the machine in it.

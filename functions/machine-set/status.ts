@@ -17,7 +17,7 @@ export function fullyLabeled(set: MachineSet, machines: readonly Machine[]): Mac
   return machines.filter(({ metadata }) => selects(selector, metadata.labels));
 }
 
-export function statusOf(scope: SetScope, now: number): MachineSetStatus {
+function statusOf(scope: SetScope, now: number): MachineSetStatus {
   const { set } = scope;
   const machines = machinesOf(scope);
   // A deleted machine says `Running` until its own pass comes round, and a rollout must not spend it again.
@@ -58,8 +58,10 @@ function conditionsOf({ set, failure }: SetScope, now: number): Condition[] | un
   return withCondition(conditions, { type: 'ReplicaFailure', status: 'True', reason, message: error.message }, now);
 }
 
-export async function writeStatus({ pass, set }: SetScope, status: MachineSetStatus): Promise<MachineSet | undefined> {
-  return modifyStatus(pass.cluster.control, MachineSets, set, (draft) => {
+export async function writeStatus(scope: SetScope): Promise<void> {
+  const { pass, set } = scope;
+  const status = statusOf(scope, pass.clock.now());
+  await modifyStatus(pass.cluster.control, MachineSets, set, (draft) => {
     if (sameMeaning(draft.status, status)) return;
     const lastOperation = { ...status.lastOperation, lastUpdateTime: formatTime(pass.clock.now()) };
     draft.status = withoutBlanks({ ...status, lastOperation });

@@ -1,6 +1,6 @@
 /**
- * A vacancy is the slot of a failed machine between its deletion and its replacement. It gives a late request of the
- * autoscaler something to remove other than a bystander. It lives on the set, so it outlasts workers and Redis.
+ * A pending replacement is the slot of a failed machine that has been deleted. A late request of the autoscaler can
+ * remove that slot instead of a healthy machine. It is kept on the set, so it outlasts workers and Redis.
  */
 import type { MachineSet } from '../kinds/machine-set.ts';
 import { formatTime, parseTime } from '../kinds/time.ts';
@@ -24,7 +24,7 @@ export function pendingReplacementsOf(set: MachineSet): PendingReplacement[] {
   return [...found.values()];
 }
 
-export function setPendingReplacements(draft: MachineSet, vacancies: readonly PendingReplacement[]): void {
-  const entries = vacancies.map((each) => `${each.machine}~${formatTime(each.holdUntil)}~${each.priority}`);
+export function setPendingReplacements(draft: MachineSet, pending: readonly PendingReplacement[]): void {
+  const entries = pending.map((each) => `${each.machine}~${formatTime(each.holdUntil)}~${each.priority}`);
   setAnnotation(draft, OwnAnnotation.pendingReplacements, entries.join(',') || undefined);
 }

@@ -138,7 +138,7 @@ async function race(protocol, spec) {
       if (phase === 'Running') await sandbox.cloud.joinNode(name);
       return nameOf(await ns.untilPhase(name, phase));
     },
-    /** Judged once deployment and set have acted on the request and no vacancy is left, so nothing more can follow. */
+    /** Judged once deployment and set have acted and no replacement is pending, so nothing more can follow. */
     async endsWith(t, replicas, machines, made) {
       const read = async () => ({
         owner: await ns.get(MachineDeployments, deployment),
@@ -178,7 +178,7 @@ for (const protocol of protocols) {
     await endsWith(t, 1, [healthy], 2);
   });
 
-  t.test(`${protocol}: a request that lands during the hold takes the vacancy`, async (t) => {
+  t.test(`${protocol}: a request that lands during the hold takes the pending replacement`, async (t) => {
     const { ns, healthy, stuck, decide, timeOut, endsWith } = await race(protocol);
     const write = await decide(stuck);
     await timeOut();
@@ -191,7 +191,7 @@ for (const protocol of protocols) {
     await endsWith(t, 1, [healthy], 2);
   });
 
-  t.test(`${protocol}: a request for the healthy machine during the hold leaves the vacancy`, async (t) => {
+  t.test(`${protocol}: a request for the healthy machine during the hold leaves the pending replacement`, async (t) => {
     const { ns, healthy, stuck, decide, timeOut, replacement, endsWith } = await race(protocol);
     await timeOut();
     await until(

@@ -73,7 +73,7 @@ for (const protocol of protocols) {
     await endsWith(t, world, { replicas: 1, machines: [healthy], made: 2 });
   });
 
-  t.test(`${protocol}: a request that lands during the hold takes the vacancy`, async (t) => {
+  t.test(`${protocol}: a request that lands during the hold takes the pending replacement`, async (t) => {
     const { world, healthy, stuck } = await race();
     const write = await decide(world, stuck, protocol);
     await world.until(() => isDeleted(world, stuck));
@@ -93,7 +93,7 @@ for (const protocol of protocols) {
     await endsWith(t, world, { replicas: 1, machines: [healthy], made: 2 });
   });
 
-  t.test(`${protocol}: a request for the healthy machine during the hold leaves the vacancy`, async (t) => {
+  t.test(`${protocol}: a request for the healthy machine during the hold leaves the pending replacement`, async (t) => {
     const { world, healthy, stuck } = await race();
     await world.until(() => isDeleted(world, stuck));
     await remove(world, healthy, protocol);

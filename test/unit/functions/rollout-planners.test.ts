@@ -25,8 +25,8 @@ t.test('budgets round surge up and unavailability down, and never both come to n
 });
 
 /** Sets are oldest first and the last is new. Each is a size, or overrides for a set that is full and available. */
-function standing(replicas, surge, unavailable, sets, strategy = 'RollingUpdate') {
-  const shares = sets.map((set, index) => {
+function stateOf(replicas, surge, unavailable, sets, strategy = 'RollingUpdate') {
+  const states = sets.map((set, index) => {
     const { size, ...rest } = typeof set === 'number' ? { size: set } : set;
     const isNew = index === sets.length - 1;
     return {
@@ -41,22 +41,22 @@ function standing(replicas, surge, unavailable, sets, strategy = 'RollingUpdate'
       ...rest,
     };
   });
-  return { replicas, surge, minAvailable: Math.max(0, replicas - unavailable), strategy, sets: shares };
+  return { replicas, surge, minAvailable: Math.max(0, replicas - unavailable), strategy, sets: states };
 }
 const after = (state, sizes) => sizes && state.sets.map(({ name, size }) => sizes.get(name) ?? size);
 
 t.test('a change of replicas is shared among the sets', async (t) => {
   for (const [name, state, expected, paused = false] of [
-    ['nothing changed', standing(7, 2, 0, [5, 3, 1]), undefined],
-    ['down, in proportion', standing(3, 2, 0, [5, 3, 1]), [2, 2, 1]],
-    ['up, into the new set', standing(10, 2, 0, [5, 3, 1]), [5, 3, 4]],
-    ['up, but not past the replicas', standing(8, 5, 0, [1, 7]), [1, 8]],
-    ['up, with the new set inactive', standing(10, 2, 0, [5, 3, 0]), [5, 3, 0]],
-    ['to zero', standing(0, 2, 0, [5, 3, 1]), [0, 0, 0]],
-    ['the older set first among equals', standing(5, 2, 0, [4, 4]), [3, 4]],
+    ['nothing changed', stateOf(7, 2, 0, [5, 3, 1]), undefined],
+    ['down, in proportion', stateOf(3, 2, 0, [5, 3, 1]), [2, 2, 1]],
+    ['up, into the new set', stateOf(10, 2, 0, [5, 3, 1]), [5, 3, 4]],
+    ['up, but not past the replicas', stateOf(8, 5, 0, [1, 7]), [1, 8]],
+    ['up, with the new set inactive', stateOf(10, 2, 0, [5, 3, 0]), [5, 3, 0]],
+    ['to zero', stateOf(0, 2, 0, [5, 3, 1]), [0, 0, 0]],
+    ['the older set first among equals', stateOf(5, 2, 0, [4, 4]), [3, 4]],
     [
       'by population without the annotation',
-      standing(
+      stateOf(
         2,
         2,
         0,
@@ -64,13 +64,13 @@ t.test('a change of replicas is shared among the sets', async (t) => {
       ),
       [3, 1],
     ],
-    ['one active set, though old', standing(9, 2, 0, [7, 0]), [9, 0]],
-    ['no active set', standing(4, 2, 0, [0, 0]), [0, 4]],
-    ['no active set, but old machines draining', standing(4, 2, 0, [{ size: 0, population: 1 }, 0]), undefined],
-    ['a saturated new set', standing(5, 2, 0, [2, { size: 5, sizedFor: 5 }]), [0, 5]],
-    ['another strategy', standing(3, 0, 1, [5, 2], 'InPlaceUpdate'), [5, 2]],
-    ['no new set', standing(3, 2, 0, [{ size: 7, isNew: false }]), undefined],
-    ['no new set, paused', standing(3, 2, 0, [0, { size: 0, isNew: false }]), [0, 3], true],
+    ['one active set, though old', stateOf(9, 2, 0, [7, 0]), [9, 0]],
+    ['no active set', stateOf(4, 2, 0, [0, 0]), [0, 4]],
+    ['no active set, but old machines draining', stateOf(4, 2, 0, [{ size: 0, population: 1 }, 0]), undefined],
+    ['a saturated new set', stateOf(5, 2, 0, [2, { size: 5, sizedFor: 5 }]), [0, 5]],
+    ['another strategy', stateOf(3, 0, 1, [5, 2], 'InPlaceUpdate'), [5, 2]],
+    ['no new set', stateOf(3, 2, 0, [{ size: 7, isNew: false }]), undefined],
+    ['no new set, paused', stateOf(3, 2, 0, [0, { size: 0, isNew: false }]), [0, 3], true],
   ]) {
     t.same(after(state, planScaling(state, paused)), expected, name);
   }
@@ -101,7 +101,7 @@ t.test('a rolling step spends only what the sets have reported', async (t) => {
     ['a set has not reported', [{ size: 10, reported: false }, 0], [10, 0]],
     ['a new set that is too large', [1, 12], [0, 10]],
   ]) {
-    const state = standing(10, 3, 2, sets);
+    const state = stateOf(10, 3, 2, sets);
     t.same(after(state, planRollingStep(state)), expected, name);
   }
 });
@@ -118,7 +118,7 @@ t.test('an in-place update resizes only what no move will', async (t) => {
     ['but the surge is not available yet', 1, 0, [1, { size: 4, available: 3 }], [1, 4]],
     ['a reused set gets its surge', 1, 0, [4, 0], [4, 1]],
   ]) {
-    const state = standing(4, surge, unavailable, sets, 'InPlaceUpdate');
+    const state = stateOf(4, surge, unavailable, sets, 'InPlaceUpdate');
     t.same(after(state, planInPlaceSizes(state)), expected, name);
   }
 });
@@ -132,6 +132,6 @@ t.test('Nodes are selected within the budget, and no more than the new set lacks
     [3, 3, [5, 4], 1, 1],
     [0, 2, [{ size: 6, reported: false }, 0], 0, 0],
   ]) {
-    t.equal(nodesToSelect(standing(6, surge, unavailable, sets, 'InPlaceUpdate'), busy), expected);
+    t.equal(nodesToSelect(stateOf(6, surge, unavailable, sets, 'InPlaceUpdate'), busy), expected);
   }
 });

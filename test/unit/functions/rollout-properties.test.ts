@@ -39,12 +39,12 @@ class Model {
     return this.sets.filter((set) => set !== this.newSet);
   }
 
-  get standing() {
+  get state() {
     const budget = budgetOf({ spec: { replicas: this.replicas, strategy: this.strategy } });
     const sets = this.sets.map((set) => ({ ...set, isNew: set === this.newSet }));
-    const standing = { ...budget, strategy: this.type, sets };
-    if (this.type !== 'InPlaceUpdate') return standing;
-    return checkedAgainst(standing, (set) => set.running + (set.isNew ? 0 : Math.min(set.selected, set.updating)));
+    const state = { ...budget, strategy: this.type, sets };
+    if (this.type !== 'InPlaceUpdate') return state;
+    return checkedAgainst(state, (set) => set.running + (set.isNew ? 0 : Math.min(set.selected, set.updating)));
   }
 
   /** What exists or will once every set has acted, and what will then still be available. */
@@ -63,16 +63,16 @@ class Model {
     );
     if (!this.newSet) this.sets.push({ name: `t${this.template}`, reported: true, ...blank });
     this.newSet.barred = false;
-    const scaling = planScaling(this.standing, false);
+    const scaling = planScaling(this.state, false);
     const isInPlace = this.type === 'InPlaceUpdate' && !scaling;
     if (isInPlace) this.barOldSets();
 
-    const { standing, outlook: before } = this;
-    const sizes = scaling ?? planners[this.type](standing);
+    const { state, outlook: before } = this;
+    const sizes = scaling ?? planners[this.type](state);
     const grows = this.sets.some((set) => sizes.get(set.name) > set.size);
     for (const set of this.sets.filter(({ name }) => sizes.has(name))) this.resize(set, sizes.get(set.name));
     if (isInPlace && sizes.size === 0) this.moveOrSelect();
-    return { standing, before, grows, scaled: scaling !== undefined };
+    return { state, before, grows, scaled: scaling !== undefined };
   }
 
   resize(set, size) {
@@ -80,7 +80,7 @@ class Model {
       size,
       reported: set.reported && size === set.size,
       sizedFor: this.replicas,
-      sizedForWithSurge: this.replicas + this.standing.surge,
+      sizedForWithSurge: this.replicas + this.state.surge,
     });
   }
 
@@ -101,7 +101,7 @@ class Model {
       return this.resize(from, Math.min(from.size, slotsOf(from)));
     }
     const busy = sum(oldSets, (set) => set.updating + set.updated);
-    let count = nodesToSelect(this.standing, busy);
+    let count = nodesToSelect(this.state, busy);
     for (const set of oldSets) {
       const taken = this.move(set, 'running', 'updating', count);
       // They say `Running` until they are drained, which the set's next pass stands for.
@@ -162,11 +162,11 @@ const happening = fc.oneof(
   { weight: 2, arbitrary: fc.record({ kind: fc.constant('edit'), change: fc.record({ template: fc.nat(3) }) }) },
 );
 
-function checkPass(model, { standing, before, grows, scaled }) {
-  const { replicas, surge, minAvailable } = standing;
+function checkPass(model, { state, before, grows, scaled }) {
+  const { replicas, surge, minAvailable } = state;
   const now = model.outlook;
   const check = (holding, promise) => {
-    if (!holding) throw new Error(`${promise}: ${JSON.stringify({ standing, before, now, sets: model.sets })}`);
+    if (!holding) throw new Error(`${promise}: ${JSON.stringify({ state, before, now, sets: model.sets })}`);
   };
   if (scaled) {
     // Scaling does not wait for machines that are draining, so it answers only for the sizes.
@@ -198,7 +198,7 @@ for (const type of Object.keys(planners)) {
         else Object.assign(model, change);
       }
       model.settle((pass) => checkPass(model, pass));
-      return model.standing.sets.every(({ isNew, size, population, running }) =>
+      return model.state.sets.every(({ isNew, size, population, running }) =>
         [size, population, running].every((count) => count === (isNew ? model.replicas : 0)),
       );
     };

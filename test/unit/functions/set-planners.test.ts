@@ -28,7 +28,7 @@ t.test('scale-down goes by preservation, priority, mark, phase, age and name', a
     machine('marked-early', { [priority]: '1', [marked]: at('11:00') }),
     machine('marked-late', { [priority]: '1', [marked]: at('11:30'), phase: 'Pending' }),
     machine('marked-badly', { [priority]: '1', [marked]: 'noon', phase: 'Failed' }),
-    { machine: 'vacancy', holdUntil: now, priority: 3 },
+    { machine: 'pending', holdUntil: now, priority: 3 },
     machine('young-replacement', { [replaces]: 'x', phase: 'Pending', created: '11:56' }),
     machine('updating', { phase: 'InPlaceUpdating', created: '09:00' }),
     machine('no-phase', { phase: '' }),
@@ -68,7 +68,7 @@ t.test('a set deletes what is due, failed or surplus, and keeps the slots of fai
   const held = { annotations: { [OwnAnnotation.pendingReplacements]: `old~${at('12:01')}~3` } };
   const naming = (name) => ({ [OwnAnnotation.appliedRemovals]: name });
   const arriving = machine('arriving', { labels: { [Label.updateResult]: 'successful' } });
-  for (const [name, set, machines, removals, vacancies] of [
+  for (const [name, set, machines, removals, pending] of [
     ['a failed join is held', setOf(2), [a, stuck], ['stuck: failed'], ['stuck+90']],
     ['but not without a deployment', setOf(2, { ownerReferences: [] }), [a, stuck], ['stuck: failed'], ['stuck+0']],
     [
@@ -81,9 +81,9 @@ t.test('a set deletes what is due, failed or surplus, and keeps the slots of fai
     ['a surplus failure leaves no slot', setOf(1), [a, stuck], ['stuck: surplus'], []],
     ['a spared one stays', setOf(1), [machine('spared', { phase: 'Failed' })], [], []],
     ['a due machine is the surplus', setOf(1, { annotations: naming('b') }), [a, b], ['b: autoscaler'], []],
-    ['a vacancy absorbs a decrement', setOf(2, held), [a, b], [], []],
-    ['a vacancy stays while it fits', setOf(3, held), [a, b], [], ['old+60']],
-    ['a named vacancy is erased', setOf(3, { annotations: { ...held.annotations, ...naming('old') } }), [a], [], []],
+    ['a pending replacement absorbs a decrement', setOf(2, held), [a, b], [], []],
+    ['a pending replacement stays while it fits', setOf(3, held), [a, b], [], ['old+60']],
+    ['a named one is erased', setOf(3, { annotations: { ...held.annotations, ...naming('old') } }), [a], [], []],
     ['so is one that was refilled', setOf(3, held), [machine('new', { [OwnAnnotation.replaces]: 'old' })], [], []],
     ['and one whose machine recovered', setOf(3, held), [machine('old')], [], []],
     ['a machine in transit is no surplus', setOf(1), [a, arriving], [], []],
@@ -96,45 +96,42 @@ t.test('a set deletes what is due, failed or surplus, and keeps the slots of fai
       name,
     );
     t.same(
-      planned.vacancies.map(({ machine, holdUntil }) => `${machine}+${(holdUntil - now) / 1000}`),
-      vacancies,
+      planned.pending.map(({ machine, holdUntil }) => `${machine}+${(holdUntil - now) / 1000}`),
+      pending,
       name,
     );
   }
 });
 
-t.test(
-  'after its plans a set has exactly its size in machines and vacancies, and planning again changes nothing',
-  async (t) => {
-    const traits = fc.record({
-      phase: fc.constantFrom('', 'Pending', 'Running', 'Unknown', 'Failed', 'Terminating'),
-      operation: fc.constantFrom('Create', 'HealthCheck'),
-      [Annotation.priority]: fc.constantFrom('1', '3', '5'),
-    });
-    holds(
-      t,
-      [fc.nat(8), fc.array(traits, { maxLength: 10 }), fc.nat(12)],
-      (size, all, named) => {
-        const set = setOf(size, { annotations: { [OwnAnnotation.appliedRemovals]: `m${named}` } });
-        const machines = all.map((each, index) => machine(`m${index}`, each));
-        const { removals, vacancies } = plan(set, machines);
-        setPendingReplacements(set, vacancies);
-        const left = machines.filter((each) => !removals.some(({ machine }) => machine === each));
-        const { additions, refills, held } = planCreations(set, left, now);
-        const counted = left.filter(({ status }) => status.currentStatus.phase !== 'Terminating').length;
-        const again = plan(set, left);
-        return (
-          counted + additions + refills.length + held.length === size &&
-          again.removals.length === 0 &&
-          again.vacancies.length === vacancies.length
-        );
-      },
-      500,
-    );
-  },
-);
+t.test('after its plans a set has exactly its size in slots, and planning again changes nothing', async (t) => {
+  const traits = fc.record({
+    phase: fc.constantFrom('', 'Pending', 'Running', 'Unknown', 'Failed', 'Terminating'),
+    operation: fc.constantFrom('Create', 'HealthCheck'),
+    [Annotation.priority]: fc.constantFrom('1', '3', '5'),
+  });
+  holds(
+    t,
+    [fc.nat(8), fc.array(traits, { maxLength: 10 }), fc.nat(12)],
+    (size, all, named) => {
+      const set = setOf(size, { annotations: { [OwnAnnotation.appliedRemovals]: `m${named}` } });
+      const machines = all.map((each, index) => machine(`m${index}`, each));
+      const { removals, pending } = plan(set, machines);
+      setPendingReplacements(set, pending);
+      const left = machines.filter((each) => !removals.some(({ machine }) => machine === each));
+      const { additions, refills, held } = planCreations(set, left, now);
+      const counted = left.filter(({ status }) => status.currentStatus.phase !== 'Terminating').length;
+      const again = plan(set, left);
+      return (
+        counted + additions + refills.length + held.length === size &&
+        again.removals.length === 0 &&
+        again.pending.length === pending.length
+      );
+    },
+    500,
+  );
+});
 
-t.test('damaged vacancies are ignored', async (t) => {
+t.test('damaged pending replacements are ignored', async (t) => {
   const text = `a~${at('12:00')}~-2,b~soon~3,c~${at('12:00')},,~${at('12:00')}~3`;
   t.same(pendingReplacementsOf(setOf(1, { annotations: { [OwnAnnotation.pendingReplacements]: text } })), [
     { machine: 'a', holdUntil: now, priority: -2 },

@@ -141,20 +141,20 @@ t.test("the autoscaler's requests keep their spelling, and a malformed one costs
   });
 });
 
-t.test('vacancies and applied removals are read back as written, whatever stands before them', async (t) => {
-  const vacancy = fc.record(
+t.test('pending replacements and applied removals are read back as written, whatever stands before them', async (t) => {
+  const replacement = fc.record(
     { machine: machineName, holdUntil: wholeSeconds, priority: fc.integer() },
     { noNullPrototype: true },
   );
-  holds(t, [fc.uniqueArray(vacancy, { selector: ({ machine }) => machine }), scrap], (vacancies, before) => {
+  holds(t, [fc.uniqueArray(replacement, { selector: ({ machine }) => machine }), scrap], (pending, before) => {
     const set = { metadata: {} };
-    const names = vacancies.map(({ machine }) => machine);
-    setPendingReplacements(set, vacancies);
+    const names = pending.map(({ machine }) => machine);
+    setPendingReplacements(set, pending);
     setAppliedRemovals(set, [...names, ...names]);
-    deepStrictEqual([pendingReplacementsOf(set), appliedRemovalsOf(set)], [vacancies, names]);
+    deepStrictEqual([pendingReplacementsOf(set), appliedRemovalsOf(set)], [pending, names]);
     const text = `${before},${set.metadata.annotations?.[OwnAnnotation.pendingReplacements] ?? ''}`;
     const found = pendingReplacementsOf(annotated(OwnAnnotation.pendingReplacements, text));
-    return vacancies.every((each) => found.some((other) => isDeepStrictEqual(other, each)));
+    return pending.every((each) => found.some((other) => isDeepStrictEqual(other, each)));
   });
 });
 
