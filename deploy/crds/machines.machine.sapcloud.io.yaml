@@ -33,6 +33,10 @@ spec:
           type: string
           jsonPath: .spec.providerID
           priority: 1
+        - name: Class
+          type: string
+          jsonPath: .spec.class.name
+          priority: 1
       schema:
         openAPIV3Schema:
           type: object

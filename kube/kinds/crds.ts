@@ -2,14 +2,14 @@ import * as z from 'zod';
 import { machineSchema } from './machine.ts';
 import { machineClassSchema } from './machine-class.ts';
 import { machineDeploymentSchema } from './machine-deployment.ts';
+import { machineDisruptionBudgetSchema } from './machine-disruption-budget.ts';
 import { machineSetSchema } from './machine-set.ts';
 import {
   MachineClasses,
   MachineDeployments,
+  MachineDisruptionBudgets,
   MachineSets,
   Machines,
-  machineGroup,
-  machineVersion,
   type Resource,
 } from './resources.ts';
 
@@ -37,7 +37,7 @@ const age: Column = { name: 'Age', type: 'date', jsonPath: '.metadata.creationTi
 const count = (name: string, jsonPath: string): Column => ({ name, type: 'integer', jsonPath });
 const scalable = { status: {}, scale: { specReplicasPath: '.spec.replicas', statusReplicasPath: '.status.replicas' } };
 
-/** The CustomResourceDefinitions of the four kinds, made from the schemas that give their types. */
+/** The CustomResourceDefinitions of upstream's four kinds and our own, made from the schemas that give their types. */
 export function customResourceDefinitions(): CustomResourceDefinition[] {
   return [
     define(MachineClasses, machineClassSchema, { shortName: 'mcc' }),
@@ -70,18 +70,35 @@ export function customResourceDefinitions(): CustomResourceDefinition[] {
         age,
         { name: 'Node', type: 'string', jsonPath: '.metadata.labels.node' },
         { name: 'ProviderID', type: 'string', jsonPath: '.spec.providerID', priority: 1 },
+        { name: 'Class', type: 'string', jsonPath: '.spec.class.name', priority: 1 },
+      ],
+    }),
+    define(MachineDisruptionBudgets, machineDisruptionBudgetSchema, {
+      shortName: 'mdb',
+      subresources: { status: {} },
+      columns: [
+        { name: 'Max', type: 'string', jsonPath: '.spec.maxDisrupted' },
+        count('Allowed', '.status.disruptionsAllowed'),
+        count('Disrupted', '.status.disrupted'),
+        { name: 'Turn', type: 'string', jsonPath: '.status.turn' },
+        // A column of type `date` shows a time in the future as invalid.
+        { name: 'Next window', type: 'string', jsonPath: '.status.nextWindow' },
+        { name: 'Status', type: 'string', jsonPath: '.status.conditions[?(@.type=="DisruptionAllowed")].reason' },
+        age,
       ],
     }),
   ];
 }
 
-function define({ kind, plural }: Resource, schema: z.ZodObject, presentation: Presentation): CustomResourceDefinition {
+function define(resource: Resource, schema: z.ZodObject, presentation: Presentation): CustomResourceDefinition {
+  const { apiVersion, kind, plural } = resource;
+  const [group, version] = apiVersion.split('/');
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
-    metadata: { name: `${plural}.${machineGroup}` },
+    metadata: { name: `${plural}.${group}` },
     spec: {
-      group: machineGroup,
+      group,
       scope: 'Namespaced',
       names: {
         kind,
@@ -92,7 +109,7 @@ function define({ kind, plural }: Resource, schema: z.ZodObject, presentation: P
       },
       versions: [
         {
-          name: machineVersion,
+          name: version,
           served: true,
           storage: true,
           subresources: presentation.subresources,

@@ -2,6 +2,7 @@ import type * as core from './core.ts';
 import type { Machine } from './machine.ts';
 import type { MachineClass } from './machine-class.ts';
 import type { MachineDeployment } from './machine-deployment.ts';
+import type { MachineDisruptionBudget } from './machine-disruption-budget.ts';
 import type { MachineSet } from './machine-set.ts';
 import type { KubeObject } from './meta.ts';
 
@@ -37,6 +38,13 @@ export const MachineDeployments = namespaced<MachineDeployment>(
 export const MachineClasses = namespaced<MachineClass>(machineApiVersion, 'MachineClass', 'machineclasses');
 
 export const machineResources: readonly Resource[] = [MachineClasses, MachineDeployments, MachineSets, Machines];
+
+/** Our own kind. Its CRD need not be installed. */
+export const MachineDisruptionBudgets = namespaced<MachineDisruptionBudget>(
+  `millwright.${machineApiVersion}`,
+  'MachineDisruptionBudget',
+  'machinedisruptionbudgets',
+);
 
 export const Nodes = clusterWide<core.Node>('v1', 'Node', 'nodes');
 export const Namespaces = clusterWide<KubeObject>('v1', 'Namespace', 'namespaces');

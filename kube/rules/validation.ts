@@ -114,6 +114,6 @@ function* budgetProblems(budget: Budget | undefined, replicas: number, path: str
   }
 }
 
-function quote(value: IntOrString): string {
+export function quote(value: IntOrString): string {
   return JSON.stringify(typeof value === 'string' ? value.slice(0, 100) : value);
 }

@@ -42,7 +42,10 @@ function* losses(theirs, our, path) {
 
 t.test("our schemas accept and keep every field that upstream's do", { skip: withoutUpstreamData }, async (t) => {
   const theirs = readAll(upstreamCrds);
-  t.same(Object.keys(theirs).sort(), Object.keys(ours).sort());
+  t.same(
+    [...Object.keys(theirs), 'machinedisruptionbudgets.millwright.machine.sapcloud.io'].sort(),
+    Object.keys(ours).sort(),
+  );
   for (const [name, { spec }] of Object.entries(theirs)) {
     const [[their], [our]] = [spec.versions, ours[name].spec.versions];
     t.same([...losses(their.schema.openAPIV3Schema, our.schema.openAPIV3Schema, spec.names.kind)], [], name);
