@@ -2,6 +2,7 @@
 
 import { Nodes } from '../../kube/kinds/resources.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
+import { attemptOf, doubtUntil, hasOpenAttempt } from '../../kube/rules/create-attempt.ts';
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { createdAt, setLabel } from '../../kube/rules/metadata.ts';
 import { isLabelValue } from '../../kube/rules/selector.ts';
@@ -9,7 +10,6 @@ import type { Vm } from '../../providers/driver.ts';
 import { hasCode } from '../../providers/errors.ts';
 import type { Waiting } from '../../queue/ports.ts';
 import type { Cloud } from '../cloud/cloud.ts';
-import { attemptOf, doubtUntil, hasOpenAttempt } from '../cloud/create-attempt.ts';
 import { awaitLateVm } from './create/create-vm.ts';
 import { hasUsableNodeName, isStale } from './node/own-node.ts';
 import type { MachineScope } from './scope.ts';

@@ -2,20 +2,19 @@
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
-import { setAnnotation } from '../../../kube/rules/metadata.ts';
-import type { Vm } from '../../../providers/driver.ts';
-import { Deferred, DriverError } from '../../../providers/errors.ts';
-import type { Waiting } from '../../../queue/ports.ts';
-import type { Cloud } from '../../cloud/cloud.ts';
 import {
   type Attempt,
   attemptOf,
   doubtUntil,
   idempotencyToken,
   latestStart,
-  nextAttempt,
   setAttempt,
-} from '../../cloud/create-attempt.ts';
+} from '../../../kube/rules/create-attempt.ts';
+import { setAnnotation } from '../../../kube/rules/metadata.ts';
+import type { Vm } from '../../../providers/driver.ts';
+import { Deferred, DriverError } from '../../../providers/errors.ts';
+import type { Waiting } from '../../../queue/ports.ts';
+import type { Cloud } from '../../cloud/cloud.ts';
 import { waiting } from '../../runtime/outcome.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { retryDelay } from '../../runtime/settings.ts';
@@ -53,7 +52,9 @@ export async function createVm(creation: Creation, probedAt: number): Promise<Vm
     return waiting('next-run', 'This run ends too soon for a create call, so the next one makes it.', pass.deadline);
   }
 
-  let attempt = nextAttempt(last, traits, now);
+  // An idempotent cloud is asked under the same token for as long as that token may have a VM.
+  const number = (last?.attempt ?? 0) + (last && !last.failed && traits.idempotentCreate ? 0 : 1);
+  let attempt: Attempt = { attempt: number, startedAt: now, failed: false, uid: scope.machine.metadata.uid };
   await announce(creation, attempt);
   if (pass.clock.now() > latestStart(attempt)) {
     // Dated ahead, or an API server that is always this slow would never let a call begin.

@@ -4,13 +4,13 @@ import type { Machine } from '../../../kube/kinds/machine.ts';
 import { Nodes } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { Annotation, Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { attemptOf, hasOpenAttempt, setAttempt, staleNodeDescription } from '../../../kube/rules/create-attempt.ts';
 import { defaultPriority, isBeingCreated, nodeNameOf, phaseOf } from '../../../kube/rules/machine-state.ts';
 import { annotationOf, createdAt, isDeleting, setAnnotation, setLabel } from '../../../kube/rules/metadata.ts';
 import type { Vm, VmStatus } from '../../../providers/driver.ts';
 import { Deferred, DriverError, hasCode } from '../../../providers/errors.ts';
 import type { Failed } from '../../../queue/ports.ts';
 import { Cloud } from '../../cloud/cloud.ts';
-import { attemptOf, hasOpenAttempt, setAttempt, vmAbandoned } from '../../cloud/create-attempt.ts';
 import { describeError } from '../../cloud/failures.ts';
 import { failed, settled } from '../../runtime/outcome.ts';
 import { retryDelay } from '../../runtime/settings.ts';
@@ -124,7 +124,9 @@ async function meetsStaleNode({ pass, machine }: MachineScope, vm: Vm): Promise<
 /** The new VM would take over another's Node, with its pods and labels. The machine fails first, so that it stays failed. */
 async function abandon({ scope, cloud }: Creation, vm: Vm): Promise<Progress> {
   const { pass, machine } = scope;
-  scope.stage(report('Failed', { type: 'Create', state: 'Failed', description: vmAbandoned }, pass.clock.now()));
+  scope.stage(
+    report('Failed', { type: 'Create', state: 'Failed', description: staleNodeDescription }, pass.clock.now()),
+  );
   await scope.save();
   const message = `The new VM ${vm.providerID} would register as Node ${vm.nodeName}, which belongs to another VM, so it is given up.`;
   await pass.events.warn(machine, 'StaleNode', message);
