@@ -1,6 +1,7 @@
 /** What somebody else must put right before a machine is worked on. Until then it is left as it is. */
+
 import { modify } from '../../kube/client/modify.ts';
-import type { Machine } from '../../kube/kinds/machine.ts';
+import { second } from '../../kube/kinds/duration.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { MachineClasses } from '../../kube/kinds/resources.ts';
 import { Finalizer, OwnAnnotation, targetSecret } from '../../kube/kinds/wire-keys.ts';
@@ -8,65 +9,72 @@ import { addFinalizer, annotationOf, hasFinalizer, isDeleting } from '../../kube
 import { describeProblems, problemsOf } from '../../kube/rules/validation.ts';
 import type { Waiting } from '../../queue/ports.ts';
 import { secretNamesOf } from '../cloud/class-secrets.ts';
-import type { Cloud } from '../cloud/cloud.ts';
+import { type Cloud, openCloud } from '../cloud/cloud.ts';
+import { readApiHealth } from '../runtime/api-health.ts';
 import { waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import type { MachineScope } from './scope.ts';
 
-/** By the reason of the Event. What no event announces the end of is looked at again soon. */
-const obstacles = {
-  ValidationFailed: { timer: 'invalid', retryMs: retryDelay.long },
-  MachineClassMissing: { timer: 'missing-class', retryMs: retryDelay.long },
-  MachineClassUnusable: { timer: 'unusable-class', retryMs: retryDelay.short },
-  ProviderUnknown: { timer: 'unknown-provider', retryMs: retryDelay.medium },
-  UserDataMissing: { timer: 'missing-user-data', retryMs: retryDelay.short },
-  TargetMissing: { timer: 'no-target', retryMs: retryDelay.short },
+/** A cause whose end no event announces is looked at again soon. */
+const preconditions = {
+  invalid: { event: 'ValidationFailed', retryMs: retryDelay.long },
+  'missing-class': { event: 'MachineClassMissing', retryMs: retryDelay.long },
+  'unusable-class': { event: 'MachineClassUnusable', retryMs: retryDelay.short },
+  'unknown-provider': { event: 'ProviderUnknown', retryMs: retryDelay.medium },
+  'missing-user-data': { event: 'UserDataMissing', retryMs: retryDelay.short },
+  'no-target': { event: 'TargetMissing', retryMs: retryDelay.short },
+  'api-freeze': { event: undefined, retryMs: 30 * second },
 } as const;
 
-export class Obstacle extends Error {
-  override readonly name = 'Obstacle';
-  readonly reason: keyof typeof obstacles;
+export class UnmetPrecondition extends Error {
+  override readonly name = 'UnmetPrecondition';
+  readonly reason: keyof typeof preconditions;
 
-  constructor(reason: keyof typeof obstacles, message: string) {
+  constructor(reason: keyof typeof preconditions, message: string) {
     super(message);
     this.reason = reason;
   }
 }
 
-export async function waitOut({ pass, machine }: MachineScope, { reason, message }: Obstacle): Promise<Waiting> {
-  const { timer, retryMs } = obstacles[reason];
-  if (pass.previous?.message !== message) await pass.events.warn(machine, reason, message);
-  return waiting(timer, message, pass.clock.now() + retryMs);
+export async function waitOut(
+  { pass, machine }: MachineScope,
+  { reason, message }: UnmetPrecondition,
+): Promise<Waiting> {
+  const { event, retryMs } = preconditions[reason];
+  if (event && pass.previous?.message !== message) await pass.events.warn(machine, event, message);
+  return waiting(reason, message, pass.clock.now() + retryMs);
+}
+
+export async function checkPreconditions(scope: MachineScope): Promise<undefined> {
+  if ((await readApiHealth(scope.pass)).frozen && scope.pass.cluster.target) {
+    const message = 'An API server of this cluster is unreachable. Only deletions go on until it is back.';
+    throw new UnmetPrecondition('api-freeze', message);
+  }
+  const problems = describeProblems(problemsOf(scope.machine));
+  if (problems) throw new UnmetPrecondition('invalid', `The machine is left alone while it is invalid: ${problems}`);
+  await requireUsableClass(scope);
 }
 
 /** In any other cluster the machine's Node would seem to be missing, and its pods gone. */
 export function requireTarget({ pass, machine }: MachineScope): void {
   if (pass.cluster.target?.isFromSecret || annotationOf(machine, OwnAnnotation.ownTarget) === undefined) return;
-  throw new Obstacle(
-    'TargetMissing',
+  throw new UnmetPrecondition(
+    'no-target',
     `The Secret ${targetSecret.name}, which names this machine's cluster, is gone. Restore it, or remove the annotation ${OwnAnnotation.ownTarget} to use the default target.`,
   );
 }
 
-export function requireValid(machine: Machine): void {
-  const problems = problemsOf(machine);
-  if (problems.length === 0) return;
-  throw new Obstacle(
-    'ValidationFailed',
-    `The machine is left alone while it is invalid: ${describeProblems(problems)}`,
-  );
-}
-
-export async function requireClass({ pass, machine }: MachineScope): Promise<MachineClass> {
+export async function requireClass(scope: MachineScope): Promise<MachineClass> {
+  const { pass, machine } = scope;
   const name = machine.spec?.class?.name ?? '';
-  const found = name && (await pass.reuse(MachineClasses, { namespace: machine.metadata.namespace, name }));
-  if (found) return found;
+  if (name) scope.machineClass ??= await pass.reuse(MachineClasses, { namespace: machine.metadata.namespace, name });
+  if (scope.machineClass) return scope.machineClass;
   const next = isDeleting(machine) ? 'The VM can only be deleted' : 'The machine is worked on';
-  throw new Obstacle('MachineClassMissing', `MachineClass "${name}" does not exist. ${next} once it does.`);
+  throw new UnmetPrecondition('missing-class', `MachineClass "${name}" does not exist. ${next} once it does.`);
 }
 
 /** The finalizer on the class is what keeps it there for as long as the VM may have to be deleted. */
-export async function requireUsableClass(scope: MachineScope): Promise<MachineClass> {
+async function requireUsableClass(scope: MachineScope): Promise<void> {
   const found = await requireClass(scope);
   const kind = scope.machine.spec?.class?.kind;
   const machineClass =
@@ -75,14 +83,13 @@ export async function requireUsableClass(scope: MachineScope): Promise<MachineCl
           addFinalizer(draft, Finalizer.manager),
         )
       : found;
-  const unusable = (why: string): Obstacle =>
-    new Obstacle('MachineClassUnusable', `MachineClass ${found.metadata.name} cannot be used: ${why}.`);
+  const unusable = (why: string): UnmetPrecondition =>
+    new UnmetPrecondition('unusable-class', `MachineClass ${found.metadata.name} cannot be used: ${why}.`);
   if (!machineClass || !hasFinalizer(machineClass, Finalizer.manager)) {
     throw unusable(kind === MachineClasses.kind ? 'it is being deleted' : `spec.class.kind must be MachineClass`);
   }
   const lacking = lackingInNodeTemplate(machineClass);
   if (lacking.length > 0) throw unusable(`its nodeTemplate lacks ${lacking.join(', ')}`);
-  return machineClass;
 }
 
 function lackingInNodeTemplate({ nodeTemplate }: MachineClass): string[] {
@@ -93,12 +100,15 @@ function lackingInNodeTemplate({ nodeTemplate }: MachineClass): string[] {
 }
 
 /** Were it to fail instead, the machine would be replaced in vain, and could not be deleted without the driver. */
-export async function requireDriver({ pass, machine }: MachineScope, machineClass: MachineClass): Promise<void> {
+export async function requireCloud(scope: MachineScope): Promise<Cloud> {
+  const { pass, machine } = scope;
+  const machineClass = await requireClass(scope);
   const { metadata, provider = '' } = machineClass;
-  if (await pass.drivers(provider)) return;
+  if (await pass.drivers(provider)) scope.cloud ??= await openCloud(pass, machineClass);
+  if (scope.cloud) return scope.cloud;
   const next = isDeleting(machine) ? 'The VM can only be deleted' : 'The VM is created';
-  throw new Obstacle(
-    'ProviderUnknown',
+  throw new UnmetPrecondition(
+    'unknown-provider',
     `MachineClass ${metadata.name} names the provider "${provider}". ${next} once --provider gives it a driver.`,
   );
 }
@@ -111,5 +121,5 @@ export function requireUserData({ machineClass, secret }: Cloud): Buffer {
     names.length === 0
       ? `MachineClass ${name} names no Secret in the namespace ${namespace}`
       : `MachineClass ${name} takes it from the Secret ${names.join(' or ')}, which is missing or lacks that key`;
-  throw new Obstacle('UserDataMissing', `The VM is created once there is userData: ${cause}.`);
+  throw new UnmetPrecondition('missing-user-data', `The VM is created once there is userData: ${cause}.`);
 }

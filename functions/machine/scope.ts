@@ -1,12 +1,18 @@
 import { type Edit, modify, modifyStatus } from '../../kube/client/modify.ts';
+import type { Node } from '../../kube/kinds/core.ts';
 import { copyOf } from '../../kube/kinds/json.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
-import { Machines } from '../../kube/kinds/resources.ts';
+import type { MachineClass } from '../../kube/kinds/machine-class.ts';
+import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import type { Gone, Outcome } from '../../queue/ports.ts';
+import type { Cloud } from '../cloud/cloud.ts';
 import type { Pass } from '../runtime/pass.ts';
 
 /** How one concern of a machine stands. */
 export type Progress = Exclude<Outcome, Gone>;
+
+/** Gives nothing when its concern needs no further pass. */
+export type Step = (scope: MachineScope) => Promise<Progress | undefined>;
 
 /** The Machine was removed, or replaced by a namesake, while its pass ran. */
 export class Vanished extends Error {
@@ -19,6 +25,10 @@ export class Vanished extends Error {
  */
 export class MachineScope {
   readonly pass: Pass;
+  /** Once it has been read: the machine's own Node. Undefined means that it has none, never that a read failed. */
+  node: Node | undefined;
+  machineClass: MachineClass | undefined;
+  cloud: Cloud | undefined;
   #stored: Machine;
   #machine: Machine;
   #staged: Edit<Machine>[] = [];
@@ -76,6 +86,16 @@ export class MachineScope {
     const draft = copyOf(this.#stored);
     edit(draft);
     this.adopt(await this.pass.cluster.control.update(Machines, draft));
+  }
+
+  /** Writes the Node's metadata or spec, if there is a Node. */
+  async editNode(edit: Edit<Node>, write = modify): Promise<void> {
+    const { target } = this.pass.cluster;
+    if (target && this.node) this.node = await write(target, Nodes, this.node, edit);
+  }
+
+  editNodeStatus(edit: Edit<Node>): Promise<void> {
+    return this.editNode(edit, modifyStatus);
   }
 
   /** Takes over the result of a write. */

@@ -4,6 +4,7 @@
  * Three characters of the machine's name decide its id, so machines can share one. The Secret therefore lists its
  * holders, and goes with the last of them.
  */
+
 import type { KubeApi } from '../../../kube/client/api.ts';
 import { isAlreadyExists, isConflict, isNotFound, KubeError } from '../../../kube/client/errors.ts';
 import type { Secret } from '../../../kube/kinds/core.ts';
@@ -14,6 +15,7 @@ import { formatTime, parseTime } from '../../../kube/kinds/time.ts';
 import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { annotationOf, setAnnotation } from '../../../kube/rules/metadata.ts';
 import type { Pass } from '../../runtime/pass.ts';
+import type { MachineScope } from '../scope.ts';
 import { creationDeadline, creationTimeout } from '../timeouts.ts';
 
 export interface BootstrapToken {
@@ -141,8 +143,9 @@ function withHolders(secret: Secret, holders: readonly string[]): Secret {
 }
 
 /** A token that the API server will not let go of expires by itself, so that never holds a machine up. */
-export async function releaseToken(pass: Pass, target: KubeApi, machine: Machine): Promise<void> {
-  if (await pass.notes.get(unlistedNote(pass, machine))) return;
+export async function releaseToken({ pass, machine }: MachineScope): Promise<void> {
+  const { target } = pass.cluster;
+  if (!target || (await pass.notes.get(unlistedNote(pass, machine)))) return;
   try {
     await despiteRaces(async (isFirst) => {
       const secret = (isFirst && fromReceipt(machine)) || (await target.get(Secrets, refOf(machine)));

@@ -1,5 +1,5 @@
 /** The one call that can cost money twice, and the bookkeeping that keeps it from doing so. */
-import type { Machine } from '../../../kube/kinds/machine.ts';
+
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import {
@@ -16,21 +16,23 @@ import { Deferred, DriverError } from '../../../providers/errors.ts';
 import type { Waiting } from '../../../queue/ports.ts';
 import type { Cloud } from '../../cloud/cloud.ts';
 import { waiting } from '../../runtime/outcome.ts';
-import type { Pass } from '../../runtime/pass.ts';
 import { retryDelay } from '../../runtime/settings.ts';
-import type { MachineScope } from '../scope.ts';
+import { markTarget } from '../claim.ts';
+import type { MachineScope, Progress } from '../scope.ts';
+import { failOverdue } from './failures.ts';
 
+/** What the steps of a creation hand on to each other. */
 export interface Creation {
   readonly scope: MachineScope;
   /** With this machine's own user data. */
   readonly cloud: Cloud;
   readonly mayCreate: boolean;
   readonly tokenReceipt: string | undefined;
-}
-
-/** Notes that the machine's Node is to be sought in the namespace's own target, and nowhere else. */
-export function stampTarget(pass: Pass, machine: Machine): void {
-  if (pass.cluster.target?.isFromSecret) setAnnotation(machine, OwnAnnotation.ownTarget, 'true');
+  /** Before the provider was asked for the VM. */
+  readonly startedAt: number;
+  /** What was found or made. */
+  vm?: Vm | undefined;
+  isInitialized: boolean;
 }
 
 export function awaitLateVm(until: number, now: number, then: string): Waiting {
@@ -38,15 +40,16 @@ export function awaitLateVm(until: number, now: number, then: string): Waiting {
   return waiting('create-in-doubt', message, Math.min(now + retryDelay.short, until), until);
 }
 
-/** `probedAt` is when the probe that found no VM began. */
-export async function createVm(creation: Creation, probedAt: number): Promise<Vm | Waiting> {
+export async function create(creation: Creation): Promise<Progress | undefined> {
   const { scope, cloud } = creation;
   const { pass } = scope;
+  if (creation.vm || scope.machine.spec?.providerID) return;
+  if (!creation.mayCreate) return failOverdue(scope);
   const traits = await cloud.traits();
   const now = pass.clock.now();
   const last = attemptOf(scope.machine);
   const until = doubtUntil(last, traits);
-  const lastInDoubt = probedAt < until;
+  const lastInDoubt = creation.startedAt < until;
   if (lastInDoubt && !traits.idempotentCreate) return awaitLateVm(until, now, 'another call is made');
   if (now + traits.callDeadlineMs > pass.deadline) {
     return waiting('next-run', 'This run ends too soon for a create call, so the next one makes it.', pass.deadline);
@@ -63,7 +66,8 @@ export async function createVm(creation: Creation, probedAt: number): Promise<Vm
     await announce(creation, attempt);
   }
   try {
-    return await cloud.create(scope.machine, idempotencyToken(scope.machine, attempt), latestStart(attempt));
+    creation.vm = await cloud.create(scope.machine, idempotencyToken(scope.machine, attempt), latestStart(attempt));
+    return undefined;
   } catch (error) {
     // A call that had no effect says nothing about an earlier one that may have had.
     if (error instanceof Deferred || (error instanceof DriverError && !error.inDoubt)) {
@@ -79,6 +83,6 @@ function announce({ scope, tokenReceipt }: Creation, attempt: Attempt): Promise<
   return scope.editIfUnchanged((draft) => {
     setAttempt(draft, attempt);
     setAnnotation(draft, OwnAnnotation.tokenReceipt, tokenReceipt);
-    stampTarget(scope.pass, draft);
+    markTarget(scope.pass, draft);
   });
 }

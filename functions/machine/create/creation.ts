@@ -1,55 +1,38 @@
-/** Brings a machine to exactly one initialized VM. Any pass can resume where another died. */
-import { KubeError } from '../../../kube/client/errors.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
-import { Nodes } from '../../../kube/kinds/resources.ts';
-import { formatTime } from '../../../kube/kinds/time.ts';
-import { Annotation, Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
-import { attemptOf, hasOpenAttempt, setAttempt, staleNodeDescription } from '../../../kube/rules/create-attempt.ts';
-import { defaultPriority, isBeingCreated, nodeNameOf, phaseOf } from '../../../kube/rules/machine-state.ts';
-import { annotationOf, createdAt, isDeleting, setAnnotation, setLabel } from '../../../kube/rules/metadata.ts';
-import type { Vm, VmStatus } from '../../../providers/driver.ts';
-import { Deferred, DriverError, hasCode } from '../../../providers/errors.ts';
-import type { Failed } from '../../../queue/ports.ts';
+import { Finalizer } from '../../../kube/kinds/wire-keys.ts';
+import { attemptOf } from '../../../kube/rules/create-attempt.ts';
+import { isBeingCreated, phaseOf } from '../../../kube/rules/machine-state.ts';
+import { hasFinalizer, isDeleting } from '../../../kube/rules/metadata.ts';
+import { DriverError, hasCode } from '../../../providers/errors.ts';
 import { Cloud } from '../../cloud/cloud.ts';
-import { describeError } from '../../cloud/failures.ts';
-import { failed, settled } from '../../runtime/outcome.ts';
-import { retryDelay } from '../../runtime/settings.ts';
+import { settled } from '../../runtime/outcome.ts';
+import { claimMachine } from '../claim.ts';
 import { measureDuration } from '../metrics.ts';
-import { hasUsableNodeName, isStale } from '../node/own-node.ts';
-import { retryAfter } from '../retry-policy.ts';
+import { requireCloud, requireUserData } from '../preconditions.ts';
 import type { MachineScope, Progress } from '../scope.ts';
-import { addAddresses, keepLastKnownState, report } from '../status.ts';
-import { creationDeadline, describeCreationTimeout } from '../timeouts.ts';
-import { acquireToken, isRace } from './bootstrap-token.ts';
-import { type Creation, createVm, stampTarget } from './create-vm.ts';
+import { report } from '../status.ts';
+import { acquireToken } from './bootstrap-token.ts';
+import { type Creation, create } from './create-vm.ts';
+import { awaitToken, isOverdue, recordFailure } from './failures.ts';
+import { record, storeVm } from './record-vm.ts';
 import { fillUserData, needsToken } from './user-data.ts';
 
+/** A step gives the outcome that ends the creation for this pass, or nothing to let the next step run. */
+const steps: readonly ((creation: Creation) => Promise<Progress | undefined>)[] = [find, create, record, initialize];
+
+export async function ensureVm(scope: MachineScope): Promise<Progress | undefined> {
+  if (!needsVm(scope.machine)) return;
+  const cloud = await requireCloud(scope);
+  const userData = requireUserData(cloud);
+  if (!hasFinalizer(scope.machine, Finalizer.manager)) await claimMachine(scope);
+  if (isDeleting(scope.machine)) return;
+  return prepare(scope, cloud, userData).then(runSteps, (error) => awaitToken(scope, error));
+}
+
 /** A failed machine is on its way out, as far as the autoscaler is concerned, so it gets no VM any more. */
-export function needsCreation(machine: Machine): boolean {
+function needsVm(machine: Machine): boolean {
   const phase = phaseOf(machine);
   return isBeingCreated(machine) || (!machine.spec?.providerID && phase !== 'Failed' && phase !== 'Terminating');
-}
-
-/** Ends early, with whatever was made recorded, if the machine turns out to be deleted. */
-export async function createMachine(scope: MachineScope, cloud: Cloud, userData: Buffer): Promise<Progress> {
-  const creation = await prepare(scope, cloud, userData).catch((error) => awaitToken(scope, error));
-  if ('kind' in creation) return creation;
-  let activity: 'create' | 'initialize' = 'create';
-  try {
-    const obtained = await obtainVm(creation);
-    if ('kind' in obtained) return obtained;
-    activity = 'initialize';
-    if (obtained.uninitialized && !isDeleting(scope.machine)) await initialize(creation);
-  } catch (error) {
-    if (!(error instanceof DriverError)) throw error;
-    return recordFailure(scope, activity, error);
-  }
-  if (isBeingCreated(scope.machine)) finish(scope);
-  return settled;
-}
-
-function isOverdue({ machine, pass }: MachineScope): boolean {
-  return isBeingCreated(machine) && pass.clock.now() >= creationDeadline(machine, pass.settings);
 }
 
 async function prepare(scope: MachineScope, cloud: Cloud, userData: Buffer): Promise<Creation> {
@@ -65,105 +48,46 @@ async function prepare(scope: MachineScope, cloud: Cloud, userData: Buffer): Pro
   return {
     scope,
     mayCreate,
+    startedAt: pass.clock.now(),
+    isInitialized: false,
     tokenReceipt: token?.receipt,
     cloud: new Cloud(pass, cloud.machineClass, { ...cloud.secret, userData: filled }, confidential),
   };
 }
 
-/** Without the Event, a role that may not make tokens would show only as machines that time out. */
-async function awaitToken({ pass, machine }: MachineScope, error: unknown): Promise<Failed> {
-  if (!(error instanceof KubeError) || isRace(error)) throw error;
-  const message = `The VM is created once its bootstrap token can be made: ${error.message}`;
-  await pass.events.warn(machine, 'BootstrapTokenFailed', message);
-  const deadline = isBeingCreated(machine) ? creationDeadline(machine, pass.settings) : undefined;
-  return failed('retry', message, error.retryAfterMs ?? retryDelay.short, deadline);
-}
-
-/** Finds or makes the VM, and records it. */
-async function obtainVm(creation: Creation): Promise<Progress | { readonly uninitialized: boolean }> {
-  const { scope, cloud } = creation;
-  const { machine, pass } = scope;
-  const probedAt = pass.clock.now();
-  const found = await probe(creation);
-  if (typeof found === 'string' && machine.spec?.providerID) {
-    // A VM of our making that the cloud does not show yet has not been seen to be initialized either.
-    return { uninitialized: found === 'Unimplemented' || attemptOf(machine) !== undefined };
+async function runSteps(creation: Creation): Promise<Progress> {
+  for (const step of steps) {
+    const outcome = await step(creation).catch((error: unknown) => {
+      if (!(error instanceof DriverError)) throw error;
+      return recordFailure(creation.scope, step === initialize ? 'initialize' : 'create', error);
+    });
+    if (outcome) return outcome;
   }
-  if (typeof found === 'string' && !creation.mayCreate) return failOverdue(scope);
-
-  const vm = typeof found === 'string' ? await createVm(creation, probedAt) : found;
-  if ('kind' in vm) return vm;
-  if (pass.cluster.target && !hasUsableNodeName(vm)) {
-    throw new DriverError('Internal', `the node name of VM ${vm.providerID} is empty, or not a valid label value`);
-  }
-  const isNew = hasOpenAttempt(scope.machine);
-  if (isNew && (await meetsStaleNode(scope, vm))) return abandon(creation, vm);
-  await record(creation, vm);
-  if (isNew) measureDuration(scope, cloud.machineClass, 'create', createdAt(machine));
-  return { uninitialized: typeof found === 'string' || found.uninitialized === true };
-}
-
-async function probe({ scope, cloud }: Creation): Promise<VmStatus | 'NotFound' | 'Unimplemented'> {
-  const { machine } = scope;
-  try {
-    return await cloud.status(machine);
-  } catch (error) {
-    if (hasCode(error, 'NotFound', 'Unimplemented')) return error.code === 'NotFound' ? 'NotFound' : 'Unimplemented';
-    const providerID = machine.spec?.providerID;
-    if (!hasCode(error, 'Uninitialized') || !providerID) throw error;
-    return { providerID, nodeName: nodeNameOf(machine) ?? '', uninitialized: true };
-  }
-}
-
-async function meetsStaleNode({ pass, machine }: MachineScope, vm: Vm): Promise<boolean> {
-  if (!pass.cluster.target || vm.nodeName === machine.metadata.name) return false;
-  const node = await pass.cluster.target.get(Nodes, { name: vm.nodeName });
-  return node !== undefined && isStale(node, machine, vm);
-}
-
-/** The new VM would take over another's Node, with its pods and labels. The machine fails first, so that it stays failed. */
-async function abandon({ scope, cloud }: Creation, vm: Vm): Promise<Progress> {
-  const { pass, machine } = scope;
-  scope.stage(
-    report('Failed', { type: 'Create', state: 'Failed', description: staleNodeDescription }, pass.clock.now()),
-  );
-  await scope.save();
-  const message = `The new VM ${vm.providerID} would register as Node ${vm.nodeName}, which belongs to another VM, so it is given up.`;
-  await pass.events.warn(machine, 'StaleNode', message);
-  try {
-    await cloud.delete({ ...machine, spec: { ...machine.spec, providerID: vm.providerID } });
-  } catch (error) {
-    if (!(error instanceof DriverError || error instanceof Deferred)) throw error;
-    pass.log.warn({ providerID: vm.providerID, cause: error.message }, 'abandoned VM is left to the orphan sweep');
-    return settled;
-  }
-  const attempt = attemptOf(scope.machine);
-  await scope.edit((draft) => setAttempt(draft, attempt && { ...attempt, failed: true }));
+  if (isBeingCreated(creation.scope.machine)) finish(creation.scope);
   return settled;
 }
 
-/** Also for a machine that was deleted meanwhile: this is how its deletion learns of the VM and the Node. */
-async function record({ scope, tokenReceipt }: Creation, vm: Vm): Promise<void> {
-  const { pass } = scope;
-  scope.stage(keepLastKnownState(vm.lastKnownState));
-  if (!pass.cluster.target) scope.stage(addAddresses(vm));
-  const nodeName = pass.cluster.target && hasUsableNodeName(vm) ? vm.nodeName : undefined;
-  if (nodeName) await pass.followNode(nodeName);
-  await scope.edit((draft) => {
-    draft.spec = { ...draft.spec, providerID: vm.providerID };
-    if (nodeName) setLabel(draft, Label.node, nodeName);
-    if (!annotationOf(draft, Annotation.priority)) setAnnotation(draft, Annotation.priority, `${defaultPriority}`);
-    setAnnotation(draft, OwnAnnotation.tokenReceipt, tokenReceipt);
-    stampTarget(pass, draft);
-  });
+async function find(creation: Creation): Promise<undefined> {
+  const { machine } = creation.scope;
+  const isRecorded = Boolean(machine.spec?.providerID);
+  try {
+    const vm = await creation.cloud.status(machine);
+    creation.vm = vm;
+    creation.isInitialized = !vm.uninitialized;
+  } catch (error) {
+    // A VM of our making that the cloud does not show yet has not been seen to be initialized either.
+    if (hasCode(error, 'NotFound')) creation.isInitialized = isRecorded && !attemptOf(machine);
+    else if (!hasCode(error, 'Unimplemented') && !(isRecorded && hasCode(error, 'Uninitialized'))) throw error;
+  }
 }
 
-async function initialize(creation: Creation): Promise<void> {
+async function initialize(creation: Creation): Promise<undefined> {
   const { scope, cloud } = creation;
+  if (creation.isInitialized || isDeleting(scope.machine)) return;
   const startedAt = scope.pass.clock.now();
   try {
-    await record(creation, await cloud.initialize(scope.machine));
-    measureDuration(scope, cloud.machineClass, 'initialize', startedAt);
+    await storeVm(creation, await cloud.initialize(scope.machine));
+    measureDuration(scope, 'initialize', startedAt);
   } catch (error) {
     if (!hasCode(error, 'Unimplemented')) throw error;
   }
@@ -177,47 +101,5 @@ function finish(scope: MachineScope): void {
     target
       ? report('Pending', { type: 'Create', state: 'Processing', description }, clock.now())
       : report('Available', { type: 'Create', state: 'Successful', description: 'The VM is ready' }, clock.now()),
-  );
-}
-
-/** The last error stays, since its code is how the autoscaler and Gardener learn why the machine failed. */
-async function failOverdue(scope: MachineScope): Promise<Progress> {
-  const { machine, pass } = scope;
-  const { state, errorCode, description: lastError } = machine.status?.lastOperation ?? {};
-  const timedOut = `No VM was created within ${describeCreationTimeout(machine, pass.settings)}.`;
-  const description = state === 'Failed' ? `${timedOut} The last error: ${lastError}` : timedOut;
-  scope.stage(report('Failed', { type: 'Create', state: 'Failed', description, errorCode }, pass.clock.now()));
-  await scope.save();
-  await pass.events.warn(machine, 'CreationTimedOut', description);
-  return settled;
-}
-
-async function recordFailure(
-  scope: MachineScope,
-  activity: 'create' | 'initialize',
-  error: DriverError,
-): Promise<Progress> {
-  const { machine, pass } = scope;
-  const description =
-    activity === 'create'
-      ? `Cloud provider message - ${describeError(error)}`
-      : `Provider error: ${describeError(error)}. Initialize VM Instance`;
-  const overdue = isOverdue(scope);
-  const phase = overdue ? 'Failed' : 'CrashLoopBackOff';
-  const operation = { type: 'Create', state: 'Failed', errorCode: error.code, description } as const;
-  scope.stage(keepLastKnownState(error.lastKnownState));
-  scope.stage(report(isBeingCreated(machine) ? phase : undefined, operation, pass.clock.now()));
-  if (await scope.save()) await pass.events.warn(machine, 'CreationFailed', description);
-  if (overdue) return settled;
-
-  const cause = `The provider could not ${activity} the VM (${error.code}): ${error.message}.`;
-  const retryMs = retryAfter(activity, error, pass.settings);
-  if (!isBeingCreated(machine)) return failed('retry', cause, retryMs);
-  const deadline = creationDeadline(machine, pass.settings);
-  return failed(
-    'retry',
-    `${cause} It is tried again until ${formatTime(deadline)}, when the machine fails.`,
-    retryMs,
-    deadline,
   );
 }

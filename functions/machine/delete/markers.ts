@@ -11,15 +11,15 @@ const markers = {
   release: 'Initiate machine object finalizer removal',
 } as const;
 
-export type DeletionStep = keyof typeof markers;
+export type Marker = keyof typeof markers;
 
 /** In the order of the steps. Upstream v0.61 had one more marker. */
-const readable = (Object.entries(markers) as [DeletionStep, string][]).toSpliced(-1, 0, [
+const readable = (Object.entries(markers) as [Marker, string][]).toSpliced(-1, 0, [
   'deleteNode',
   'Remove node finalizers',
 ]);
 
-export function markedStep(description: string): DeletionStep | undefined {
+export function markedStep(description: string): Marker | undefined {
   const found =
     readable.find(([, marker]) => description.endsWith(marker)) ??
     readable.find(([, marker]) => description.includes(marker));
@@ -27,12 +27,12 @@ export function markedStep(description: string): DeletionStep | undefined {
 }
 
 /** Undefined for a deletion that has not begun. */
-export function storedStep(machine: Machine): DeletionStep | undefined {
+export function storedMarker(machine: Machine): Marker | undefined {
   return phaseOf(machine) === 'Terminating' ? markedStep(machine.status?.lastOperation?.description ?? '') : undefined;
 }
 
 /** Upstream takes a marker anywhere in the text for the next step, so none may come in with an error's words. */
-export function describeStep(text: string, step: DeletionStep): string {
+export function describeStep(text: string, step: Marker): string {
   const harmless = readable.reduce((rest, [, marker]) => rest.replaceAll(marker, marker.toLowerCase()), text);
   return `${harmless.replace(/\.?$/, '.')} ${markers[step]}`;
 }

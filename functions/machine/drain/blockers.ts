@@ -5,25 +5,27 @@ import { formatTime } from '../../../kube/kinds/time.ts';
 
 const gravestFirst = ['error', 'blocked', 'waiting'] as const;
 
-export interface Hold {
+export interface Blocker {
   readonly kind: (typeof gravestFirst)[number];
   /** It goes into the machine's status, so it has no running count or countdown that would cause a write each pass. */
   readonly text: string;
   readonly wakeAt: number;
 }
 
-const shownHolds = 3;
+const shownBlockers = 3;
 
-export function describeHolds(holds: readonly Hold[]): string {
-  const texts = gravestFirst.flatMap((kind) => holds.filter((hold) => hold.kind === kind).map(({ text }) => text));
-  const shown = texts.slice(0, shownHolds).map((text) => (text.endsWith('.') ? text : `${text}.`));
+export function describeBlockers(blockers: readonly Blocker[]): string {
+  const texts = gravestFirst.flatMap((kind) =>
+    blockers.filter((blocker) => blocker.kind === kind).map(({ text }) => text),
+  );
+  const shown = texts.slice(0, shownBlockers).map((text) => (text.endsWith('.') ? text : `${text}.`));
   const rest = texts.length - shown.length;
   if (rest > 0) shown.push(rest === 1 ? '1 more pod remains.' : `${rest} more pods remain.`);
   return shown.join(' ');
 }
 
-export function describeWait(holds: readonly Hold[], forcedAt: number): string {
-  return `${describeHolds(holds)} The drain will be forced at ${formatTime(forcedAt)}.`;
+export function describeWait(blockers: readonly Blocker[], forcedAt: number): string {
+  return `${describeBlockers(blockers)} The drain will be forced at ${formatTime(forcedAt)}.`;
 }
 
 /** Nobody watches pods or volumes. Most go quickly, so a wait is checked often at first, and every 5 s in the end. */

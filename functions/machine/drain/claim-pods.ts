@@ -3,7 +3,7 @@ import type { Pod } from '../../../kube/kinds/core.ts';
 import { isDeleting } from '../../../kube/rules/metadata.ts';
 import { Deferred } from '../../../providers/errors.ts';
 import { retryDelay } from '../../runtime/settings.ts';
-import { type Hold, kubeFailure, recheckAt } from './blockers.ts';
+import { type Blocker, kubeFailure, recheckAt } from './blockers.ts';
 import type { Evictor } from './eviction.ts';
 import type { Memory } from './memory.ts';
 import { graceOf, inEvictionOrder, nameOf, sharedClaims } from './pods.ts';
@@ -15,7 +15,7 @@ export async function advanceClaimPods(
   memory: Memory,
   evictor: Evictor,
   pods: readonly Pod[],
-): Promise<Hold[]> {
+): Promise<Blocker[]> {
   const { state } = memory;
   const ordered = inEvictionOrder(pods);
   if (!drain.node) {
@@ -26,17 +26,18 @@ export async function advanceClaimPods(
   // Remembered, or the last user of a shared claim would look like its only one.
   state.sharedClaims = [...new Set([...state.sharedClaims, ...sharedClaims(pods)])];
 
-  const holds = await resumeMove(drain, memory, pods);
+  const blockers = await resumeMove(drain, memory, pods);
   for (const pod of ordered) {
     if (state.move?.podUid === pod.metadata.uid) continue;
-    if (memory.recordOf(pod).moved) holds.push(evictor.stopping(pod));
-    else if (state.move) holds.push({ kind: 'waiting', text: `Pod ${nameOf(pod)} awaits its turn`, wakeAt: Infinity });
-    else holds.push(evictor.resting(pod) ?? (await takeTurn(drain, memory, evictor, pod)));
+    if (memory.recordOf(pod).moved) blockers.push(evictor.stopping(pod));
+    else if (state.move)
+      blockers.push({ kind: 'waiting', text: `Pod ${nameOf(pod)} awaits its turn`, wakeAt: Infinity });
+    else blockers.push(evictor.cooldown(pod) ?? (await takeTurn(drain, memory, evictor, pod)));
   }
-  return holds;
+  return blockers;
 }
 
-async function resumeMove(drain: Drain, memory: Memory, pods: readonly Pod[]): Promise<Hold[]> {
+async function resumeMove(drain: Drain, memory: Memory, pods: readonly Pod[]): Promise<Blocker[]> {
   const { state } = memory;
   const { move } = state;
   if (!move) return [];
@@ -46,13 +47,13 @@ async function resumeMove(drain: Drain, memory: Memory, pods: readonly Pod[]): P
     state.move = undefined;
     return [];
   }
-  const { ended, hold } = await followMove(drain, move);
+  const { ended, blocker } = await followMove(drain, move);
   if (ended) state.move = undefined;
   if (ended && pod) memory.recordOf(pod).moved = true;
-  return hold ? [hold] : [];
+  return blocker ? [blocker] : [];
 }
 
-async function takeTurn(drain: Drain, memory: Memory, evictor: Evictor, pod: Pod): Promise<Hold> {
+async function takeTurn(drain: Drain, memory: Memory, evictor: Evictor, pod: Pod): Promise<Blocker> {
   const { clock, settings } = drain.pass;
   const record = memory.recordOf(pod);
   try {

@@ -5,7 +5,7 @@ import { second } from '../../../kube/kinds/duration.ts';
 import { PodDisruptionBudgets, Pods } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { isDeleting } from '../../../kube/rules/metadata.ts';
-import { type Hold, kubeFailure, recheckAt } from './blockers.ts';
+import { type Blocker, kubeFailure, recheckAt } from './blockers.ts';
 import { deleteOutright } from './forced.ts';
 import type { Memory } from './memory.ts';
 import { budgetOf, claimsOf, graceOf, isUnsatisfiable, nameOf, stoppingSince } from './pods.ts';
@@ -16,7 +16,7 @@ import type { Drain } from './request.ts';
 const spread = second;
 const stopMargin = 30 * second;
 
-export interface Setback extends Hold {
+export interface Setback extends Blocker {
   /** No clear answer came, so the pod may be on its way out after all. */
   readonly inDoubt?: boolean;
 }
@@ -32,7 +32,7 @@ export class Evictor {
   }
 
   /** The last setback, until the pod is due for another try. */
-  resting(pod: Pod): Hold | undefined {
+  cooldown(pod: Pod): Blocker | undefined {
     const { setback } = this.#memory.recordOf(pod);
     return setback && !isDeleting(pod) && this.#drain.pass.clock.now() < setback.wakeAt ? setback : undefined;
   }
@@ -40,19 +40,19 @@ export class Evictor {
   /** Gives nothing when the pod is on its way out. */
   async remove(pod: Pod): Promise<Setback | undefined> {
     if (isDeleting(pod)) return undefined;
-    const resting = this.resting(pod);
-    if (resting) return resting;
+    const cooldown = this.cooldown(pod);
+    if (cooldown) return cooldown;
     const setback = await this.#attempt(pod).catch((error) => this.#failure(pod, kubeFailure(error)));
     this.#memory.recordOf(pod).setback = setback;
     return setback;
   }
 
   /** The wait for a pod that is on its way out. */
-  stopping(pod: Pod): Hold {
-    const { pass, terms } = this.#drain;
+  stopping(pod: Pod): Blocker {
+    const { pass, policy } = this.#drain;
     const now = pass.clock.now();
     const since = stoppingSince(pod) ?? now;
-    const limit = since + Math.min(graceOf(pod), terms.timeout) + stopMargin;
+    const limit = since + Math.min(graceOf(pod), policy.timeout) + stopMargin;
     const wakeAt = recheckAt(since, now);
     if (now < limit) return { kind: 'waiting', text: `Waiting for pod ${nameOf(pod)} to stop`, wakeAt };
     const finalizers = pod.metadata.finalizers?.length ? ` (finalizers: ${pod.metadata.finalizers.join(', ')})` : '';
@@ -61,9 +61,9 @@ export class Evictor {
   }
 
   async #attempt(pod: Pod): Promise<Setback | undefined> {
-    const { pass, target, machine, terms } = this.#drain;
+    const { pass, target, machine, policy } = this.#drain;
     const { attempts } = this.#memory.recordOf(pod);
-    if (attempts >= terms.maxAttempts) {
+    if (attempts >= policy.maxAttempts) {
       await deleteOutright(target, pod);
       const message = `Deleted pod ${nameOf(pod)} regardless of disruption budgets, after ${attempts} refused evictions.`;
       await pass.events.warn(machine, 'DrainDeletedPod', message);
@@ -100,7 +100,7 @@ export class Evictor {
       const cause = `disruption budget ${nameOf(budget)} allows no disruption even with all its pods healthy`;
       return this.#setback('error', `${refused}: ${cause}, and needs changing`);
     }
-    const { maxAttempts, forcedAt } = this.#drain.terms;
+    const { maxAttempts, forcedAt } = this.#drain.policy;
     const deletedAt = this.#useAttempt(pod) + maxAttempts * evictionSpacing;
     const cause = budget ? `disruption budget ${nameOf(budget)} allows no disruption now` : error.message;
     const sequel = deletedAt < forcedAt ? `; it will be deleted regardless at about ${formatTime(deletedAt)}` : '';
@@ -126,7 +126,7 @@ export class Evictor {
     return { ...setback, inDoubt: error.status === 0 || error.status >= 500 };
   }
 
-  #setback(kind: Hold['kind'], text: string): Setback {
+  #setback(kind: Blocker['kind'], text: string): Setback {
     const { clock, random } = this.#drain.pass;
     return { kind, text, wakeAt: clock.now() + evictionSpacing + Math.floor(random.fraction() * spread) };
   }

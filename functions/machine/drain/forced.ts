@@ -5,7 +5,7 @@ import type { Pod } from '../../../kube/kinds/core.ts';
 import { minute } from '../../../kube/kinds/duration.ts';
 import { Pods } from '../../../kube/kinds/resources.ts';
 import { retryDelay } from '../../runtime/settings.ts';
-import { describeHolds, type Hold, kubeFailure } from './blockers.ts';
+import { type Blocker, describeBlockers, kubeFailure } from './blockers.ts';
 import { nameOf, parallelPods } from './pods.ts';
 import type { Drain } from './request.ts';
 
@@ -13,13 +13,13 @@ import type { Drain } from './request.ts';
 const startWithin = minute / 2;
 
 /** A forced drain: no eviction, no disruption budget and no waiting. Only errors hold it. */
-export async function deletePods({ pass, target, machine, terms }: Drain, pods: readonly Pod[]): Promise<Hold[]> {
+export async function deletePods({ pass, target, machine, policy }: Drain, pods: readonly Pod[]): Promise<Blocker[]> {
   const standing = pods.filter((pod) => pod.metadata.deletionGracePeriodSeconds !== 0);
   if (standing.length === 0) return [];
   const stopAt = pass.clock.now() + startWithin;
 
-  const remove = async (pod: Pod): Promise<Hold[]> => {
-    const failure = (cause: string): Hold[] => {
+  const remove = async (pod: Pod): Promise<Blocker[]> => {
+    const failure = (cause: string): Blocker[] => {
       const text = `Pod ${nameOf(pod)} could not be deleted: ${cause}`;
       return [{ kind: 'error', text, wakeAt: pass.clock.now() + retryDelay.short }];
     };
@@ -29,11 +29,11 @@ export async function deletePods({ pass, target, machine, terms }: Drain, pods: 
       (error) => failure(kubeFailure(error).message),
     );
   };
-  const holds = (await pMap(standing, remove, { concurrency: parallelPods })).flat();
-  const tally = `Deleted ${standing.length - holds.length} of ${standing.length} pods without a grace period.`;
-  const message = `The drain was forced: ${terms.cause}. ${tally} ${describeHolds(holds)}`;
+  const blockers = (await pMap(standing, remove, { concurrency: parallelPods })).flat();
+  const tally = `Deleted ${standing.length - blockers.length} of ${standing.length} pods without a grace period.`;
+  const message = `The drain was forced: ${policy.cause}. ${tally} ${describeBlockers(blockers)}`;
   await pass.events.warn(machine, 'DrainForced', message.trim());
-  return holds;
+  return blockers;
 }
 
 export async function deleteOutright(target: KubeApi, pod: Pod): Promise<void> {

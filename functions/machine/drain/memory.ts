@@ -4,7 +4,7 @@
  */
 import type { Pod } from '../../../kube/kinds/core.ts';
 import { hour } from '../../../kube/kinds/duration.ts';
-import type { Hold } from './blockers.ts';
+import type { Blocker } from './blockers.ts';
 import type { Drain } from './request.ts';
 
 export interface TrackedVolume {
@@ -18,7 +18,7 @@ export interface PodRecord {
   attempts: number;
   firstAttemptAt?: number;
   /** Why the last try did not remove the pod. Its `wakeAt` is the earliest time for the next. */
-  setback?: Hold;
+  setback?: Blocker;
   volumes?: readonly TrackedVolume[];
   /** For a pod with claims: its turn is over, and only its own end is awaited. */
   moved?: boolean;
@@ -47,9 +47,9 @@ export interface Memory {
   save(): Promise<void>;
 }
 
-export async function loadMemory({ pass, machine, occasion, terms }: Drain, pods: readonly Pod[]): Promise<Memory> {
+export async function loadMemory({ pass, machine, occasion, policy }: Drain, pods: readonly Pod[]): Promise<Memory> {
   // With the start in its name, a machine's second failure or update begins afresh.
-  const name = `drain/${machine.metadata.uid}/${occasion}/${terms.startedAt}`;
+  const name = `drain/${machine.metadata.uid}/${occasion}/${policy.startedAt}`;
   let stored = (await pass.notes.get(name)) ?? JSON.stringify({ pods: {}, sharedClaims: [] } satisfies State);
   const state: State = JSON.parse(stored);
   const present = new Set(pods.map((pod) => pod.metadata.uid));
@@ -65,7 +65,7 @@ export async function loadMemory({ pass, machine, occasion, terms }: Drain, pods
       const text = JSON.stringify(state);
       if (text === stored) return;
       stored = text;
-      await pass.notes.set(name, text, Math.ceil(terms.timeout) + hour);
+      await pass.notes.set(name, text, Math.ceil(policy.timeout) + hour);
     },
   };
 }

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import type { Pod } from '../../../kube/kinds/core.ts';
-import { describeWait, type Hold } from './blockers.ts';
+import { type Blocker, describeWait } from './blockers.ts';
 import { advanceClaimPods } from './claim-pods.ts';
 import { Evictor } from './eviction.ts';
 import { loadMemory } from './memory.ts';
@@ -8,7 +8,7 @@ import { claimsOf, parallelPods } from './pods.ts';
 import type { Drain } from './request.ts';
 
 /** One step of a normal drain. Pods without claims all go at once, while those with claims take turns. */
-export async function evictPods(drain: Drain, pods: readonly Pod[]): Promise<Hold[]> {
+export async function evictPods(drain: Drain, pods: readonly Pod[]): Promise<Blocker[]> {
   const memory = await loadMemory(drain, pods);
   const evictor = new Evictor(drain, memory);
   const plain = pods.filter((pod) => claimsOf(pod).length === 0);
@@ -18,15 +18,15 @@ export async function evictPods(drain: Drain, pods: readonly Pod[]): Promise<Hol
     advanceClaimPods(drain, memory, evictor, withClaims),
     pMap(plain, async (pod) => (await evictor.remove(pod)) ?? evictor.stopping(pod), { concurrency: parallelPods }),
   ]);
-  const holds = groups.flat();
+  const blockers = groups.flat();
   await memory.save();
-  await announceTrouble(drain, holds);
-  return holds;
+  await announceTrouble(drain, blockers);
+  return blockers;
 }
 
-async function announceTrouble({ pass, machine, terms }: Drain, holds: readonly Hold[]): Promise<void> {
-  const troubles = holds.filter(({ kind }) => kind !== 'waiting');
+async function announceTrouble({ pass, machine, policy }: Drain, blockers: readonly Blocker[]): Promise<void> {
+  const troubles = blockers.filter(({ kind }) => kind !== 'waiting');
   if (troubles.length === 0) return;
   const reason = troubles.some(({ kind }) => kind === 'error') ? 'DrainFailed' : 'DrainBlocked';
-  await pass.events.warn(machine, reason, describeWait(troubles, terms.forcedAt));
+  await pass.events.warn(machine, reason, describeWait(troubles, policy.forcedAt));
 }

@@ -17,14 +17,16 @@ const healthyStatus = { Ready: 'True', ReadonlyFilesystem: 'False' };
 /** What Go's `strconv.ParseBool` takes for true. */
 const truths = ['True', 'true', 'TRUE', 't', 'T', '1'];
 
+export type Occasion = 'deletion' | 'in-place-update' | 'preservation';
+
 export interface Circumstances {
-  readonly occasion: 'deletion' | 'in-place-update' | 'preservation';
+  readonly occasion: Occasion;
   readonly machine: Machine;
   /** As read in this pass, or undefined if it does not exist. Pods still bound to its name are drained all the same. */
   readonly node: Node | undefined;
 }
 
-export interface Terms {
+export interface DrainPolicy {
   readonly startedAt: number;
   readonly timeout: number;
   /** Refused evictions after which a pod is deleted outright. */
@@ -34,9 +36,9 @@ export interface Terms {
   readonly cause: string;
 }
 
-type Forcing = Pick<Terms, 'forcedAt' | 'cause'>;
+type Forcing = Pick<DrainPolicy, 'forcedAt' | 'cause'>;
 
-export function termsOf(circumstances: Circumstances, settings: Settings, now: number): Terms {
+export function drainPolicyOf(circumstances: Circumstances, settings: Settings, now: number): DrainPolicy {
   const { spec } = circumstances.machine;
   const startedAt = parseTime(startOf(circumstances)) ?? now;
   const timeout = parseDuration(spec?.drainTimeout) ?? settings.machineDrainTimeout;

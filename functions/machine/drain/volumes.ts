@@ -1,11 +1,13 @@
 /** Finds a pod's volumes, and follows them off this Node and onto another. */
+
 import { isUnserved } from '../../../kube/client/errors.ts';
 import type { Pod } from '../../../kube/kinds/core.ts';
 import { PersistentVolumeClaims, PersistentVolumes, VolumeAttachments } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { DriverError } from '../../../providers/errors.ts';
 import { retryDelay } from '../../runtime/settings.ts';
-import { type Hold, kubeFailure, recheckAt } from './blockers.ts';
+import { requireCloud, UnmetPrecondition } from '../preconditions.ts';
+import { type Blocker, kubeFailure, recheckAt } from './blockers.ts';
 import type { Move, TrackedVolume } from './memory.ts';
 import { claimKey, claimsOf } from './pods.ts';
 import type { Drain } from './request.ts';
@@ -23,11 +25,11 @@ export async function trackVolumes(drain: Drain, pod: Pod, shared: readonly stri
     if (!volume?.spec) continue;
     try {
       // One at a time, since an answer does not say which id is whose. An empty id would match every attachment.
-      const ids = (await drain.volumeIds([volume.spec])).filter(Boolean);
+      const ids = (await (await requireCloud(drain.scope)).volumeIds([volume.spec])).filter(Boolean);
       if (ids.length > 0) tracked.push({ name: volume.metadata.name, ids });
     } catch (error) {
-      if (!(error instanceof DriverError)) throw error;
-      drain.pass.log.debug({ volume: name, code: error.code }, 'the driver does not know the volume');
+      if (!(error instanceof DriverError || error instanceof UnmetPrecondition)) throw error;
+      drain.pass.log.debug({ volume: name, cause: error.message }, 'the driver does not know the volume');
     }
   }
   return tracked;
@@ -35,16 +37,16 @@ export async function trackVolumes(drain: Drain, pod: Pod, shared: readonly stri
 
 export interface MoveState {
   readonly ended: boolean;
-  readonly hold?: Hold;
+  readonly blocker?: Blocker;
 }
 
 /** Notes in `move` when its volumes are first seen detached. */
 export async function followMove(drain: Drain, move: Move): Promise<MoveState> {
   const now = drain.pass.clock.now();
   if (move.detachedAt === undefined && isAttached(drain, move)) {
-    if (now < move.detachBy) return { ended: false, hold: awaitDetachment(move, now) };
+    if (now < move.detachBy) return { ended: false, blocker: awaitDetachment(move, now) };
     const text = `Gave up waiting for ${volumesOf(move)} to detach`;
-    return { ended: true, hold: { kind: 'error', text, wakeAt: now + retryDelay.short } };
+    return { ended: true, blocker: { kind: 'error', text, wakeAt: now + retryDelay.short } };
   }
   move.detachedAt ??= now;
   const limit = move.detachedAt + drain.pass.settings.machinePvReattachTimeout;
@@ -57,14 +59,14 @@ export async function followMove(drain: Drain, move: Move): Promise<MoveState> {
     // A cluster without VolumeAttachments cannot say, and gets the whole time.
     if (!isUnserved(error)) {
       const text = `Could not tell where ${volumesOf(move)} went: ${kubeFailure(error).message}`;
-      return { ended: false, hold: { kind: 'error', text, wakeAt } };
+      return { ended: false, blocker: { kind: 'error', text, wakeAt } };
     }
   }
   const text = `Waiting until ${formatTime(limit)} for ${volumesOf(move)} to attach to another Node`;
-  return { ended: false, hold: { kind: 'waiting', text, wakeAt } };
+  return { ended: false, blocker: { kind: 'waiting', text, wakeAt } };
 }
 
-export function awaitDetachment(move: Move, now: number): Hold {
+export function awaitDetachment(move: Move, now: number): Blocker {
   const text = `Waiting until ${formatTime(move.detachBy)} for ${volumesOf(move)} to detach`;
   return { kind: 'waiting', text, wakeAt: Math.min(recheckAt(move.startedAt, now), move.detachBy) };
 }

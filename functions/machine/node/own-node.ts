@@ -1,5 +1,5 @@
 /** Node names come back, on AWS with the address. So a Node of the right name can still be another VM's. */
-import type { KubeApi } from '../../../kube/client/api.ts';
+
 import type { Node } from '../../../kube/kinds/core.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import { Nodes } from '../../../kube/kinds/resources.ts';
@@ -10,6 +10,7 @@ import { createdAt, labelOf } from '../../../kube/rules/metadata.ts';
 import { isLabelValue } from '../../../kube/rules/selector.ts';
 import type { Vm } from '../../../providers/driver.ts';
 import type { Pass } from '../../runtime/pass.ts';
+import type { MachineScope } from '../scope.ts';
 
 /** The name goes into a label. */
 export function hasUsableNodeName({ nodeName }: Vm): boolean {
@@ -23,9 +24,12 @@ export function isStale(node: Node, machine: Machine, vm: Vm): boolean {
   return instance ? instance !== instanceOf(vm.providerID) : createdAt(node) < createdAt(machine);
 }
 
-export async function readNode(pass: Pass, target: KubeApi, name: string): Promise<Node | undefined> {
+/** The Node that the machine names, whoever's it is. */
+export async function readNamedNode({ pass, machine }: MachineScope): Promise<Node | undefined> {
+  const name = nodeNameOf(machine);
+  if (!name || !pass.cluster.target) return undefined;
   await pass.followNode(name);
-  return target.get(Nodes, { name });
+  return pass.cluster.target.get(Nodes, { name });
 }
 
 export async function belongsToAnotherVm(pass: Pass, node: Node, machine: Machine): Promise<boolean> {
@@ -45,9 +49,7 @@ export async function belongsToAnotherVm(pass: Pass, node: Node, machine: Machin
   return node.metadata.name !== name && labelOf(node, Label.machineName) !== name;
 }
 
-/** The machine's Node, unless it has none, or the name is another VM's now. */
-export async function readOwnNode(pass: Pass, target: KubeApi, machine: Machine): Promise<Node | undefined> {
-  const name = nodeNameOf(machine);
-  const node = name ? await readNode(pass, target, name) : undefined;
-  return node && !(await belongsToAnotherVm(pass, node, machine)) ? node : undefined;
+export async function readOwnNode(scope: MachineScope): Promise<undefined> {
+  const node = await readNamedNode(scope);
+  scope.node = node && (await belongsToAnotherVm(scope.pass, node, scope.machine)) ? undefined : node;
 }

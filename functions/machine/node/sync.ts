@@ -1,26 +1,20 @@
 /** Keeps a machine's marks on its Node, and answers the Node's deletion. */
-import type { KubeApi } from '../../../kube/client/api.ts';
+
 import { isConflict, KubeError } from '../../../kube/client/errors.ts';
-import { modify, modifyStatus } from '../../../kube/client/modify.ts';
 import type { Node } from '../../../kube/kinds/core.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
-import type { MachineClass } from '../../../kube/kinds/machine-class.ts';
-import { Machines, Nodes } from '../../../kube/kinds/resources.ts';
+import { Machines } from '../../../kube/kinds/resources.ts';
 import { Finalizer, Label } from '../../../kube/kinds/wire-keys.ts';
+import { isBeingCreated } from '../../../kube/rules/machine-state.ts';
 import { addFinalizer, createdAt, hasFinalizer, isDeleting, labelOf, setLabel } from '../../../kube/rules/metadata.ts';
 import { isLabelValue } from '../../../kube/rules/selector.ts';
 import { isMarkedUnmanaged } from '../../node/unclaimed.ts';
 import { failed, settled } from '../../runtime/outcome.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { retryDelay } from '../../runtime/settings.ts';
+import { requireClass } from '../preconditions.ts';
 import type { MachineScope, Progress } from '../scope.ts';
 import { applyCapacity, applyTemplate, recordCapacity } from './template.ts';
-
-/** How a concern stands, and the Node as it left it. */
-export interface NodeProgress {
-  readonly node: Node | undefined;
-  readonly outcome: Progress;
-}
 
 async function isContested(pass: Pass, node: Node): Promise<boolean> {
   return (await pass.ownersOf(node.metadata.name)).length > 1;
@@ -31,44 +25,40 @@ function isLeftOver(node: Node, machine: Machine): boolean {
   return !hasFinalizer(node, Finalizer.node) && createdAt(node) < createdAt(machine);
 }
 
-/** Deletes the machine if its Node is being deleted, so that the Node is drained and the VM goes. Says whether it did. */
-export async function followNodeDeletion(scope: MachineScope, node: Node): Promise<boolean> {
-  const { pass, stored } = scope;
-  if (!isDeleting(node) || isMarkedUnmanaged(node) || isLeftOver(node, stored)) return false;
-  if (await isContested(pass, node)) return false;
+/** Deletes the machine if its Node is being deleted, so that the Node is drained and the VM goes. */
+export async function followNodeDeletion(scope: MachineScope): Promise<undefined> {
+  const { pass, stored, node } = scope;
+  if (!node || !isDeleting(node) || isMarkedUnmanaged(node) || isLeftOver(node, stored)) return;
+  if (await isContested(pass, node)) return;
   const machine = await pass.cluster.control.delete(Machines, stored);
   await pass.events.inform(stored, 'NodeDeleted', `Deleted because its Node ${node.metadata.name} was deleted.`);
   scope.adopt(machine);
-  return true;
 }
 
 /** A failure is only reported, so that a template which the API server refuses cannot suspend the health checks. */
-export async function syncNode(
-  { pass, machine }: MachineScope,
-  target: KubeApi,
-  { nodeTemplate }: MachineClass,
-  node: Node,
-): Promise<NodeProgress> {
+export async function syncNode(scope: MachineScope): Promise<Progress | undefined> {
+  const { pass, machine, node } = scope;
+  if (!node || isBeingCreated(machine)) return;
   // Two machines that name one Node would undo each other's writes for ever.
   const labelled = labelOf(node, Label.machineName) ?? machine.metadata.name;
-  if (labelled !== machine.metadata.name && (await isContested(pass, node))) return { node, outcome: settled };
+  if (labelled !== machine.metadata.name && (await isContested(pass, node))) return;
 
+  const { nodeTemplate } = await requireClass(scope);
   const capacity = nodeTemplate && (nodeTemplate.virtualCapacity ?? {});
   try {
     // The record is written last, since it is what says which resources to remove.
-    const sized = capacity ? await modifyStatus(target, Nodes, node, (draft) => applyCapacity(draft, capacity)) : node;
-    if (!sized) return { node: undefined, outcome: settled };
-    const synced = await modify(target, Nodes, sized, (draft) => {
+    if (capacity) await scope.editNodeStatus((draft) => applyCapacity(draft, capacity));
+    await scope.editNode((draft) => {
       applyTemplate(draft, machine.spec?.nodeTemplate);
       if (capacity) recordCapacity(draft, capacity);
       if (isLabelValue(machine.metadata.name)) setLabel(draft, Label.machineName, machine.metadata.name);
       if (!isMarkedUnmanaged(draft)) addFinalizer(draft, Finalizer.node);
     });
-    return { node: synced, outcome: settled };
+    return settled;
   } catch (error) {
     if (!(error instanceof KubeError) || isConflict(error)) throw error;
     const message = `The node template could not be applied to Node ${node.metadata.name}: ${error.message}`;
     if (pass.previous?.message !== message) await pass.events.warn(machine, 'NodeSyncFailed', message);
-    return { node, outcome: failed('retry', message, retryDelay.short) };
+    return failed('retry', message, retryDelay.short);
   }
 }

@@ -191,7 +191,7 @@ t.test(
       [throwing(new TypeError('x is not a function')), 'x is not a function'],
       [throwing({}), 'failed without a message'],
       [throwing(new DriverError('Bogus', 'odd')), 'code = [Unknown] message = [odd]'],
-      [() => null, 'not an object'],
+      [() => null, 'it is missing or invalid'],
       [() => ({ providerID: '', nodeName: 'n' }), 'providerID is missing'],
       [() => ({ providerID: 'p', nodeName: '' }), 'node name'],
       [() => ({ providerID: 'p', nodeName: 'not/a name' }), 'node name'],

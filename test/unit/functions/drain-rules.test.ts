@@ -1,5 +1,5 @@
 import t from 'tap';
-import { describeHolds, recheckAt } from '../../../functions/machine/drain/blockers.ts';
+import { describeBlockers, recheckAt } from '../../../functions/machine/drain/blockers.ts';
 import {
   budgetOf,
   inEvictionOrder,
@@ -8,7 +8,7 @@ import {
   nameOf,
   sharedClaims,
 } from '../../../functions/machine/drain/pods.ts';
-import { termsOf } from '../../../functions/machine/drain/policy.ts';
+import { drainPolicyOf } from '../../../functions/machine/drain/policy.ts';
 import { defaultSettings } from '../../../functions/runtime/settings.ts';
 import { hour, minute } from '../../../kube/kinds/duration.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
@@ -19,7 +19,7 @@ const ago = (minutes) => formatTime(now - minutes * minute);
 const condition = (type, status, minutes) => ({ type, status, lastTransitionTime: ago(minutes) });
 const nodeWith = (...conditions) => aNode('n', { status: { conditions } });
 const terms = (occasion, machine, node) =>
-  termsOf({ occasion, machine: aMachine('m', machine), node }, defaultSettings, now);
+  drainPolicyOf({ occasion, machine: aMachine('m', machine), node }, defaultSettings, now);
 const isForced = (...args) => terms(...args).forcedAt <= now;
 
 t.test('each occasion counts the drain timeout from its own start', async (t) => {
@@ -138,7 +138,7 @@ t.test("a pod's budget is the first that selects it", async (t) => {
 t.test('a description puts errors first and stays short however many pods remain', async (t) => {
   const waits = Array.from({ length: 100 }, (_, index) => ({ kind: 'waiting', text: `Wait ${index}` }));
   const holds = [...waits, { kind: 'blocked', text: 'Blocked.' }, { kind: 'error', text: 'Broken' }];
-  t.equal(describeHolds(holds), 'Broken. Blocked. Wait 0. 99 more pods remain.');
+  t.equal(describeBlockers(holds), 'Broken. Blocked. Wait 0. 99 more pods remain.');
 });
 
 t.test('a wait is checked soon at first, and never less often than every five seconds', async (t) => {

@@ -8,7 +8,7 @@ import { tokenIdOf } from '../../../functions/machine/create/bootstrap-token.ts'
 import { fillUserData, needsToken } from '../../../functions/machine/create/user-data.ts';
 import { describeStep, markedStep } from '../../../functions/machine/delete/markers.ts';
 import { blockageBy } from '../../../functions/machine/health/meltdown-line.ts';
-import { nextReason } from '../../../functions/machine/in-place.ts';
+import { nextReason } from '../../../functions/machine/node/in-place.ts';
 import { applyTemplate } from '../../../functions/machine/node/template.ts';
 import { report } from '../../../functions/machine/status.ts';
 import { creationTimeout } from '../../../functions/machine/timeouts.ts';

@@ -1,28 +1,28 @@
 /** Before a machine that is being deleted can be drained, it must know its Node, and that no VM is still to come. */
 
-import { Nodes } from '../../kube/kinds/resources.ts';
-import { Label } from '../../kube/kinds/wire-keys.ts';
-import { attemptOf, doubtUntil, hasOpenAttempt } from '../../kube/rules/create-attempt.ts';
-import { nodeNameOf } from '../../kube/rules/machine-state.ts';
-import { createdAt, setLabel } from '../../kube/rules/metadata.ts';
-import { isLabelValue } from '../../kube/rules/selector.ts';
-import type { Vm } from '../../providers/driver.ts';
-import { hasCode } from '../../providers/errors.ts';
-import type { Waiting } from '../../queue/ports.ts';
-import type { Cloud } from '../cloud/cloud.ts';
-import { awaitLateVm } from './create/create-vm.ts';
-import { hasUsableNodeName, isStale } from './node/own-node.ts';
-import type { MachineScope } from './scope.ts';
+import { Nodes } from '../../../kube/kinds/resources.ts';
+import { Label } from '../../../kube/kinds/wire-keys.ts';
+import { attemptOf, doubtUntil, hasOpenAttempt } from '../../../kube/rules/create-attempt.ts';
+import { nodeNameOf } from '../../../kube/rules/machine-state.ts';
+import { createdAt, setLabel } from '../../../kube/rules/metadata.ts';
+import { isLabelValue } from '../../../kube/rules/selector.ts';
+import type { Vm } from '../../../providers/driver.ts';
+import { hasCode } from '../../../providers/errors.ts';
+import type { Waiting } from '../../../queue/ports.ts';
+import { awaitLateVm } from '../create/create-vm.ts';
+import { hasUsableNodeName, isStale } from '../node/own-node.ts';
+import type { MachineScope } from '../scope.ts';
+import { cloudFor, type Deletion } from './state.ts';
 
 /** Records what it finds on the Machine. Gives a wait while a create call may still take effect. */
-export async function findVm(scope: MachineScope, openCloud: () => Promise<Cloud>): Promise<Waiting | undefined> {
+export async function findVm({ scope }: Deletion): Promise<Waiting | undefined> {
   const { pass, machine } = scope;
   const inDoubt = hasOpenAttempt(machine);
   if (!inDoubt && (!pass.cluster.target || nodeNameOf(machine))) return undefined;
 
   if (!inDoubt && (await recordLabelledNode(scope))) return undefined;
 
-  const cloud = await openCloud();
+  const cloud = await cloudFor(scope);
   const probedAt = pass.clock.now();
   try {
     await record(scope, await cloud.status(machine));

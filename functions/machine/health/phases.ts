@@ -1,13 +1,13 @@
 /** Where a machine's Node moves it. Moves that take a timeout are in `health.ts`. */
-import type { Node } from '../../kube/kinds/core.ts';
-import type { Machine, Phase } from '../../kube/kinds/machine.ts';
-import { Annotation, Label, TaintKey } from '../../kube/kinds/wire-keys.ts';
-import { hasYetToJoin, nodeNameOf, phaseOf } from '../../kube/rules/machine-state.ts';
-import { annotationOf, labelOf } from '../../kube/rules/metadata.ts';
-import { conditionOf } from '../../kube/rules/node-conditions.ts';
-import { ailmentOf } from '../../kube/rules/node-health.ts';
-import type { Settings } from '../runtime/settings.ts';
-import type { Operation } from './status.ts';
+import type { Node } from '../../../kube/kinds/core.ts';
+import type { Machine, Phase } from '../../../kube/kinds/machine.ts';
+import { Annotation, Label, TaintKey } from '../../../kube/kinds/wire-keys.ts';
+import { hasYetToJoin, nodeNameOf, phaseOf } from '../../../kube/rules/machine-state.ts';
+import { annotationOf, labelOf } from '../../../kube/rules/metadata.ts';
+import { conditionOf } from '../../../kube/rules/node-conditions.ts';
+import { ailmentOf } from '../../../kube/rules/node-health.ts';
+import type { Settings } from '../../runtime/settings.ts';
+import type { Operation } from '../status.ts';
 
 export interface Move {
   readonly phase: Phase;
