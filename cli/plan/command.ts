@@ -9,16 +9,22 @@ export function addPlanCommand(program: Command): void {
   const command = program
     .command('plan')
     .description('show what the workers would create, delete or change in a cluster; writes nothing')
-    .addOption(namespaceFlag())
     .addOption(allNamespacesFlag())
+    .addOption(outputFlag())
+    .action(async (values: PlanValues) => (await import('./run.ts')).runPlan(values));
+  addPlanOptions(command);
+}
+
+/** What `planFor` reads. */
+export function addPlanOptions(command: Command): Command {
+  command
+    .addOption(namespaceFlag())
     .addOption(kubeconfigFlag())
     .addOption(flag('--target-kubeconfig <file>', 'the cluster that Nodes join, or none (default: as the workers)'))
     .addOption(tokenDirFlag())
-    .addOption(listFlag('--provider <name>', 'a provider that the workers will have; it is not called', String))
-    .addOption(outputFlag())
-    .action(async (values: PlanValues) => (await import('./run.ts')).runPlan(values));
-
+    .addOption(listFlag('--provider <name>', 'a provider that the workers will have; it is not called', String));
   for (const option of settingFlags().filter(({ long }) => !command.options.some((own) => own.long === long))) {
     command.addOption(option.helpGroup('Settings, as the workers will have them:'));
   }
+  return command;
 }
