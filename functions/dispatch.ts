@@ -1,24 +1,29 @@
 /** From a key to a report: finds the key's cluster, checks that it is ours to touch, and runs its kind's reconciler. */
 import { everywhere, type Key, type KeyKind, parseKey } from '../kube/rules/key.ts';
-import { followerNote } from '../kube/rules/routing.ts';
 import type { Outcome, Reconciler, Report, Run } from '../queue/ports.ts';
+import { reconcileExtension } from './extension/reconcile.ts';
 import { reconcileMachine } from './machine/reconcile.ts';
 import { reconcileMachineClass } from './machine-class/reconcile.ts';
-import { reconcileSecrets } from './machine-class/secrets.ts';
 import { reconcileMachineDeployment } from './machine-deployment/reconcile.ts';
 import { reconcileMachineSet } from './machine-set/reconcile.ts';
 import { reconcileNode } from './node/reconcile.ts';
 import { probeApiHealth, recordOutage } from './periodic/api-health.ts';
-import { sweepOrphanVms } from './periodic/orphan-vms.ts';
-import { poll, vanishedNote } from './periodic/poll.ts';
-import { Clusters, type Targeting } from './runtime/clusters.ts';
+import { reconcileConsent } from './periodic/consent.ts';
+import { sweepOrphanVms } from './periodic/orphan-vms/sweep.ts';
+import { pollNodes } from './periodic/poll/nodes.ts';
+import { pollNamespace, pollPool } from './periodic/poll/poll.ts';
+import { findHeldSecrets, reconcileSecrets } from './periodic/secrets.ts';
+import { Clusters } from './runtime/clusters.ts';
+import { ConsentWithheld, namespaceGate, openGate, targetGate } from './runtime/consent-gate.ts';
 import { outcomeOfError } from './runtime/failure.ts';
-import { openPass } from './runtime/open-pass.ts';
+import { openPass, type PassSetting } from './runtime/open-pass.ts';
 import { gone } from './runtime/outcome.ts';
+import { logOutcome } from './runtime/outcome-log.ts';
 import type { Reconcile } from './runtime/pass.ts';
-import { holdForSharers, holdForTarget, holdForUpstream } from './runtime/preconditions.ts';
+import { consentToBegin, waitForConsent, waitForTarget } from './runtime/preconditions.ts';
 import type { Services } from './runtime/services.ts';
 
+/** These run only in a namespace that is active. */
 const reconcilers = {
   Machine: reconcileMachine,
   MachineSet: reconcileMachineSet,
@@ -27,83 +32,82 @@ const reconcilers = {
   OrphanVms: sweepOrphanVms,
   ApiHealth: probeApiHealth,
   Secrets: reconcileSecrets,
-} satisfies Record<Exclude<KeyKind, 'Poll' | 'Node'>, Reconcile>;
-
-/** These pass by themselves, and would only crowd out the rest of a log or history. */
-const routineFailures = ['conflict', 'lock-lost'];
+} satisfies Partial<Record<KeyKind, Reconcile>>;
 
 export function createReconciler(services: Services): Reconciler {
-  const { clock, log, notes, history, isPaused = async () => false } = services;
   const clusters = new Clusters(services);
-
-  function caught(error: unknown, run: Run): Outcome {
-    const outcome = outcomeOfError(error, clock.now());
-    if (outcome.kind === 'failed' && outcome.reason === 'error') {
-      log.error({ key: run.key, stack: (error as Error).stack }, 'unexpected error');
-    }
-    return outcome;
-  }
-
-  async function runPass(run: Run, key: Key, targeting: Targeting, reconcile: Reconcile): Promise<Report> {
-    const { pass, account } = openPass(services, clusters, run, key, targeting);
-    // Settled machines get no pass, so the Secret itself must say that it is refused.
-    if (targeting.kind === 'unusable' && targeting.secret && key.name === '-') {
-      await pass.events.warn(targeting.secret, targeting.reason, targeting.message);
-    }
-    const outcome = await reconcile(pass).catch((error) => caught(error, run));
-    return { outcome, ...account() };
-  }
-
-  async function passOverNode(run: Run, key: Key): Promise<Report> {
-    const target = await clusters.targetById(key.scope);
-    if (!target) return { outcome: gone };
-    const follower = await notes.get(followerNote(key.scope, key.name));
-    if (follower) await services.waker.wake([{ key: follower }]);
-    const reconcile: Reconcile = async (pass) =>
-      (await holdForSharers(pass, clusters, isPaused)) ?? reconcileNode(pass);
-    return runPass(run, key, { kind: 'target', target, own: false }, reconcile);
-  }
-
-  async function passInNamespace(run: Run, key: Key, reconcile: Reconcile): Promise<Report> {
-    const hold = await holdForUpstream(clusters, key.scope, clock.now());
-    if (hold && (await notes.get(vanishedNote(run.key)))) return { outcome: gone };
-    // A Lease that cannot be read is how an outage of the control cluster shows.
-    if (hold?.kind === 'failed' && key.kind === 'ApiHealth') {
-      return runPass(run, key, { kind: 'none' }, (pass) => recordOutage(pass, hold.message));
-    }
-    if (hold) return { outcome: hold };
-    const targeting = await clusters.targetOf(key.scope);
-    if (targeting.kind === 'unusable' && key.kind === 'Machine') {
-      return { outcome: (await runPass(run, key, targeting, (pass) => holdForTarget(pass, targeting))).outcome };
-    }
-    const report = await runPass(run, key, targeting, reconcile);
-    // A chore reschedules itself for ever, so it has to be told that its namespace is empty.
-    const isLastChore = key.name === '-' && (await notes.get(vanishedNote(run.key)));
-    return isLastChore ? { outcome: gone } : report;
-  }
 
   async function dispatch(run: Run): Promise<Report> {
     const key = parseKey(run.key);
     if (!key) return { outcome: gone };
-    if (key.kind === 'Node') return passOverNode(run, key);
-    if (key.kind === 'Poll' && key.scope === everywhere) return poll(services, clusters, undefined);
-    if (key.scope === everywhere || !clusters.serves(key.scope)) return { outcome: gone };
-    if (key.kind === 'Poll') return poll(services, clusters, key.scope);
-    return passInNamespace(run, key, reconcilers[key.kind]);
+    const { kind, scope } = key;
+    if (kind === 'Node' || kind === 'Nodes') return passInTarget(run, key);
+    if (scope === everywhere && kind === 'Poll') return pollPool(services, clusters);
+    if (scope === everywhere && kind === 'Secrets') return findHeldSecrets(services);
+    if (scope === everywhere || !clusters.serves(scope)) return { outcome: gone };
+    if (kind === 'Poll') return pollNamespace(services, clusters, scope);
+    if (kind === 'Consent') {
+      return runPass(run, { key, targeting: { kind: 'none' }, gate: openGate }, reconcileConsent(clusters));
+    }
+    if (kind === 'Extension') return passOverExtension(run, key);
+    return passInNamespace(run, key, reconcilers[kind]);
   }
 
-  async function tell({ key, previous }: Run, outcome: Outcome): Promise<void> {
-    if (outcome.kind === 'gone' || outcome.kind === 'settled' || outcome.message === previous?.message) return;
-    const { reason, message } = outcome;
-    if (routineFailures.includes(reason)) return log.debug({ key, reason }, 'pass will be repeated');
-    if (outcome.kind === 'failed') log.warn({ key, reason, cause: message }, 'pass failed');
-    else log.debug({ key, reason, cause: message }, 'pass is waiting');
-    await history.add(key, { at: clock.now(), text: message });
+  /** Handing a shoot over is how its state changes, so this runs in every state. */
+  async function passOverExtension(run: Run, key: Key): Promise<Report> {
+    const { extension: options } = services;
+    if (!options) return { outcome: gone };
+    const targeting = await clusters.targetOf(key.scope);
+    return runPass(run, { key, targeting, gate: openGate }, (pass) => reconcileExtension(pass, options));
+  }
+
+  async function passInTarget(run: Run, key: Key): Promise<Report> {
+    const target = await clusters.targetById(key.scope);
+    if (!target) return { outcome: gone };
+    if (key.kind === 'Nodes') return pollNodes(services, target);
+    const gate = targetGate(services, clusters, target);
+    return runPass(run, { key, targeting: { kind: 'target', target }, gate }, reconcileNode);
+  }
+
+  async function passInNamespace(run: Run, key: Key, reconcile: Reconcile): Promise<Report> {
+    const consent = await consentToBegin(services, clusters, key);
+    const setting = { key, consent, gate: namespaceGate(services, clusters, key.scope) };
+    const outage = (cause: string): Promise<Report> =>
+      runPass(run, { ...setting, targeting: { kind: 'none' } }, (pass) => recordOutage(pass, cause));
+    if (key.kind === 'ApiHealth' && consent.state === 'unknown') return outage(consent.message);
+    if (consent.state !== 'active') return { outcome: await waitForConsent(services, run, key, consent) };
+
+    const targeting = await clusters.targetOf(key.scope).catch((error: Error) => error);
+    if (targeting instanceof Error) {
+      if (key.kind !== 'ApiHealth') throw targeting;
+      return outage(`The control API server does not answer: ${targeting.message}`);
+    }
+    if (targeting.kind !== 'unusable') return runPass(run, { ...setting, targeting }, reconcile);
+    const { outcome, ...account } = await runPass(run, { ...setting, targeting }, waitForTarget(targeting, reconcile));
+    return key.kind === 'Machine' ? { outcome } : { outcome, ...account };
+  }
+
+  async function runPass(run: Run, setting: PassSetting, reconcile: Reconcile): Promise<Report> {
+    const { pass, account } = openPass(services, clusters, run, setting);
+    try {
+      const outcome = await reconcile(pass);
+      return { outcome, ...account() };
+    } catch (error) {
+      // A pass that consent has cut short leaves no digest, so that the poll wakes it once consent is back.
+      return { outcome: caught(error, run), ...(error instanceof ConsentWithheld ? {} : account()) };
+    }
+  }
+
+  function caught(error: unknown, run: Run): Outcome {
+    const outcome = outcomeOfError(error, services.clock.now());
+    if (outcome.reason === 'error')
+      services.log.error({ key: run.key, stack: (error as Error).stack }, 'unexpected error');
+    return outcome;
   }
 
   return async (run) => {
     const report = await dispatch(run).catch((error): Report => ({ outcome: caught(error, run) }));
-    await tell(run, report.outcome).catch(() => log.debug({ key: run.key }, 'history is not available'));
+    await logOutcome(services, run, report.outcome);
     return report;
   };
 }

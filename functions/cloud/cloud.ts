@@ -1,3 +1,4 @@
+import pTimeout from 'p-timeout';
 import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
 import { formatDuration, second } from '../../kube/kinds/duration.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
@@ -12,12 +13,23 @@ import type {
   VmStatus,
 } from '../../providers/driver.ts';
 import { Deferred, DriverError, hasCode } from '../../providers/errors.ts';
-import type { Pass } from '../runtime/pass.ts';
+import { checkVmEvidence, type VmEvidence } from '../runtime/evidence.ts';
+import type { Act, Pass } from '../runtime/pass.ts';
 import { readSecretData } from './class-secrets.ts';
 import { sanitize } from './failures.ts';
 import { type Check, checks } from './results.ts';
 
 type Call<T> = (driver: Driver, request: ClassRequest) => Promise<T>;
+
+/** Each operation, by the name that upstream's metrics give it, with what it does to the cloud. */
+const acts = {
+  create_machine: 'change',
+  initialize_machine: 'change',
+  delete_machine: 'delete',
+  get_machine_status: 'read',
+  list_machine: 'read',
+  get_volume_ids: 'read',
+} satisfies Record<string, Act>;
 
 const traitsDeadlineMs = 10 * second;
 
@@ -26,8 +38,8 @@ export async function openCloud(pass: Pass, machineClass: MachineClass): Promise
 }
 
 /**
- * A class's driver, as one pass may use it. A call is made only under the lock, ends by its deadline, and gives a
- * checked result. It fails with a `DriverError` or `Deferred` that holds no secret, or because the lock is lost.
+ * A class's driver, as one pass may use it. A call is made only under the lock and with consent, ends by its deadline,
+ * and gives a checked result. What the driver throws is passed on without any secret.
  */
 export class Cloud {
   readonly machineClass: MachineClass;
@@ -55,18 +67,18 @@ export class Cloud {
   }
 
   /** The clock is read last of all, since a worker can freeze while its lock is being confirmed. */
-  async create(machine: MachineIdentity, token: string, startBy: number): Promise<Vm> {
+  async create(machine: MachineIdentity, token: string, startBy: number, handle?: string): Promise<Vm> {
     const vm = await this.#operate('create_machine', checks.vm, (driver, request) => {
       if (this.#pass.clock.now() > startBy) throw new Deferred('The create call was held up, and is begun anew', 0);
-      return driver.create({ ...request, machine, token });
+      return driver.create({ ...request, machine, token, handle });
     });
     this.#pass.log.info({ machine: machine.metadata.name, providerID: vm.providerID }, 'VM is created');
     return vm;
   }
 
-  initialize(machine: MachineIdentity): Promise<Vm> {
+  initialize(machine: MachineIdentity, handle?: string): Promise<Vm> {
     return this.#operate('initialize_machine', checks.vm, (driver, request) =>
-      driver.initialize({ ...request, machine }),
+      driver.initialize({ ...request, machine, handle }),
     );
   }
 
@@ -74,11 +86,17 @@ export class Cloud {
     return this.#operate('get_machine_status', checks.vm, (driver, request) => driver.status({ ...request, machine }));
   }
 
-  async delete(machine: MachineIdentity): ReturnType<Driver['delete']> {
+  /** The only way to delete a VM. */
+  async delete(machine: MachineIdentity, evidence?: VmEvidence, handle?: string): ReturnType<Driver['delete']> {
+    if (evidence) checkVmEvidence(machine, evidence);
     const deletion = await this.#operate('delete_machine', checks.deletion, (driver, request) =>
-      driver.delete({ ...request, machine }),
+      driver.delete({ ...request, machine, handle }),
     );
-    this.#pass.log.info({ machine: machine.metadata.name, providerID: machine.spec?.providerID }, 'VM is deleted');
+    const { metadata, spec } = machine;
+    this.#pass.log.info(
+      { machine: metadata.name, providerID: spec?.providerID, evidence: evidence?.kind },
+      'VM is deleted',
+    );
     return deletion;
   }
 
@@ -92,11 +110,10 @@ export class Cloud {
     );
   }
 
-  /** `operation` is the name that upstream's metrics give it. */
-  async #operate<T>(operation: string, check: Check, call: Call<T>): Promise<T> {
+  async #operate<T>(operation: keyof typeof acts, check: Check, call: Call<T>): Promise<T> {
     const { clock, meter } = this.#pass;
     const { callDeadlineMs } = await this.traits();
-    await this.#pass.confirm();
+    await this.#pass.confirm(acts[operation]);
     const labels = { provider: this.machineClass.provider ?? '', operation };
     const startedAt = clock.now();
     try {
@@ -108,6 +125,8 @@ export class Cloud {
         meter.count('mcm_cloud_api_driver_requests_failed_total', { ...labels, error_code: error.code });
       }
       throw error;
+    } finally {
+      if (acts[operation] !== 'delete') this.#pass.afterRead();
     }
   }
 
@@ -143,17 +162,10 @@ function isAnswer(operation: string, { code }: DriverError): boolean {
 /** Ends on time even if the call ignores its signal. */
 async function within<T>(limitMs: number, operation: string, call: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const abort = new AbortController();
-  let timer: NodeJS.Timeout | undefined;
-  const overdue = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => {
-      const message = `the driver did not answer ${operation} within ${formatDuration(limitMs)}`;
-      reject(new DriverError('DeadlineExceeded', message));
-      abort.abort(new DOMException(message, 'TimeoutError'));
-    }, limitMs);
-  });
-  try {
-    return await Promise.race([call(abort.signal), overdue]);
-  } finally {
-    clearTimeout(timer);
-  }
+  const fallback = (): never => {
+    const message = `the driver did not answer ${operation} within ${formatDuration(limitMs)}`;
+    abort.abort(new DOMException(message, 'TimeoutError'));
+    throw new DriverError('DeadlineExceeded', message);
+  };
+  return pTimeout(call(abort.signal), { milliseconds: limitMs, fallback });
 }

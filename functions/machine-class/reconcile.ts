@@ -8,8 +8,8 @@ import { Finalizer } from '../../kube/kinds/wire-keys.ts';
 import { addFinalizer, hasFinalizer, removeFinalizer } from '../../kube/rules/metadata.ts';
 import { isTransient } from '../../providers/errors.ts';
 import { describeError } from '../cloud/failures.ts';
-import { collectOrphans } from '../cloud/orphans.ts';
-import { failed, gone, settled } from '../runtime/outcome.ts';
+import { collectOrphans } from '../periodic/orphan-vms/collect.ts';
+import { failed, gone, settled, waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
 
@@ -25,15 +25,22 @@ export const reconcileMachineClass: Reconcile = async (pass) => {
   if (!hasFinalizer(machineClass, Finalizer.manager)) return settled;
 
   // Without the finalizer the class may go at any time, and with it the only way to find its stray VMs.
-  const failures = await collectOrphans(pass, machineClass);
-  const passing = failures.find(({ code }) => isTransient(code));
+  const { failures, lookAgainAt } = await collectOrphans(pass, [machineClass]);
+  const passing = failures.find(({ error }) => isTransient(error.code));
   if (passing) {
-    const message = `The class is released once it has been swept for stray VMs, which failed: ${describeError(passing)}`;
+    const message = `The class is released once it has been swept for stray VMs, which failed: ${describeError(passing.error)}`;
     return failed('retry', message, retryDelay.short);
+  }
+  if (Number.isFinite(lookAgainAt)) {
+    return waiting(
+      'orphan-recheck',
+      'The class is released once its VMs without a Machine are dealt with.',
+      lookAgainAt,
+    );
   }
   if (await isInUse(pass, machineClass)) return settled;
   if (failures[0]) {
-    const message = `The class is released without a full sweep for stray VMs: ${describeError(failures[0])}`;
+    const message = `The class is released without a full sweep for stray VMs: ${describeError(failures[0].error)}`;
     await pass.events.warn(machineClass, 'SweepFailed', message);
   }
   const left = await modify(control, MachineClasses, machineClass, (draft) =>

@@ -3,19 +3,18 @@
  * frozen during an outage, and its machines get a whole new health timeout afterwards.
  */
 import pMap from 'p-map';
-import type { KubeApi } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
 import { modifyStatus } from '../../kube/client/modify.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { afterFailedProbe, afterGoodProbe } from '../../kube/rules/api-health.ts';
-import { keyOf } from '../../kube/rules/key.ts';
+import { keyOf, periodicKey } from '../../kube/rules/key.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import type { Outcome } from '../../queue/ports.ts';
 import { report } from '../machine/status.ts';
-import { readApiHealth, writeApiHealth } from '../runtime/api-health.ts';
-import { settled, waiting } from '../runtime/outcome.ts';
+import { forgetApiHealth, readApiHealth, writeApiHealth } from '../runtime/api-health.ts';
+import { gone, settled, waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
 
 const probesPerOutageLimit = 5;
@@ -31,8 +30,13 @@ export const probeApiHealth: Reconcile = async (pass) => {
   const { target } = pass.cluster;
   if (!target) return settled;
   const startedAt = clock.now();
-  const failure = await probe(pass, target);
-  if (failure) return recordOutage(pass, failure, startedAt);
+  const [anyMachine, nodeProbe] = await Promise.allSettled([
+    pass.cluster.control.list(Machines, { namespace: pass.key.scope, metadataOnly: true, limit: 1 }),
+    target.get(Nodes, { name: probeName }),
+  ]);
+  if (anyMachine.status === 'rejected') return recordOutage(pass, causeOf('control', anyMachine), startedAt);
+  if (anyMachine.value.length === 0) return forgetApiHealth(pass).then(() => gone);
+  if (nodeProbe.status === 'rejected') return recordOutage(pass, causeOf('target', nodeProbe), startedAt);
 
   const health = await readApiHealth(pass);
   const machines = health.frozen ? await resetUnknownMachines(pass) : [];
@@ -43,21 +47,9 @@ export const probeApiHealth: Reconcile = async (pass) => {
   return waiting('api-probe', 'The API servers answer.', clock.now() + period);
 };
 
-async function probe({ cluster, key }: Pass, target: KubeApi): Promise<string | undefined> {
-  const ask = async (server: string, read: Promise<unknown>): Promise<string | undefined> => {
-    try {
-      await read;
-      return undefined;
-    } catch (error) {
-      if (error instanceof KubeError) return `The ${server} API server does not answer: ${error.message}`;
-      throw error;
-    }
-  };
-  const failures = await Promise.all([
-    ask('control', cluster.control.get(Machines, { namespace: key.scope, name: probeName })),
-    ask('target', target.get(Nodes, { name: probeName })),
-  ]);
-  return failures.find(Boolean);
+function causeOf(server: string, { reason }: PromiseRejectedResult): string {
+  if (reason instanceof KubeError) return `The ${server} API server does not answer: ${reason.message}`;
+  throw reason;
 }
 
 export async function recordOutage(pass: Pass, cause: string, startedAt = pass.clock.now()): Promise<Outcome> {
@@ -66,12 +58,13 @@ export async function recordOutage(pass: Pass, cause: string, startedAt = pass.c
   const now = pass.clock.now();
   const health = afterFailedProbe(before, startedAt, now, limit);
   await writeApiHealth(pass, health);
+  if (before.downSince === undefined) await pass.wake(periodicKey('Consent', pass.key.scope));
   if (health.frozen && !before.frozen) pass.log.warn({ cause }, 'an API server is down, so the cluster is frozen');
 
   const wakeAt = now + Math.max(limit / probesPerOutageLimit, shortestPause);
   return health.frozen
-    ? waiting('api-freeze', `${cause}. Only deletions go on until it is back.`, wakeAt)
-    : waiting('api-probe', `${cause}. If that lasts, the cluster is frozen.`, wakeAt);
+    ? waiting('api-freeze', `${cause.replace(/\.$/, '')}. Only deletions go on until it is back.`, wakeAt)
+    : waiting('api-probe', `${cause.replace(/\.$/, '')}. If that lasts, the cluster is frozen.`, wakeAt);
 }
 
 /** Gives all the namespace's machines. */

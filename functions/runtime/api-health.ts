@@ -17,3 +17,7 @@ export async function readApiHealth({ notes, clock, key }: Pass): Promise<ApiHea
 export function writeApiHealth({ notes, key }: Pass, health: ApiHealth): Promise<void> {
   return notes.set(apiHealthNote(key.scope), JSON.stringify(health), keptFor);
 }
+
+export function forgetApiHealth({ notes, key }: Pass): Promise<void> {
+  return notes.remove(apiHealthNote(key.scope));
+}

@@ -1,26 +1,46 @@
+import pMap from 'p-map';
+import type { Query } from '../../kube/client/api.ts';
+import { KubeError } from '../../kube/client/errors.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
-import { Label } from '../../kube/kinds/wire-keys.ts';
-import { isLabelValue } from '../../kube/rules/selector.ts';
+import { nodeNameOf, nodeSelector } from '../../kube/rules/machine-state.ts';
 import type { Clusters, Targeting } from './clusters.ts';
 import type { Target } from './services.ts';
 
-/** The machines, in any served namespace, whose Node this is. Doubt throws, since a Node without one may be deleted. */
+/** The machines that name this Node, in the served namespaces with the same target. */
 export async function ownersOf(clusters: Clusters, here: Targeting, nodeName: string): Promise<Machine[]> {
-  if (here.kind === 'unusable') throw new Error(here.message);
-  if (here.kind === 'none' || !isLabelValue(nodeName)) return [];
-  const owners: Machine[] = [];
-  for (const machine of await clusters.listServed(Machines, { labelSelector: `${Label.node}=${nodeName}` })) {
-    const there = await clusters.targetOf(machine.metadata.namespace);
-    if (there.kind === 'unusable') throw new Error('A machine whose target is unusable names a Node of this name.');
-    if (there.kind === 'target' && (await isSameNode(here.target, there.target, nodeName))) owners.push(machine);
-  }
-  return owners;
+  const isOwner = (machine: Machine): boolean => nodeNameOf(machine) === nodeName;
+  return machinesOfTarget(clusters, here, { labelSelector: nodeSelector(nodeName) }, isOwner);
 }
 
-/** One cluster may be reached by several URLs, and then only the Node's UID tells. */
-async function isSameNode(a: Target, b: Target, name: string): Promise<boolean> {
-  if (a.server === b.server) return true;
-  const [one, other] = await Promise.all([a.api.get(Nodes, { name }), b.api.get(Nodes, { name })]);
-  return one !== undefined && one.metadata.uid === other?.metadata.uid;
+/** Doubt about a namespace with this target throws. What goes wrong in one with another target does not matter. */
+export async function machinesOfTarget(
+  clusters: Clusters,
+  here: Targeting,
+  query: Query,
+  test: (machine: Machine) => boolean = () => true,
+): Promise<Machine[]> {
+  if (here.kind === 'unusable') throw new KubeError({ status: 0, reason: here.reason, message: here.message });
+  if (here.kind === 'none') return [];
+  const { target } = here;
+  const unlessShared = async (namespace: string, error: unknown): Promise<void> => {
+    if (await clusters.mayShare(namespace, target)) throw error;
+  };
+  const machines = (await clusters.listServed(Machines, query, unlessShared)).filter(test);
+  const shares = await pMap(machines, (machine) => sharesTarget(clusters, target, machine), { concurrency: 8 });
+  return machines.filter((_, index) => shares[index]);
+}
+
+/** One cluster may be reached by several URLs, and then only the UID of the machine's Node tells. */
+async function sharesTarget(clusters: Clusters, target: Target, machine: Machine): Promise<boolean> {
+  const { namespace } = machine.metadata;
+  if (await clusters.mayShare(namespace, target)) return true;
+  const name = nodeNameOf(machine);
+  const there = await clusters.targetOf(namespace).catch(() => undefined);
+  if (!name || there?.kind !== 'target') return false;
+  const [ours, theirs] = await Promise.all([
+    target.api.get(Nodes, { name }),
+    there.target.api.get(Nodes, { name }).catch(() => undefined),
+  ]);
+  return ours !== undefined && ours.metadata.uid === theirs?.metadata.uid;
 }

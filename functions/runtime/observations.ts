@@ -53,10 +53,10 @@ export class Observations {
 
   digest(): string | undefined {
     const input = (kind: string, name: string): Input => this.#objects.get(`${kind}/${name}`);
-    const subject = input(this.#key.kind, this.#key.name);
-    if (subject === undefined || subject === absent || subject.kind === 'Node') return undefined;
-    const childKind = subject.kind === 'MachineSet' ? 'Machine' : 'MachineSet';
-    return digestOf(subject, {
+    const own = input(this.#key.kind, this.#key.name);
+    if (own === undefined || own === absent || own.kind === 'Node') return undefined;
+    const childKind = own.kind === 'MachineSet' ? 'Machine' : 'MachineSet';
+    return digestOf(own, {
       node: (name) => input('Node', name),
       machineClass: (name) => input('MachineClass', name),
       candidates: () =>

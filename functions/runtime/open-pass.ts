@@ -1,17 +1,20 @@
 import type { KubeApi } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
 import { hour } from '../../kube/kinds/duration.ts';
-import { type Key, keyOf } from '../../kube/rules/key.ts';
+import type { Consent } from '../../kube/rules/consent.ts';
+import { type Key, keyOf, secretTargetId } from '../../kube/rules/key.ts';
 import { type Change, followerNote, type Route, route, routeNode } from '../../kube/rules/routing.ts';
 import type { Log, Report, Run } from '../../queue/ports.ts';
 import type { Clusters, Targeting } from './clusters.ts';
+import type { Gate } from './consent-gate.ts';
 import { Cooldown } from './cooldown.ts';
 import { createEventRecorder } from './event-recorder.ts';
-import { ownersOf } from './node-owners.ts';
+import { machinesOfTarget, ownersOf } from './node-owners.ts';
 import { Observations } from './observations.ts';
-import { ObservedApi, type Observer } from './observed-api.ts';
-import type { Pass } from './pass.ts';
-import type { Services } from './services.ts';
+import { ObservedApi, ObservedTarget, type Observer } from './observed-api.ts';
+import type { Act, Pass } from './pass.ts';
+import type { Services, Target } from './services.ts';
+import { tick } from './shared-read.ts';
 
 export interface OpenPass {
   readonly pass: Pass;
@@ -19,13 +22,30 @@ export interface OpenPass {
   account(): Omit<Report, 'outcome'>;
 }
 
-export function openPass(services: Services, clusters: Clusters, run: Run, key: Key, targeting: Targeting): OpenPass {
+/** Where a pass works, and by whose leave. */
+export interface PassSetting {
+  readonly key: Key;
+  readonly targeting: Targeting;
+  readonly gate: Gate;
+  readonly consent?: Consent | undefined;
+}
+
+export function openPass(services: Services, clusters: Clusters, run: Run, setting: PassSetting): OpenPass {
+  const { key, targeting, gate, consent } = setting;
   const { settings, clock, random, drivers, notes, meter, waker, history } = services;
-  const targetId = targeting.kind === 'target' ? targeting.target.id : 'none';
+  const target = targetIn(targeting, key.scope);
+  const targetId = target?.id ?? 'none';
   const observations = new Observations(key);
   const log = withKey(services.log, run.key);
   const cooldown = new Cooldown(key.kind);
   let followed: string | undefined;
+  let lastRead = tick();
+
+  /** The lock comes last, since reading consent takes time. */
+  async function confirm(act: Act = 'read'): Promise<void> {
+    if (act !== 'read') await gate(act === 'delete' ? lastRead : undefined);
+    await run.confirm();
+  }
 
   async function routesOf(change: Change): Promise<Route[]> {
     const { kind, metadata } = change.object;
@@ -38,8 +58,11 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
     observations,
     cooldown,
     clock,
-    async beforeWrite(resource, ref) {
-      await run.confirm();
+    afterRead() {
+      lastRead = tick();
+    },
+    async beforeWrite(act, resource, ref) {
+      await confirm(act);
       clusters.reads.forget(resource, ref);
     },
     async changed(change) {
@@ -48,15 +71,14 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
     },
   };
   const control = new ObservedApi(services.connections.control, observer);
-  const target = targetApi(targeting);
-  const isFromSecret = targeting.kind === 'target' && targeting.own;
 
   const pass: Pass = {
     key,
     cluster: {
       control,
-      activeSince: 0,
-      target: target && Object.assign(new ObservedApi(target, observer), { id: targetId, isFromSecret }),
+      target: target && new ObservedTarget(target, observer),
+      activeSince: consent?.since ?? clock.now(),
+      hasExtension: consent?.hasExtension ?? false,
     },
     settings,
     clock,
@@ -68,11 +90,12 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
     events: createEventRecorder(control, { ...services, log }),
     previous: run.previous,
     deadline: run.deadline,
-    confirm: () => run.confirm(),
+    confirm,
+    afterRead: observer.afterRead,
     wake: (other, afterMs) => waker.wake([{ key: other, afterMs }]),
-    remember(object, text) {
+    remember(object, text, type) {
       log.info({ object: keyOf(object), text }, 'history');
-      return history.add(keyOf(object), { at: clock.now(), text });
+      return history.add(keyOf(object), { at: clock.now(), text, type });
     },
     async reuse(resource, ref) {
       const object = await clusters.reads.found(resource, ref);
@@ -84,8 +107,9 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
       await notes.set(followerNote(targetId, name), run.key, 2 * settings.minResyncPeriod + hour);
       followed = name;
     },
-    listServed: (resource, query) => clusters.listServed(resource, query),
-    ownersOf: (name) => ownersOf(clusters, targeting, name),
+    listServed: (resource, query) => clusters.listServed(resource, query).finally(observer.afterRead),
+    machinesOfTarget: (query) => machinesOfTarget(clusters, targeting, query).finally(observer.afterRead),
+    ownersOf: (name) => ownersOf(clusters, targeting, name).finally(observer.afterRead),
   };
 
   const account = (): Omit<Report, 'outcome'> => ({
@@ -97,12 +121,12 @@ export function openPass(services: Services, clusters: Clusters, run: Run, key: 
 }
 
 /** Without a usable target, whatever needs none goes on, so that a namespace can still be emptied and deleted. */
-function targetApi(targeting: Targeting): KubeApi | undefined {
-  if (targeting.kind !== 'unusable') return targeting.kind === 'target' ? targeting.target.api : undefined;
+function targetIn(targeting: Targeting, namespace: string): Target | undefined {
+  if (targeting.kind !== 'unusable') return targeting.kind === 'target' ? targeting.target : undefined;
   const refuse = (): Promise<never> =>
     Promise.reject(new KubeError({ status: 0, reason: targeting.reason, message: targeting.message }));
   const scan = (): AsyncIterable<never> => ({ [Symbol.asyncIterator]: () => ({ next: refuse }) });
-  return {
+  const api: KubeApi = {
     get: refuse,
     list: refuse,
     scan,
@@ -112,6 +136,7 @@ function targetApi(targeting: Targeting): KubeApi | undefined {
     delete: refuse,
     evict: refuse,
   };
+  return { id: targeting.secret ? secretTargetId(namespace) : 'none', server: 'unknown', api };
 }
 
 function withKey(log: Log, key: string): Log {

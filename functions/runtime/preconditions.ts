@@ -1,65 +1,56 @@
 /** Reasons not to start a pass at all. */
-import { minute, second } from '../../kube/kinds/duration.ts';
-import { Leases, Machines } from '../../kube/kinds/resources.ts';
-import { upstreamLeaseNames } from '../../kube/kinds/wire-keys.ts';
-import { parseKey } from '../../kube/rules/key.ts';
-import { followerNote } from '../../kube/rules/routing.ts';
-import type { Outcome } from '../../queue/ports.ts';
-import type { Clusters, Targeting } from './clusters.ts';
-import { failed, gone, waiting } from './outcome.ts';
-import type { Pass } from './pass.ts';
-import { retryDelay } from './settings.ts';
+import { second } from '../../kube/kinds/duration.ts';
+import { Machines, machineResources } from '../../kube/kinds/resources.ts';
+import { clusterStatusNote, parseClusterStatus } from '../../kube/rules/cluster-status.ts';
+import type { Consent } from '../../kube/rules/consent.ts';
+import { type Key, periodicKey } from '../../kube/rules/key.ts';
+import { isForceDeleted } from '../../kube/rules/machine-state.ts';
+import { isDeleting } from '../../kube/rules/metadata.ts';
+import type { Outcome, Run } from '../../queue/ports.ts';
+import type { Clusters, Unusable } from './clusters.ts';
+import { ConsentWithheld } from './consent-gate.ts';
+import { outcomeOfError } from './failure.ts';
+import { failed, gone } from './outcome.ts';
+import type { Reconcile } from './pass.ts';
+import type { Services } from './services.ts';
+import { tick } from './shared-read.ts';
 
-export async function holdForUpstream(
-  clusters: Clusters,
-  namespace: string,
-  now: number,
-): Promise<Outcome | undefined> {
-  try {
-    const claim = await clusters.upstreamClaim(namespace);
-    if (!claim) return undefined;
-    const message = `machine-controller-manager holds the Lease ${namespace}/${claim.lease}. Scale it to zero, and work starts once the take-over delay has passed.`;
-    return waiting('upstream-lease', message, Math.min(claim.until, now + 2 * minute));
-  } catch (error) {
-    const message = `Cannot tell whether machine-controller-manager is at work in ${namespace}: ${(error as Error).message}`;
-    return failed('upstream-lease', message, retryDelay.short);
-  }
+/** The state in which a pass begins. Its writes are checked again, each for itself. */
+export async function consentToBegin({ notes }: Services, clusters: Clusters, key: Key): Promise<Consent> {
+  const began = tick();
+  // Periodic jobs mostly only read, so they go by what the pool last found, and an idle cluster costs no request.
+  const noted = key.name === '-' ? parseClusterStatus(await notes.get(clusterStatusNote(key.scope))) : undefined;
+  if (noted?.consent.state === 'active') return noted.consent;
+  const { consent } = await clusters.consent.of(key.scope);
+  // The wake-up may be the very news that the namespace is active again, so an older read cannot turn it away.
+  return consent.state === 'active' ? consent : (await clusters.consent.of(key.scope, began)).consent;
 }
 
-/** A Node belongs to no namespace, so it is left alone while any namespace that shares its target is. */
-export async function holdForSharers(
-  pass: Pass,
-  clusters: Clusters,
-  isPaused: (namespace: string) => Promise<boolean>,
-): Promise<Outcome | undefined> {
-  const now = pass.clock.now();
-  const owners = (await pass.ownersOf(pass.key.name)).map(({ metadata }) => metadata.namespace);
-  // A namespace is paused so that its Machines can be moved away, and then only the note says whose Node this is.
-  const follower = parseKey(
-    (await pass.notes.get(followerNote(pass.cluster.target?.id ?? 'none', pass.key.name))) ?? '',
-  );
-  for (const namespace of follower ? [...owners, follower.scope] : owners) {
-    if (!(await isPaused(namespace))) continue;
-    return waiting('paused', `Namespace ${namespace}, which owns this Node, is paused.`, now + minute);
+/** Leaves no digest, so the key gets a pass as soon as its namespace is active. */
+export async function waitForConsent(services: Services, run: Run, key: Key, consent: Consent): Promise<Outcome> {
+  const { notes, waker, connections, clock } = services;
+  if (consent.cause === 'not-opted-in') return gone;
+  const noted = parseClusterStatus(await notes.get(clusterStatusNote(key.scope)));
+  if (noted?.consent.cause !== consent.cause) await waker.wake([{ key: periodicKey('Consent', key.scope) }]);
+
+  const resource = machineResources.find(({ kind }) => kind === key.kind);
+  if (consent.state !== 'unknown') {
+    if (!resource || !(await connections.control.get(resource, { namespace: key.scope, name: key.name }))) return gone;
   }
-  for (const name of upstreamLeaseNames) {
-    for (const { metadata } of await pass.listServed(Leases, { fieldSelector: `metadata.name=${name}` })) {
-      const hold = await holdForUpstream(clusters, metadata.namespace, now);
-      if (!hold) continue;
-      const targeting = await clusters.targetOf(metadata.namespace);
-      if (targeting.kind !== 'target' || targeting.target.id === (pass.cluster.target?.id ?? 'none')) return hold;
-    }
-  }
-  return undefined;
+  return { ...outcomeOfError(new ConsentWithheld(key.scope, consent), clock.now()), alarm: run.previous?.alarm };
 }
 
 /** Nothing can be said about a machine's Node without its cluster, least of all that it is missing. */
-export async function holdForTarget(
-  pass: Pass,
-  { reason, message }: Targeting & { kind: 'unusable' },
-): Promise<Outcome> {
-  const machine = await pass.cluster.control.get(Machines, { namespace: pass.key.scope, name: pass.key.name });
-  if (!machine) return gone;
-  await pass.events.warn(machine, reason, message);
-  return failed('no-target', message, 2 * second);
+export function waitForTarget({ reason, message, secret }: Unusable, reconcile: Reconcile): Reconcile {
+  return async (pass) => {
+    const { key, events } = pass;
+    // Settled machines get no pass, so the Secret itself must say that it is refused.
+    if (secret && key.name === '-') await events.warn(secret, reason, message);
+    if (key.kind !== 'Machine') return reconcile(pass);
+    const machine = await pass.cluster.control.get(Machines, { namespace: key.scope, name: key.name });
+    if (!machine) return gone;
+    if (isDeleting(machine) && isForceDeleted(machine)) return reconcile(pass);
+    await events.warn(machine, reason, message);
+    return failed('no-target', message, 2 * second);
+  };
 }

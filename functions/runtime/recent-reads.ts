@@ -10,7 +10,7 @@ interface Read {
   readonly result: Promise<KubeObject | undefined>;
 }
 
-/** Lets the passes of one worker share their reads of classes, Secrets and Leases for two seconds. */
+/** Lets the passes of one worker share their reads of classes and Secrets for two seconds. */
 export class RecentReads {
   readonly #api: KubeApi;
   readonly #clock: Clock;

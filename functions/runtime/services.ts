@@ -2,6 +2,7 @@ import type { KubeApi } from '../../kube/client/api.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import type { Drivers } from '../../providers/driver.ts';
 import type { Clock, Entries, History, Log, Meter, Notes, Waker } from '../../queue/ports.ts';
+import type { ExtensionOptions } from '../extension/scope.ts';
 import type { Random } from './pass.ts';
 import type { Settings } from './settings.ts';
 
@@ -25,8 +26,8 @@ export interface Connections {
 /** One round of counting. It is shown every object of the four kinds, and must keep none of them whole. */
 export interface Tally {
   add(object: NamespacedObject): void;
-  /** Called only when every list was complete. */
-  publish(): Promise<void>;
+  /** `unread` are the served namespaces that could not be listed, of which nothing was added. */
+  publish(unread?: readonly string[]): Promise<void>;
 }
 
 /** What a host, or the simulation, hands the reconcilers. */
@@ -44,6 +45,12 @@ export interface Services {
   readonly meter: Meter;
   /** Begins a count of the fleet, for which each poll of all namespaces lends its lists. */
   readonly beginSnapshot?: () => Tally;
-  /** The queue holds a paused namespace's own keys back; this lets work on shared Nodes respect the pause too. */
+  /** Given under `--gardener`. */
+  readonly extension?: ExtensionOptions | undefined;
+  /** Whether Redis holds a pause for the namespace, as format 1 stored it. */
   readonly isPaused?: (namespace: string) => Promise<boolean>;
+  /** Lets concurrent passes wait a moment for a read that they can share. */
+  readonly sleep?: (ms: number) => Promise<void>;
+  /** For a dry run, which shows what would happen once a namespace is ours. */
+  readonly assumeConsent?: boolean;
 }

@@ -20,7 +20,7 @@ export async function readConsentInputs(api: KubeApi, name: string, { gardener }
   ]);
   // Read last: if the others went with the Namespace, it then shows that it is being deleted.
   const namespace = await api.get(Namespaces, { name });
-  return { name, namespace, deployment, leases: leases.filter(isUpstreams), hasExtension: extensions.some(isOurs) };
+  return { name, namespace, deployment, leases: leases.filter(isUpstreams), extension: extensions.find(isOurs) };
 }
 
 /** For every namespace, in a fixed number of requests. It needs cluster-wide roles. */
@@ -40,7 +40,7 @@ export async function listConsentInputs(api: KubeApi, { gardener }: Scope): Prom
       namespace,
       deployment: deployments.get(name),
       leases: leases.flatMap((each) => each.get(name) ?? []),
-      hasExtension: extensions.has(name),
+      extension: extensions.get(name),
     });
   }
   return inputs;

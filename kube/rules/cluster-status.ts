@@ -5,10 +5,16 @@ export interface ClusterStatus {
   readonly consent: Consent;
   /** When the namespace was first seen in this state. */
   readonly stateSince: number;
+  /** When it was last seen so by a pass of its own. The poll confirms it without renewing this. */
+  readonly seenAt: number;
 }
 
 export function clusterStatusNote(namespace: string): string {
   return `cluster/${namespace}`;
+}
+
+export function parseClusterStatus(note: string | undefined): ClusterStatus | undefined {
+  return note === undefined ? undefined : JSON.parse(note);
 }
 
 /** A VM without a Machine that the sweep will not delete. */
@@ -21,7 +27,7 @@ export interface SparedVm {
 
 export const spareReasons = {
   'node-ready': 'its Node is Ready',
-  'only-vm': 'it is the only VM under the name of a Machine that has a provider id',
+  'only-vm': 'it has the name of a Machine whose own VM is not listed',
   'nodes-unreadable': "the target's Nodes cannot be listed",
   'target-suspect': "the target has none of the machines' Nodes",
   'too-many': 'too many of the listed VMs have no Machine',

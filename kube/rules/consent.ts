@@ -1,7 +1,7 @@
 /** Whether a namespace is ours to work in. The switches that stop upstream stop us, and their absence is no consent. */
 import type { Deployment, Lease } from '../kinds/core.ts';
 import { second } from '../kinds/duration.ts';
-import { GardenerLabel } from '../kinds/gardener.ts';
+import { type Extension, GardenerLabel } from '../kinds/gardener.ts';
 import type { KubeObject } from '../kinds/meta.ts';
 import { parseTime } from '../kinds/time.ts';
 import { OwnAnnotation, placeholderLabel, upstreamDeploymentName } from '../kinds/wire-keys.ts';
@@ -13,10 +13,11 @@ export type ConsentState = (typeof consentStates)[number];
 /** What a namespace's state is read from. Undefined is an object that the API server says does not exist. */
 export interface ConsentInputs {
   readonly name: string;
-  readonly namespace: KubeObject | undefined;
-  readonly deployment: Deployment | undefined;
+  readonly namespace?: KubeObject | undefined;
+  readonly deployment?: Deployment | undefined;
   readonly leases: readonly Lease[];
-  readonly hasExtension: boolean;
+  /** Only our own, and only under `--gardener`. */
+  readonly extension?: Extension | undefined;
   /** Whether Redis holds a pause, which is where format 1 kept it. */
   readonly isPausedInRedis?: boolean | undefined;
 }
@@ -101,7 +102,7 @@ export function consentOf(inputs: ConsentInputs, settings: ConsentSettings, now:
   const reason = cause === 'paused' ? inputs.namespace && annotationOf(inputs.namespace, OwnAnnotation.paused) : '';
   return {
     ...describe(cause, inputs.name, reason),
-    hasExtension: inputs.hasExtension,
+    hasExtension: inputs.extension !== undefined,
     until: cause === 'upstream-lease' ? leasedUntil : undefined,
     since: causes[cause].state === 'active' ? Math.min(activeSince(inputs.namespace) ?? now, now) : undefined,
   };
@@ -120,13 +121,13 @@ export function activeSince(namespace: KubeObject | undefined): number | undefin
 
 /** The first that fits. */
 function causeOf(inputs: ConsentInputs, settings: ConsentSettings, isLeased: boolean): Cause {
-  const { namespace, deployment, leases, hasExtension } = inputs;
+  const { namespace, deployment, leases, extension } = inputs;
   const has = (annotation: string): boolean => namespace?.metadata.annotations?.[annotation] !== undefined;
   const isShoot = namespace && labelOf(namespace, GardenerLabel.role) === 'shoot';
   const hasOptedIn = namespace && labelOf(namespace, GardenerLabel.optedIn) === 'true';
   const isAlsoServed = settings.gardener?.alsoServed?.includes(inputs.name) ?? !isShoot;
 
-  if (settings.gardener && !hasOptedIn && !hasExtension && !isAlsoServed) return 'not-opted-in';
+  if (settings.gardener && !hasOptedIn && !extension && !isAlsoServed) return 'not-opted-in';
   if (has(OwnAnnotation.paused) || inputs.isPausedInRedis) return 'paused';
   if (deployment && !isPlaceholder(deployment)) return 'upstream-deployment';
   if ((deployment?.status?.replicas ?? 0) > (deployment?.status?.updatedReplicas ?? 0)) return 'upstream-pods';
@@ -139,7 +140,7 @@ function causeOf(inputs: ConsentInputs, settings: ConsentSettings, isLeased: boo
   if (deployment?.spec?.replicas === 0) return 'scaled-to-zero';
   if (!deployment && isShoot) return 'shoot-without-deployment';
   if (!deployment && leases.length > 0) return 'lease-without-deployment';
-  if (hasExtension && !hasOptedIn) return 'opted-out';
+  if (extension && (!hasOptedIn || isDeleting(extension))) return 'opted-out';
   return deployment ? 'placeholder' : 'no-upstream';
 }
 

@@ -8,8 +8,8 @@ import type { LabelSelector } from '../kinds/fields.ts';
 import type { Machine } from '../kinds/machine.ts';
 import type { MachineSet } from '../kinds/machine-set.ts';
 import type { KubeObject, Labels } from '../kinds/meta.ts';
-import { Label } from '../kinds/wire-keys.ts';
-import { controllerOf, createdAt, labelOf } from './metadata.ts';
+import { nodeNameOf } from './machine-state.ts';
+import { controllerOf } from './metadata.ts';
 import { selects } from './selector.ts';
 
 /** The little that is kept of an object, so that a poll of many thousands stays small. */
@@ -26,9 +26,6 @@ export interface Summary {
   readonly selector?: LabelSelector | undefined;
   readonly className?: string | undefined;
   readonly nodeName?: string | undefined;
-  /** Only of a Node. */
-  readonly machineName?: string | undefined;
-  readonly createdAt?: number | undefined;
   readonly finalizers?: readonly string[] | undefined;
 }
 
@@ -49,11 +46,7 @@ export function summarize(object: KubeObject): Summary {
   const { kind, metadata } = object;
   const { name, uid, resourceVersion, finalizers } = metadata;
   // Spelt out, since spreading costs several times as much, and the poll does this for every object.
-  if (kind === 'Node') {
-    const fingerprint = nodeFingerprint(object);
-    const machineName = labelOf(object, Label.machineName);
-    return { kind, name, uid, resourceVersion, fingerprint, finalizers, machineName, createdAt: createdAt(object) };
-  }
+  if (kind === 'Node') return { kind, name, uid, resourceVersion, fingerprint: nodeFingerprint(object) };
   if (kind === 'MachineClass') {
     return { kind, name, uid, resourceVersion, fingerprint: `${uid}:${metadata.generation}`, finalizers };
   }
@@ -65,7 +58,7 @@ export function summarize(object: KubeObject): Summary {
     return { kind, name, uid, resourceVersion, fingerprint, ownerUid, labels, selector };
   }
   const className = (object as Machine).spec?.class?.name;
-  const nodeName = labelOf(object, Label.node);
+  const nodeName = nodeNameOf(object as Machine);
   return { kind, name, uid, resourceVersion, fingerprint, ownerUid, labels, className, nodeName };
 }
 
@@ -78,8 +71,8 @@ export function nodeFingerprint({ metadata, spec, status }: Node): string {
   return shortHash(JSON.stringify(parts));
 }
 
-export function digestOf(subject: Summary, inputs: Inputs): string {
-  return [subject.resourceVersion, ...dependencies(subject, inputs)].join('|');
+export function digestOf(object: Summary, inputs: Inputs): string {
+  return [object.resourceVersion, ...dependencies(object, inputs)].join('|');
 }
 
 export function sameDigest(a: string, b: string): boolean {
@@ -87,18 +80,23 @@ export function sameDigest(a: string, b: string): boolean {
   return a.split('|').every((part, index) => part === others[index] || part === unread || others[index] === unread);
 }
 
-function dependencies(subject: Summary, inputs: Inputs): string[] {
-  if (subject.kind === 'MachineClass') return [];
-  if (subject.kind === 'Machine') {
-    const { nodeName, className } = subject;
+/** Whether the pass that left a Machine's digest saw its Node with this fingerprint, or had no need to read it. */
+export function sawNode(digest: string, fingerprint: string = absent): boolean {
+  return sameDigest(digest, [unread, fingerprint, unread].join('|'));
+}
+
+function dependencies(object: Summary, inputs: Inputs): string[] {
+  if (object.kind === 'MachineClass') return [];
+  if (object.kind === 'Machine') {
+    const { nodeName, className } = object;
     return [nodeName ? inputs.node(nodeName) : absent, className ? inputs.machineClass(className) : absent].map(
       fingerprintOf,
     );
   }
-  const candidates = inputs.candidates(subject);
+  const candidates = inputs.candidates(object);
   if (!candidates) return [unread];
   const children = [...candidates].filter(({ ownerUid, labels }) =>
-    ownerUid ? ownerUid === subject.uid : selects(subject.selector, labels),
+    ownerUid ? ownerUid === object.uid : selects(object.selector, labels),
   );
   const versions = children.map(({ name, resourceVersion }) => `${name}:${resourceVersion}`);
   return [shortHash(versions.sort().join())];

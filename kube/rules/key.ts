@@ -1,10 +1,10 @@
-/** Keys name what a pass is about: `kind/scope/name`. The scope is a namespace, or a target's id for a Node. */
+/** Keys name what a pass is about: `kind/scope/name`. The scope is a namespace, or a target's id for its Nodes. */
 import type { NamespacedObject } from '../kinds/meta.ts';
 
-const objectKinds = ['Machine', 'MachineSet', 'MachineDeployment', 'MachineClass', 'Node'] as const;
+const objectKinds = ['Machine', 'MachineSet', 'MachineDeployment', 'MachineClass', 'Node', 'Extension'] as const;
 
 /** Work that belongs to a cluster rather than to one object. Its keys have the name `-`. */
-const periodicKinds = ['Poll', 'OrphanVms', 'ApiHealth', 'Secrets'] as const;
+const periodicKinds = ['Poll', 'Nodes', 'Consent', 'OrphanVms', 'ApiHealth', 'Secrets'] as const;
 
 export type ObjectKind = (typeof objectKinds)[number];
 export type PeriodicKind = (typeof periodicKinds)[number];
@@ -24,8 +24,8 @@ export function keyOf({ kind, metadata }: NamespacedObject): string {
   return `${kind}/${metadata.namespace}/${metadata.name}`;
 }
 
-export function periodicKey(kind: PeriodicKind, namespace: string): string {
-  return `${kind}/${namespace}/-`;
+export function periodicKey(kind: PeriodicKind, scope: string): string {
+  return `${kind}/${scope}/-`;
 }
 
 /** The scope of the poll that covers every served namespace. No namespace can have this name. */

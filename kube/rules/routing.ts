@@ -2,8 +2,8 @@
 import { second } from '../kinds/duration.ts';
 import type { Machine } from '../kinds/machine.ts';
 import type { KubeObject } from '../kinds/meta.ts';
-import { Finalizer, targetSecret } from '../kinds/wire-keys.ts';
-import { keyFor, type ObjectKind, periodicKey } from './key.ts';
+import { Finalizer, targetSecret, upstreamDeploymentName, upstreamLeaseNames } from '../kinds/wire-keys.ts';
+import { keyFor, type ObjectKind, periodicKey, secretTargetId } from './key.ts';
 import { controllerOf } from './metadata.ts';
 
 /** An object as an event shows it. Admission, and events that carry only a reference, leave parts out. */
@@ -23,7 +23,7 @@ export interface Route {
   readonly afterMs?: number | undefined;
 }
 
-/** How long a worker may reuse a class, Secret or Lease that it has read. */
+/** How long a worker may reuse a class, a Secret or a namespace's consent that it has read. */
 export const reuseMs = 2 * second;
 
 /** Lets the machines of one scale-down share a sweep. */
@@ -58,11 +58,14 @@ export function routeNode(change: Change, targetId: string, follower: string | u
   return matters ? [{ key: keyFor('Node', targetId, name), version }] : [];
 }
 
-/** For the four kinds and the target Secret; anything else concerns nobody. */
+/** For the four kinds, the target Secret and what consent is read from; anything else concerns nobody. */
 export function route(change: Change): Route[] {
   const { kind, metadata } = change.object;
   const { namespace, name } = metadata;
+  if (kind === 'Namespace') return [{ key: periodicKey('Consent', name) }];
   if (namespace === undefined) return [];
+  if (kind === 'Extension') return [{ key: keyFor(kind, namespace, name) }, { key: periodicKey('Consent', namespace) }];
+  if (bearsOnConsent(kind, name)) return [{ key: periodicKey('Consent', namespace) }];
   const version = versionOf(change);
   const itself = { key: keyFor(kind as ObjectKind, namespace, name), version };
 
@@ -74,8 +77,17 @@ export function route(change: Change): Route[] {
     return [itself, { key: periodicKey('Secrets', namespace), version }, toUsers(change, namespace)];
   const isTarget = kind === 'Secret' && name === targetSecret.name;
   return isTarget
-    ? (['Poll', 'Secrets'] as const).map((chore) => ({ key: periodicKey(chore, namespace), afterMs: reuseMs }))
+    ? [
+        periodicKey('Poll', namespace),
+        periodicKey('Secrets', namespace),
+        periodicKey('Nodes', secretTargetId(namespace)),
+      ].map((key) => ({ key, afterMs: reuseMs }))
     : [];
+}
+
+function bearsOnConsent(kind: string, name: string): boolean {
+  if (kind === 'Deployment') return name === upstreamDeploymentName;
+  return kind === 'Lease' && upstreamLeaseNames.includes(name);
 }
 
 function toOwner(change: Change, namespace: string, kind: ObjectKind): Route[] {

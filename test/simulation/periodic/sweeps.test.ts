@@ -1,11 +1,8 @@
 import t from 'tap';
-import { hour } from '../../../kube/kinds/duration.ts';
 import { MachineClasses, Machines, Secrets } from '../../../kube/kinds/resources.ts';
-import { formatTime } from '../../../kube/kinds/time.ts';
 import { Finalizer, targetSecret } from '../../../kube/kinds/wire-keys.ts';
-import { aMachine, aMachineClass, aNode, aSecret } from '../../support/builders.ts';
+import { aMachine, aMachineClass, aSecret } from '../../support/builders.ts';
 import { name, running, scene } from '../machine/scenes.ts';
-import { createWorld } from '../world.ts';
 
 const sweep = 'OrphanVms/default/-';
 const plant = (world, machine, namespace = 'default') =>
@@ -15,6 +12,7 @@ const plant = (world, machine, namespace = 'default') =>
     machine,
     nodeName: machine,
   });
+const sweepTwice = (world) => world.pass(sweep).then(() => world.run({ seconds: 125 }));
 const living = (world) => world.cloud.liveVms.map(({ providerID }) => providerID.split('/').at(-1)).sort();
 const finalizersOf = (world, resource, named) => world.get(resource, named).metadata.finalizers ?? [];
 
@@ -22,54 +20,34 @@ t.test('the periodic sweep deletes VMs that no machine owns, through a stand-in'
   const { world, calls } = await running();
   plant(world, 'nobody');
   plant(world, name);
-  await world.run({ minutes: 15 });
+  await world.run({ minutes: 18 });
   t.same(living(world), [`${name}-vm1`]);
-  t.same(calls('delete')[0].body.machine, {
+  t.same(calls('delete')[1].body.machine, {
     metadata: { namespace: 'default', name: 'nobody' },
     spec: { providerID: 'virtual:///stray/nobody' },
   });
-  t.match(world.events('OrphanVmDeleted'), [{ message: 'there is no Machine nobody' }, { message: 'does not own it' }]);
+  t.match(world.events('OrphanVmDeleted'), [{ message: 'has another' }, { message: 'no Machine accounts for it' }]);
 });
 
 t.test(
   'the sweep spares VMs of other namespaces, untagged ones that a machine anywhere accounts for, and nameless ones',
   async (t) => {
     const { world } = await running();
-    const vms = [
-      plant(world, 'tagged', 'other'),
-      plant(world, 'by-name', null),
-      plant(world, 'by-id', null),
-      plant(world, ''),
-    ];
-    vms.push(plant(world, 'untagged', null));
+    plant(world, 'tagged', 'other');
+    plant(world, '');
+    for (const untagged of ['by-name', 'by-id', 'untagged']) plant(world, untagged, null);
     world.add(
       aMachine('by-name', { metadata: { namespace: 'other' } }),
       aMachine('renamed', { metadata: { namespace: 'other' }, spec: { providerID: 'virtual:///stray/by-id' } }),
     );
-    world.cloud.always('list', () => vms.map((vm) => ({ ...vm, machineName: vm.machine })));
-    await world.pass(sweep);
+    world.cloud.always('list', () => world.cloud.liveVms.map((vm) => ({ ...vm, machineName: vm.machine })));
+    await sweepTwice(world);
     t.same(
       world.sent({ verb: 'delete', kind: 'VM' }).map(({ name }) => name),
       ['untagged'],
     );
   },
 );
-
-t.test('a class that is restored before its machines spares their VMs for a while, and says so', async (t) => {
-  const world = createWorld();
-  const metadata = { creationTimestamp: formatTime(world.now() - hour) };
-  for (const each of ['restored', 'forgotten']) {
-    world.add(aNode(each, { metadata, spec: { providerID: plant(world, each).providerID } }));
-  }
-  plant(world, 'nodeless');
-  world.add(aSecret(), aMachineClass());
-  await world.run({ minutes: 16 });
-  t.same(living(world), ['forgotten', 'restored']);
-  t.match(world.events('OrphanVmsSpared'), [{ type: 'Warning', message: '2 in all' }]);
-  world.add(aMachine('restored'));
-  await world.run({ minutes: 20 });
-  t.same(living(world), ['restored']);
-});
 
 t.test('machines that go together are followed by one sweep', async (t) => {
   const { world } = await running();
@@ -84,7 +62,7 @@ t.test('where other namespaces may not be read, the served ones decide', async (
   const { world } = await running();
   plant(world, 'untagged', null);
   const trap = world.fail(({ kind, namespace }) => kind === 'Machine' && !namespace, { status: 403, times: Infinity });
-  await world.pass(sweep);
+  await sweepTwice(world);
   t.same([trap.hits > 0, living(world)], [true, [`${name}-vm1`]]);
 });
 
@@ -96,7 +74,7 @@ t.test('the sweep deletes nothing on a read that fails, and tries again', async 
     await world.run({ minutes: 20 });
     t.same([outage.hits > 0, world.cloud.liveVms.length], [true, 2]);
     outage.remove();
-    await world.run({ minutes: 2 });
+    await world.run({ minutes: 4 });
     t.equal(world.cloud.liveVms.length, 1);
   }
 });
@@ -119,9 +97,9 @@ t.test('a class or a VM that fails does not stop the others, and a driver withou
   world.add(aMachineClass('b-listless', { providerSpec: { listError: 'Unimplemented' } }));
   for (const each of ['first', 'second']) plant(world, each);
   world.cloud.script('delete', 'Internal');
-  await world.pass(sweep);
+  await sweepTwice(world);
   t.same(living(world), ['first', `${name}-vm1`]);
-  t.equal(world.logs.filter(({ message }) => message === 'orphan sweep met an error').length, 2);
+  t.equal(world.logs.filter(({ message }) => message === 'orphan sweep met an error').length, 3);
   await world.run({ minutes: 16 });
   t.same(living(world), [`${name}-vm1`]);
 });
@@ -131,7 +109,7 @@ t.test('several VMs of one name set off a sweep, which lets the deletion go on',
   plant(world, name);
   world.cloud.plant({ providerID: 'virtual:///stray/again', namespace: 'default', machine: name, nodeName: name });
   world.delete(Machines, name);
-  await world.until(() => world.cloud.liveVms.length === 0, { seconds: 1 });
+  await world.until(() => world.cloud.liveVms.length === 0, { seconds: 125 });
   t.ok(await untilGone({ minutes: 4 }));
 });
 
@@ -144,7 +122,7 @@ t.test('a class is held while a machine uses it, and is swept before it is relea
   world.delete(Machines, name);
   world.cloud.script('list', 'Unavailable');
   await untilGone({ seconds: 6 });
-  await world.until(() => !world.get(MachineClasses, 'small'), { seconds: 20 });
+  await world.until(() => !world.get(MachineClasses, 'small'), { seconds: 140 });
   t.same(world.cloud.liveVms, []);
   t.ok(await world.until(() => !world.get(Secrets, 'cloud'), { seconds: 1 }));
 });

@@ -1,21 +1,10 @@
-/** What happens around every pass: the poll, upstream's Leases, targets and Events. */
+/** What happens around every pass: the poll, targets and Events. */
 import t from 'tap';
 import { createEventRecorder } from '../../../functions/runtime/event-recorder.ts';
-import { Leases, MachineClasses, MachineDeployments, Machines, Secrets } from '../../../kube/kinds/resources.ts';
+import { MachineClasses, MachineDeployments, Machines, Secrets } from '../../../kube/kinds/resources.ts';
 import { aMachine, aMachineClass, aMachineDeployment, aSecret, secretData } from '../../support/builders.ts';
 import { createWorld } from '../world.ts';
-
-const running = (world) => world.machines().filter(({ status }) => status?.currentStatus?.phase === 'Running');
-
-async function withFleet(options, replicas = 3) {
-  const world = createWorld(options);
-  world.add(aSecret(), aMachineClass(), aMachineDeployment('web', { spec: { replicas } }));
-  await world.until(() => running(world).length === replicas);
-  await world.run({ minutes: 5 });
-  return world;
-}
-
-const passesOver = (requests, kind) => requests.filter(({ key }) => key.startsWith(`${kind}/`));
+import { passesOver, running, withFleet } from './scenes.ts';
 
 t.test('an idle fleet costs lists, and no pass over any object', async (t) => {
   const world = await withFleet({}, 20);
@@ -61,25 +50,8 @@ t.test('an emptied namespace leaves the schedule altogether', async (t) => {
   world.delete(MachineDeployments, 'web');
   world.delete(MachineClasses, 'small');
   await world.run({ minutes: 10 });
-  t.same([...world.redis.data.entries.keys()], ['Poll/-/-']);
+  t.same([...world.redis.data.entries.keys()].sort(), ['Poll/-/-', 'Secrets/-/-']);
   t.same(world.get(Secrets, 'cloud').metadata.finalizers ?? [], []);
-});
-
-t.test("nothing is written until upstream's Lease has lain unrenewed for the take-over delay", async (t) => {
-  const world = createWorld();
-  const renewTime = new Date(world.now()).toISOString();
-  world.add({ kind: 'Lease', metadata: { namespace: 'default', name: 'machine-controller' }, spec: { renewTime } });
-  world.add(aSecret(), aMachineClass(), aMachineDeployment('web'));
-  t.same((await world.run({ seconds: 119 })).writes, []);
-  t.match(world.entry('MachineDeployment/default/web'), { reason: 'upstream-lease' });
-  await world.until(() => running(world).length === 1, { seconds: 5 });
-});
-
-t.test('a Lease that cannot be read counts as held', async (t) => {
-  const world = createWorld();
-  world.fail({ kind: Leases.kind }, { status: 403, times: Number.POSITIVE_INFINITY });
-  world.add(aSecret(), aMachineClass(), aMachineDeployment('web'));
-  t.same((await world.run({ minutes: 10 })).writes, []);
 });
 
 t.test('without a target a machine waits and says why, and goes on once there is one', async (t) => {
@@ -111,7 +83,7 @@ t.test('a broken target Secret rolls no machine', async (t) => {
 t.test('a burst of Events about one object is cut to a few, and a repeat is dropped', async (t) => {
   const notes = new Map();
   const created = [];
-  const announcer = createEventRecorder(
+  const recorder = createEventRecorder(
     { create: async (_, event) => created.push(event.message) },
     {
       ...{ clock: { now: () => 0 }, random: { fraction: () => 0 }, history: { add: async () => {} } },
@@ -123,7 +95,6 @@ t.test('a burst of Events about one object is cut to a few, and a repeat is drop
     },
   );
   const object = { kind: 'MachineSet', metadata: { namespace: 'n', name: 's', uid: 'u' } };
-  for (const index of [0, 0, ...Array(1000).keys()])
-    await announcer.inform(object, 'SuccessfulCreate', `made ${index}`);
+  for (const index of [0, 0, ...Array(1000).keys()]) await recorder.inform(object, 'SuccessfulCreate', `made ${index}`);
   t.same(created, ['made 0', 'made 1', 'made 2', 'made 3', 'made 4']);
 });

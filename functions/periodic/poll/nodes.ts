@@ -1,0 +1,76 @@
+/** The target's half of the poll: lists its Nodes, and wakes each machine whose Node is not as its last pass saw it. */
+
+import type { Node } from '../../../kube/kinds/core.ts';
+import { second } from '../../../kube/kinds/duration.ts';
+import { Nodes } from '../../../kube/kinds/resources.ts';
+import { nodeFingerprint, sawNode } from '../../../kube/rules/digest.ts';
+import { keyFor, periodicKey } from '../../../kube/rules/key.ts';
+import { followerNote } from '../../../kube/rules/routing.ts';
+import type { Report } from '../../../queue/ports.ts';
+import { holdsFinalizerInVain } from '../../node/unclaimed.ts';
+import type { Clusters } from '../../runtime/clusters.ts';
+import { failed, gone } from '../../runtime/outcome.ts';
+import type { Services, Target } from '../../runtime/services.ts';
+import type { Inventory } from './inventory.ts';
+
+type Claim = readonly [machineKey: string, nodeName: string];
+
+/** Hands the target's key what the pool's poll has listed, so that it need not list the machines again. */
+const claimsNote = (targetId: string): string => `node-claims/${targetId}`;
+
+export async function askForNodePolls(
+  { notes, waker, settings }: Services,
+  clusters: Clusters,
+  inventories: readonly Inventory[],
+): Promise<void> {
+  const withMachines = inventories.filter((inventory) => inventory.ofKind('Machine').length > 0);
+  const targetIds = await clusters.targetIdsOf(withMachines.map(({ namespace }) => namespace));
+  const claims = new Map<string, Claim[]>();
+  for (const inventory of withMachines) {
+    const id = targetIds.get(inventory.namespace);
+    if (id === undefined) continue;
+    const ofTarget = claims.get(id) ?? [];
+    claims.set(id, ofTarget);
+    for (const { name, nodeName } of inventory.ofKind('Machine')) {
+      if (nodeName) ofTarget.push([keyFor('Machine', inventory.namespace, name), nodeName]);
+    }
+  }
+  const keptFor = 2 * settings.pollPeriod + 30 * second;
+  await Promise.all([...claims].map(([id, each]) => notes.set(claimsNote(id), JSON.stringify(each), keptFor)));
+  if (claims.size > 0) await waker.wake([...claims.keys()].map((id) => ({ key: periodicKey('Nodes', id) })));
+}
+
+export async function pollNodes({ notes, entries, waker, clock, settings }: Services, target: Target): Promise<Report> {
+  const note = await notes.get(claimsNote(target.id));
+  if (note === undefined) return { outcome: gone };
+  const claims: Claim[] = JSON.parse(note);
+  const claimed = new Set(claims.map(([, nodeName]) => nodeName));
+
+  const listedAt = clock.now();
+  const fingerprints = new Map<string, string>();
+  const due: string[] = [];
+  const see = (node: Node): void => {
+    const { name } = node.metadata;
+    fingerprints.set(name, nodeFingerprint(node));
+    if (!claimed.has(name) && holdsFinalizerInVain(node, listedAt, settings)) due.push(keyFor('Node', target.id, name));
+  };
+  try {
+    for await (const node of target.api.scan(Nodes)) see(node);
+  } catch (error) {
+    const message = `The target's Nodes cannot be listed: ${(error as Error).message}`;
+    return { outcome: failed('nodes-unreadable', message, settings.pollPeriod) };
+  }
+
+  // A machine that is newer than the pool's lists is known by the note that routes its Node's events.
+  const unclaimed = [...fingerprints.keys()].filter((name) => !claimed.has(name));
+  const followers = await notes.getMany(unclaimed.map((name) => followerNote(target.id, name)));
+  for (const [index, key] of followers.entries()) if (key) claims.push([key, unclaimed[index] ?? '']);
+
+  const known = await entries.getMany(claims.map(([key]) => key));
+  for (const [index, [key, nodeName]] of claims.entries()) {
+    const { digest, passedAt = 0 } = known[index] ?? {};
+    if (digest !== undefined && passedAt <= listedAt && !sawNode(digest, fingerprints.get(nodeName))) due.push(key);
+  }
+  if (due.length > 0) await waker.wake(due.map((key) => ({ key })));
+  return { outcome: gone };
+}

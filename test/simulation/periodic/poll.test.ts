@@ -1,0 +1,69 @@
+/** One cluster's trouble does not stop the poll for another. */
+import t from 'tap';
+import { MachineClasses, MachineDeployments, Machines, Secrets } from '../../../kube/kinds/resources.ts';
+import { aMachine, aNode } from '../../support/builders.ts';
+import { fleetIn, running, withFleet } from '../runtime/scenes.ts';
+import { createWorld } from '../world.ts';
+
+const forever = { times: Number.POSITIVE_INFINITY };
+
+async function neighbours(namespaces) {
+  const world = createWorld({ events: false, target: 'missing', settings: { namespaces } });
+  for (const namespace of ['bad', 'good']) {
+    world.addTarget(namespace);
+    world.add(...fleetIn(namespace, 2, namespace));
+  }
+  await world.until(() => running(world).length === 4);
+  await world.run({ minutes: 3 });
+  return world;
+}
+
+async function goodOneIsServed(world) {
+  world.setCondition(world.machines('good')[0].metadata.name, 'Ready', 'False', 'good');
+  await world.until(() => running(world, 'good').length === 1, { seconds: 65 });
+  world.edit(MachineDeployments, 'good/good', { spec: { replicas: 3 } });
+  await world.until(() => world.machines('good').length === 3, { seconds: 65 });
+}
+
+for (const namespaces of [['bad', 'good'], undefined]) {
+  t.test(`a namespace that cannot be listed is marked alone, of ${namespaces ?? 'all'}`, async (t) => {
+    const world = await neighbours(namespaces);
+    const isBad = ({ system, namespace, kind }) =>
+      system === 'control' && (namespace === 'bad' || (!namespace && kind === 'Machine'));
+    const outage = world.fail(isBad, { ...forever, status: 403 });
+    await goodOneIsServed(world);
+    t.match([world.entry('Poll/bad/-'), world.entry('Poll/-/-')], [{ state: 'failed' }, { state: 'waiting' }]);
+    outage.remove();
+    await world.run({ minutes: 3 });
+    t.same([world.entry('Poll/bad/-'), running(world, 'bad').length], [undefined, 2]);
+  });
+}
+
+t.test('a target that hangs is marked alone', async (t) => {
+  const world = await neighbours(['bad', 'good']);
+  world.wire.latency = ({ system }) => (system === 'target-of-bad' ? 200_000 : 0);
+  world.fail({ system: 'target-of-bad' }, { ...forever, status: 503 });
+  await goodOneIsServed(world);
+  await world.run({ minutes: 4 });
+  t.match(world.entry('Nodes/bad.target/-'), { reason: 'nodes-unreadable' });
+});
+
+t.test('a neighbour whose target is down does not hold up a Node of the same name as one of its own', async (t) => {
+  const world = await neighbours(['bad', 'good']);
+  const [{ metadata }] = world.machines('good');
+  world.targetOf('bad').put({ apiVersion: 'v1', kind: 'Node', plural: 'nodes' }, aNode(metadata.name));
+  world.add(aMachine('twin', { metadata: { namespace: 'bad', labels: { node: metadata.name } } }));
+  world.fail({ system: 'target-of-bad' }, { ...forever, status: 503 });
+  world.delete(Machines, `good/${metadata.name}`);
+  t.ok(await world.until(() => !world.get(Machines, `good/${metadata.name}`), { seconds: 70 }));
+});
+
+t.test('a Secret is released though its last class went while Redis was lost', async (t) => {
+  const world = await withFleet({ events: false });
+  world.delete(MachineDeployments, 'web');
+  await world.run({ minutes: 5 });
+  world.delete(MachineClasses, 'small');
+  world.flushRedis();
+  await world.run({ minutes: 1 });
+  t.same([world.list(MachineClasses), world.get(Secrets, 'cloud').metadata.finalizers ?? []], [[], []]);
+});
