@@ -107,7 +107,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, setti
       await notes.set(followerNote(targetId, name), run.key, 2 * settings.minResyncPeriod + hour);
       followed = name;
     },
-    listServed: (resource, query) => clusters.listServed(resource, query).finally(observer.afterRead),
+    listServed: (resource, query, onError) => clusters.listServed(resource, query, onError).finally(observer.afterRead),
     machinesOfTarget: (query) => machinesOfTarget(clusters, targeting, query).finally(observer.afterRead),
     ownersOf: (name) => ownersOf(clusters, targeting, name).finally(observer.afterRead),
   };

@@ -6,6 +6,7 @@ import type { Resource } from '../../kube/kinds/resources.ts';
 import type { Key } from '../../kube/rules/key.ts';
 import type { Drivers } from '../../providers/driver.ts';
 import type { Clock, Entry, HistoryItem, Log, Meter, Notes, Outcome } from '../../queue/ports.ts';
+import type { Clusters } from './clusters.ts';
 import type { NodeEvidence } from './evidence.ts';
 import type { Settings } from './settings.ts';
 
@@ -81,7 +82,7 @@ export interface Pass {
   /** Routes this Node's events to this Machine. Call it before reading the Node, or an event could fall in between. */
   followNode(nodeName: string): Promise<void>;
   /** Lists across every served namespace of the control cluster. */
-  listServed<T extends KubeObject>(resource: Resource<T>, query?: Query): Promise<T[]>;
+  listServed: Clusters['listServed'];
   /** The machines that name this Node, in all namespaces that share the target. Throws if that cannot be known. */
   ownersOf(nodeName: string): Promise<Machine[]>;
   /** As `ownersOf`, for the machines that match a query. */

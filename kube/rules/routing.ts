@@ -51,11 +51,12 @@ export function followerNote(targetId: string, nodeName: string): string {
  * `early` report, sent before the commit, the Machine may have read too soon; the Node's pass then wakes it.
  */
 export function routeNode(change: Change, targetId: string, follower: string | undefined, early = false): Route[] {
-  const { name, finalizers } = change.object.metadata;
+  const { name, finalizers, deletionTimestamp } = change.object.metadata;
   const version = versionOf(change);
-  if (follower) return [{ key: follower, version }];
-  const matters = !change.gone && (early || finalizers?.includes(Finalizer.node));
-  return matters ? [{ key: keyFor('Node', targetId, name), version }] : [];
+  const isHeld = !change.gone && finalizers?.includes(Finalizer.node);
+  // The follower may be gone, and a Node that is being deleted must not wait for it.
+  const matters = follower ? isHeld && deletionTimestamp : isHeld || (early && !change.gone);
+  return [follower, matters && keyFor('Node', targetId, name)].flatMap((key) => (key ? [{ key, version }] : []));
 }
 
 /** For the four kinds, the target Secret and what consent is read from; anything else concerns nobody. */

@@ -10,6 +10,7 @@ import { isTargetSuspect } from '../../../kube/rules/node-outages.ts';
 import type { ListedVm } from '../../../providers/driver.ts';
 import { hasCode } from '../../../providers/errors.ts';
 import type { Cloud } from '../../cloud/cloud.ts';
+import { isReady } from '../../runtime/evidence.ts';
 import { machinesAnywhere } from '../../runtime/machines-anywhere.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { accountsFor, type Circumstances, judge, runsOn, type Verdict } from './verdict.ts';
@@ -18,7 +19,7 @@ export interface Orphan {
   readonly vm: ListedVm;
   readonly cloud: Cloud;
   readonly nodes: readonly Node[];
-  readonly verdict: Verdict;
+  readonly verdict: Exclude<Verdict, 'keep'>;
   /** The verdict on a fresh read of the Machine of its name. */
   judgeAgain(): Promise<Verdict>;
 }
@@ -41,9 +42,11 @@ export async function findOrphans(pass: Pass, cloud: Cloud, known: KnownInstance
   const machines = await control.list(Machines, { namespace });
   const byName = new Map(machines.map((machine) => [machine.metadata.name, machine]));
   const basics = { listed, traits: await cloud.traits(), now: pass.clock.now() };
+  const hasTwin = (vm: ListedVm): boolean =>
+    suspects.some((each) => each !== vm && each.machineName === vm.machineName);
   const candidates = suspects.filter((vm) => {
     const machine = byName.get(vm.machineName);
-    return !machine || !accountsFor(machine, vm, basics);
+    return !machine || !accountsFor(machine, vm, basics) || (!machine.spec?.providerID && hasTwin(vm));
   });
   if (candidates.length === 0) return [];
 
@@ -54,16 +57,19 @@ export async function findOrphans(pass: Pass, cloud: Cloud, known: KnownInstance
     listed.some((vm) => !isUnknown(vm)),
   );
   const { nodes, doubtAboutNodes } = await readNodes(pass, machines);
+  const nodesOf = new Map(candidates.map((vm) => [vm, nodes.filter((node) => runsOn(node, vm))]));
+  const readiness = (vm: ListedVm): number => Number(nodesOf.get(vm)?.some(isReady) ?? false);
   const circumstances: Circumstances = {
     ...{ ...basics, isOurs, doubtAboutNodes },
+    listed: listed.toSorted((a, b) => readiness(a) - readiness(b)),
     machineless: candidates.filter(({ machineName }) => !byName.has(machineName)).length,
     isShootDeleted: pass.cluster.hasExtension && isDeleting(cloud.machineClass),
   };
-  return candidates.map((vm) => {
-    const own = nodes.filter((node) => runsOn(node, vm));
+  return [...nodesOf].flatMap(([vm, own]) => {
     const judgeAgain = async (): Promise<Verdict> =>
       judge(vm, await control.get(Machines, { namespace, name: vm.machineName }), own, circumstances);
-    return { vm, cloud, nodes: own, judgeAgain, verdict: judge(vm, byName.get(vm.machineName), own, circumstances) };
+    const verdict = judge(vm, byName.get(vm.machineName), own, circumstances);
+    return verdict === 'keep' ? [] : [{ vm, cloud, nodes: own, verdict, judgeAgain }];
   });
 }
 

@@ -14,6 +14,7 @@ export type Verdict = 'keep' | 'duplicate' | 'stray' | SpareReason;
 
 /** What holds for a whole listing. */
 export interface Circumstances {
+  /** Those with a Ready Node come last. */
   readonly listed: readonly ListedVm[];
   readonly traits: Traits;
   readonly now: number;

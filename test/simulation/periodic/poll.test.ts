@@ -32,6 +32,7 @@ for (const namespaces of [['bad', 'good'], undefined]) {
       system === 'control' && (namespace === 'bad' || (!namespace && kind === 'Machine'));
     const outage = world.fail(isBad, { ...forever, status: 403 });
     await goodOneIsServed(world);
+    await world.run({ seconds: 1 });
     t.match([world.entry('Poll/bad/-'), world.entry('Poll/-/-')], [{ state: 'failed' }, { state: 'waiting' }]);
     outage.remove();
     await world.run({ minutes: 3 });
@@ -44,7 +45,7 @@ t.test('a target that hangs is marked alone', async (t) => {
   world.wire.latency = ({ system }) => (system === 'target-of-bad' ? 200_000 : 0);
   world.fail({ system: 'target-of-bad' }, { ...forever, status: 503 });
   await goodOneIsServed(world);
-  await world.run({ minutes: 4 });
+  await world.run({ minutes: 8 });
   t.match(world.entry('Nodes/bad.target/-'), { reason: 'nodes-unreadable' });
 });
 

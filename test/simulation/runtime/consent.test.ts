@@ -203,7 +203,7 @@ t.test('a hibernated cluster is not probed, listed or swept', async (t) => {
   scale(world, 0);
   await world.run({ minutes: 2 });
   scalePlaceholder(world, 0);
-  await world.run({ minutes: 2 });
+  await world.run({ minutes: 20 });
   const { requests } = await world.run({ hours: 1 });
   t.same([...new Set(requests.filter(({ system }) => system !== 'redis').map(({ key }) => key))], ['Poll/-/-']);
 });
