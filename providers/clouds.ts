@@ -1,5 +1,6 @@
 import { aws } from './aws/descriptor.ts';
 import type { Descriptor } from './descriptor.ts';
+import { gcp } from './gcp/descriptor.ts';
 
 /** The built-in providers. A new cloud needs its folder and an entry here. */
-export const clouds: readonly Descriptor[] = [aws];
+export const clouds: readonly Descriptor[] = [aws, gcp];
