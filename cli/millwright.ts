@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { addHostCommands } from './hosts.ts';
 import { addInspectCommands } from './inspect/command.ts';
+import { addOrphansCommand } from './orphans/command.ts';
 import { addPlanCommand } from './plan/command.ts';
 import { addPreserveCommands } from './preserve/command.ts';
 import { addProviderCommands } from './provider/command.ts';
@@ -20,6 +21,7 @@ program.commandsGroup('Operate:');
 addInspectCommands(program);
 addPreserveCommands(program);
 addPlanCommand(program);
+addOrphansCommand(program);
 addProviderCommands(program);
 
 // The reader of a pipe may stop early, as `head` does.

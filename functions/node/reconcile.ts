@@ -30,7 +30,14 @@ export const reconcileNode: Reconcile = async (pass) => {
 /** That its Machine is missing is no reason to delete a Node: the Machine may be on its way to another control cluster. */
 async function release(pass: Pass, target: TargetApi, node: Node): Promise<Outcome> {
   const { clock, settings } = pass;
-  const hasLostItsVm = !isReady(node) && (await pass.notes.get(vmDeletedNote(node))) !== undefined;
+  const hasLostItsVm = (await pass.notes.get(vmDeletedNote(node))) !== undefined;
+  if (hasLostItsVm && isReady(node) && !isDeleting(node)) {
+    return waiting(
+      'node-unclaimed',
+      'Its VM is deleted, so it goes once it is not Ready.',
+      clock.now() + settings.pollPeriod,
+    );
+  }
   if (!hasLostItsVm && !needsPass(node, clock.now(), settings)) return gone;
   if (await isClaimedElsewhere(pass, node)) return gone;
 
