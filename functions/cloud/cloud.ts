@@ -16,20 +16,23 @@ import { Deferred, DriverError, hasCode } from '../../providers/errors.ts';
 import { checkVmEvidence, type VmEvidence } from '../runtime/evidence.ts';
 import type { Act, Pass } from '../runtime/pass.ts';
 import { readSecretData } from './class-secrets.ts';
-import { sanitize } from './failures.ts';
+import { sanitize, sanitizeResult } from './failures.ts';
 import { type Check, checks } from './results.ts';
 
 type Call<T> = (driver: Driver, request: ClassRequest) => Promise<T>;
 
-/** Each operation, by the name that upstream's metrics give it, with what it does to the cloud. */
-const acts = {
-  create_machine: 'change',
-  initialize_machine: 'change',
-  delete_machine: 'delete',
-  get_machine_status: 'read',
-  list_machine: 'read',
-  get_volume_ids: 'read',
-} satisfies Record<string, Act>;
+/** Each operation by the name that upstream's metrics give it, with what it does to the cloud and what it may answer. */
+const operations = {
+  traits: { act: 'read', check: checks.traits },
+  create_machine: { act: 'change', check: checks.vm },
+  initialize_machine: { act: 'change', check: checks.vm },
+  delete_machine: { act: 'delete', check: checks.deletion },
+  get_machine_status: { act: 'read', check: checks.vm },
+  list_machine: { act: 'read', check: checks.list },
+  get_volume_ids: { act: 'read', check: checks.volumeIds },
+} satisfies Record<string, { act: Act; check: Check }>;
+
+type Operation = keyof typeof operations;
 
 const traitsDeadlineMs = 10 * second;
 
@@ -57,7 +60,7 @@ export class Cloud {
   }
 
   traits(): Promise<Traits> {
-    this.#traits ??= this.#guard('traits', traitsDeadlineMs, checks.traits, (driver, request) =>
+    this.#traits ??= this.#guard('traits', traitsDeadlineMs, undefined, (driver, request) =>
       driver.traits(request),
     ).catch((error: unknown) => {
       // Callers take these two codes for answers about a VM.
@@ -68,7 +71,7 @@ export class Cloud {
 
   /** The clock is read last of all, since a worker can freeze while its lock is being confirmed. */
   async create(machine: MachineIdentity, token: string, startBy: number, handle?: string): Promise<Vm> {
-    const vm = await this.#operate('create_machine', checks.vm, (driver, request) => {
+    const vm = await this.#operate('create_machine', machine, (driver, request) => {
       if (this.#pass.clock.now() > startBy) throw new Deferred('The create call was held up, and is begun anew', 0);
       return driver.create({ ...request, machine, token, handle });
     });
@@ -77,19 +80,19 @@ export class Cloud {
   }
 
   initialize(machine: MachineIdentity, handle?: string): Promise<Vm> {
-    return this.#operate('initialize_machine', checks.vm, (driver, request) =>
+    return this.#operate('initialize_machine', machine, (driver, request) =>
       driver.initialize({ ...request, machine, handle }),
     );
   }
 
   status(machine: MachineIdentity): Promise<VmStatus> {
-    return this.#operate('get_machine_status', checks.vm, (driver, request) => driver.status({ ...request, machine }));
+    return this.#operate('get_machine_status', machine, (driver, request) => driver.status({ ...request, machine }));
   }
 
   /** The only way to delete a VM. */
   async delete(machine: MachineIdentity, evidence?: VmEvidence, handle?: string): ReturnType<Driver['delete']> {
     if (evidence) checkVmEvidence(machine, evidence);
-    const deletion = await this.#operate('delete_machine', checks.deletion, (driver, request) =>
+    const deletion = await this.#operate('delete_machine', machine, (driver, request) =>
       driver.delete({ ...request, machine, handle }),
     );
     const { metadata, spec } = machine;
@@ -101,23 +104,21 @@ export class Cloud {
   }
 
   list(): Promise<ListedVm[]> {
-    return this.#operate('list_machine', checks.list, (driver, request) => driver.list(request));
+    return this.#operate('list_machine', undefined, (driver, request) => driver.list(request));
   }
 
   volumeIds(volumes: readonly PersistentVolumeSpec[]): Promise<string[]> {
-    return this.#operate('get_volume_ids', checks.volumeIds, (driver, request) =>
-      driver.volumeIds({ ...request, volumes }),
-    );
+    return this.#operate('get_volume_ids', undefined, (driver, request) => driver.volumeIds({ ...request, volumes }));
   }
 
-  async #operate<T>(operation: keyof typeof acts, check: Check, call: Call<T>): Promise<T> {
+  async #operate<T>(operation: Operation, machine: MachineIdentity | undefined, call: Call<T>): Promise<T> {
     const { clock, meter } = this.#pass;
     const { callDeadlineMs } = await this.traits();
-    await this.#pass.confirm(acts[operation]);
+    await this.#pass.confirm(operations[operation].act);
     const labels = { provider: this.machineClass.provider ?? '', operation };
     const startedAt = clock.now();
     try {
-      const result = await this.#guard(operation, callDeadlineMs, check, call);
+      const result = await this.#guard(operation, callDeadlineMs, machine, call);
       meter.observe('mcm_cloud_api_driver_request_duration_seconds', labels, (clock.now() - startedAt) / second);
       return result;
     } catch (error) {
@@ -126,16 +127,28 @@ export class Cloud {
       }
       throw error;
     } finally {
-      if (acts[operation] !== 'delete') this.#pass.afterRead();
+      if (operations[operation].act !== 'delete') this.#pass.afterRead();
     }
   }
 
-  async #guard<T>(operation: string, deadlineMs: number, check: Check, call: Call<T>): Promise<T> {
+  async #guard<T>(
+    operation: Operation,
+    deadlineMs: number,
+    machine: MachineIdentity | undefined,
+    call: Call<T>,
+  ): Promise<T> {
     const { machineClass, secret } = this;
     const { clock, deadline, drivers } = this.#pass;
     const provider = machineClass.provider ?? '';
     const limitMs = Math.min(deadlineMs, deadline - clock.now());
     if (limitMs <= 0) throw new Deferred('This run is over; the next one calls the provider', 0);
+    // A machine's name is in its user data too, but is no secret.
+    const known = [
+      machineClass.providerSpec,
+      machineClass.metadata.namespace,
+      machine?.metadata.name,
+      machine?.spec?.providerID,
+    ];
     try {
       const result = await within(limitMs, operation, async (signal) => {
         const driver = await drivers(provider);
@@ -143,13 +156,13 @@ export class Cloud {
         const message = `MachineClass ${machineClass.metadata.name} names the provider "${provider}", which has no driver; add one with --provider`;
         throw new DriverError('InvalidArgument', message);
       });
-      const problem = check(result);
-      if (!problem) return result;
+      const problem = operations[operation].check(result);
+      if (!problem) return sanitizeResult(result, this.#confidential, known);
       throw new DriverError('Internal', `the driver's answer to ${operation} is unusable: ${problem}`, {
         inDoubt: true,
       });
     } catch (thrown) {
-      throw sanitize(thrown, this.#confidential);
+      throw sanitize(thrown, this.#confidential, known);
     }
   }
 }

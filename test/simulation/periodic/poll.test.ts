@@ -32,7 +32,7 @@ for (const namespaces of [['bad', 'good'], undefined]) {
       system === 'control' && (namespace === 'bad' || (!namespace && kind === 'Machine'));
     const outage = world.fail(isBad, { ...forever, status: 403 });
     await goodOneIsServed(world);
-    await world.run({ seconds: 1 });
+    await world.run({ seconds: 65 });
     t.match([world.entry('Poll/bad/-'), world.entry('Poll/-/-')], [{ state: 'failed' }, { state: 'waiting' }]);
     outage.remove();
     await world.run({ minutes: 3 });
