@@ -49,6 +49,7 @@ export function createReconciler(services: Services): Reconciler {
     if (kind === 'Consent') {
       return runPass(run, { key, targeting: { kind: 'none' }, gate: openGate }, reconcileConsent(clusters));
     }
+    if (kind === 'MachineDisruptionBudget') return { outcome: gone };
     if (kind === 'Extension') return passOverExtension(run, key);
     return passInNamespace(run, key, reconcilers[kind]);
   }

@@ -9,6 +9,7 @@ const inputKinds: Partial<Record<Key['kind'], readonly string[]>> = {
   MachineSet: ['MachineSet', 'Machine'],
   MachineDeployment: ['MachineDeployment', 'MachineSet'],
   MachineClass: ['MachineClass'],
+  MachineDisruptionBudget: ['MachineDisruptionBudget'],
   Node: ['Node'],
   Secrets: ['MachineClass'],
 };

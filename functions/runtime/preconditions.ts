@@ -1,6 +1,6 @@
 /** Reasons not to start a pass at all. */
 import { second } from '../../kube/kinds/duration.ts';
-import { Machines, machineResources } from '../../kube/kinds/resources.ts';
+import { MachineDisruptionBudgets, Machines, machineResources } from '../../kube/kinds/resources.ts';
 import { clusterStatusNote, parseClusterStatus } from '../../kube/rules/cluster-status.ts';
 import type { Consent } from '../../kube/rules/consent.ts';
 import { type Key, periodicKey } from '../../kube/rules/key.ts';
@@ -33,7 +33,7 @@ export async function waitForConsent(services: Services, run: Run, key: Key, con
   const noted = parseClusterStatus(await notes.get(clusterStatusNote(key.scope)));
   if (noted?.consent.cause !== consent.cause) await waker.wake([{ key: periodicKey('Consent', key.scope) }]);
 
-  const resource = machineResources.find(({ kind }) => kind === key.kind);
+  const resource = [...machineResources, MachineDisruptionBudgets].find(({ kind }) => kind === key.kind);
   if (consent.state !== 'unknown') {
     if (!resource || !(await connections.control.get(resource, { namespace: key.scope, name: key.name }))) return gone;
   }

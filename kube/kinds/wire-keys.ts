@@ -67,7 +67,7 @@ export const OwnAnnotation = {
   /** On a machine: the name of its Node, when that is too long for the label. */
   nodeName: `${machine}/node-name`,
   /** On a machine: the version of its class that its VM was made from. */
-  classHash: `${machine}/class-hash`,
+  classVersion: `${machine}/class-version`,
   /** On a machine: the provider's handle for a call that is still in progress. */
   vmOperation: `${machine}/vm-operation`,
   /** On a machine: `held` while its drain may not begin, and then the time at which it began. */
@@ -108,12 +108,6 @@ export const OwnAnnotation = {
   savedTemplate: `${machine}/upstream-template`,
   /** On the placeholder: its replicas when a hand-back began. */
   handingBack: `${machine}/handing-back`,
-} as const;
-
-/** Prefixes of the Machine annotations that hold its deletion until their owner removes them. */
-export const HookPrefix = {
-  'pre-drain': `pre-drain.hook.${machine}/`,
-  'pre-terminate': `pre-terminate.hook.${machine}/`,
 } as const;
 
 export const TaintKey = {

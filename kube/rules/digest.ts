@@ -86,7 +86,7 @@ export function sawNode(digest: string, fingerprint: string = absent): boolean {
 }
 
 function dependencies(object: Summary, inputs: Inputs): string[] {
-  if (object.kind === 'MachineClass') return [];
+  if (object.kind === 'MachineClass' || object.kind === 'MachineDisruptionBudget') return [];
   if (object.kind === 'Machine') {
     const { nodeName, className } = object;
     return [nodeName ? inputs.node(nodeName) : absent, className ? inputs.machineClass(className) : absent].map(

@@ -1,7 +1,15 @@
 /** Keys name what a pass is about: `kind/scope/name`. The scope is a namespace, or a target's id for its Nodes. */
 import type { NamespacedObject } from '../kinds/meta.ts';
 
-const objectKinds = ['Machine', 'MachineSet', 'MachineDeployment', 'MachineClass', 'Node', 'Extension'] as const;
+const objectKinds = [
+  'Machine',
+  'MachineSet',
+  'MachineDeployment',
+  'MachineClass',
+  'MachineDisruptionBudget',
+  'Node',
+  'Extension',
+] as const;
 
 /** Work that belongs to a cluster rather than to one object. Its keys have the name `-`. */
 const periodicKinds = ['Poll', 'Nodes', 'Consent', 'OrphanVms', 'ApiHealth', 'Secrets'] as const;

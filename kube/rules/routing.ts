@@ -70,7 +70,7 @@ export function route(change: Change): Route[] {
   const version = versionOf(change);
   const itself = { key: keyFor(kind as ObjectKind, namespace, name), version };
 
-  if (kind === 'MachineDeployment') return [itself];
+  if (kind === 'MachineDeployment' || kind === 'MachineDisruptionBudget') return [itself];
   if (kind === 'MachineSet') return [itself, ...toOwner(change, namespace, 'MachineDeployment')];
   if (kind === 'Machine')
     return [itself, ...toOwner(change, namespace, 'MachineSet'), ...afterMachine(change, namespace)];

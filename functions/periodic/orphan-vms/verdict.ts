@@ -3,10 +3,10 @@ import type { Node } from '../../../kube/kinds/core.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import { Label } from '../../../kube/kinds/wire-keys.ts';
 import type { SpareReason } from '../../../kube/rules/cluster-status.ts';
+import { attemptOf, claimsUnrecordedVm, doubtUntil } from '../../../kube/rules/create-attempt.ts';
 import { instanceOf, isBeingCreated, phaseOf } from '../../../kube/rules/machine-state.ts';
 import { labelOf } from '../../../kube/rules/metadata.ts';
 import type { ListedVm, Traits } from '../../../providers/driver.ts';
-import { attemptOf, doubtUntil, hasOpenAttempt, vmAbandoned } from '../../cloud/create-attempt.ts';
 import { isReady } from '../../runtime/evidence.ts';
 
 /** A duplicate may go at once, and a stray once a second sweep has found it too. */
@@ -60,7 +60,7 @@ export function accountsFor(
   if (now < doubtUntil(attemptOf(machine), traits)) return true;
   // Only through a VM can the machine's deletion learn of its Node, and drain and delete that.
   const isLast = listed.findLast(({ machineName }) => machineName === vm.machineName) === vm;
-  if (isLast && hasOpenAttempt(machine) && machine.status?.lastOperation?.description !== vmAbandoned) return true;
+  if (isLast && claimsUnrecordedVm(machine)) return true;
   // A living machine that has lost its id is about to adopt this VM again.
   return phaseOf(machine) !== 'Failed' && phaseOf(machine) !== 'Terminating';
 }

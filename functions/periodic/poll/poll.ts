@@ -3,6 +3,8 @@
  * whose entry is missing, differs from the lists or is overdue. An idle fleet costs it a few list calls and no passes.
  * It never calls a target: each has a key of its own for that, so that one cannot stall another.
  */
+
+import type { MachineDisruptionBudget } from '../../../kube/kinds/machine-disruption-budget.ts';
 import type { NamespacedObject } from '../../../kube/kinds/meta.ts';
 import { clusterStatusNote, parseClusterStatus } from '../../../kube/rules/cluster-status.ts';
 import { isRequested } from '../../../kube/rules/extension.ts';
@@ -15,6 +17,7 @@ import { gone, waiting } from '../../runtime/outcome.ts';
 import type { Services, Tally } from '../../runtime/services.ts';
 import { tick } from '../../runtime/shared-read.ts';
 import { needsConsentPass } from '../consent.ts';
+import { listBudgets, staleBudgets } from './budgets.ts';
 import { Inventory, isOverdue } from './inventory.ts';
 import { listMachineObjects } from './listing.ts';
 import { askForNodePolls } from './nodes.ts';
@@ -56,7 +59,18 @@ export async function pollPool(services: Services, clusters: Clusters): Promise<
     unread.flatMap((namespace) => [periodicKey('Poll', namespace), periodicKey('Consent', namespace)]),
   );
   await askForNodePolls(services, clusters, active);
-  await wakeVanished(services, inventories, new Set(unread), listedAt);
+  const budgets = await listBudgets(connections.control, served);
+  for (const budget of budgets) inventories.tally?.add(budget);
+  await wakeBudgets(
+    services,
+    budgets.filter(({ metadata }) => readings.get(metadata.namespace)?.consent.state === 'active'),
+  );
+  await wakeVanished(
+    services,
+    inventories,
+    { unread: new Set(unread), budgets: new Set(budgets.map(keyOf)) },
+    listedAt,
+  );
   await inventories.tally?.publish(unread);
 
   // Counted from the start, to keep step with a schedule; but a slow poll still leaves the API server some peace.
@@ -71,6 +85,8 @@ export async function pollNamespace(services: Services, clusters: Clusters, name
   const { sink } = await listMachineObjects(services.connections.control, [namespace], () => new Inventories());
   const inventory = sink.get(namespace);
   if (inventory) await wakeStale(services, inventory, reading, listedAt);
+  if (reading.consent.state === 'active')
+    await wakeBudgets(services, await listBudgets(services.connections.control, [namespace]));
   return { outcome: gone, seen: inventory?.ofKind('MachineClass').flatMap(({ uid }) => observedVersion(uid, 1) ?? []) };
 }
 
@@ -95,6 +111,11 @@ async function wakeStale(
   await wake(services, inventory.staleKeys(known, { activeSince, listedAt, now: clock.now() }));
 }
 
+async function wakeBudgets(services: Services, budgets: readonly MachineDisruptionBudget[]): Promise<void> {
+  if (budgets.length === 0) return;
+  await wake(services, staleBudgets(budgets, await services.entries.getMany(budgets.map(keyOf)), services.clock.now()));
+}
+
 async function wakeExtension(services: Services, { inputs }: ConsentReading): Promise<void> {
   if (!inputs?.extension) return;
   const key = keyOf(inputs.extension);
@@ -106,7 +127,7 @@ async function wakeExtension(services: Services, { inputs }: ConsentReading): Pr
 async function wakeVanished(
   services: Services,
   inventories: Inventories,
-  unread: ReadonlySet<string>,
+  { unread, budgets }: Record<'unread' | 'budgets', ReadonlySet<string>>,
   listedAt: number,
 ): Promise<void> {
   const heldSecrets = periodicKey('Secrets', everywhere);
@@ -117,7 +138,7 @@ async function wakeVanished(
     if (!key || key.scope === everywhere || entry.passedAt > listedAt || unread.has(key.scope)) continue;
     const inventory = inventories.get(key.scope);
     const isListed = !['Node', 'Nodes', 'Poll', 'Extension'].includes(key.kind);
-    const isAlive = key.name === '-' ? inventory !== undefined : inventory?.has(text);
+    const isAlive = key.name === '-' ? inventory !== undefined : inventory?.has(text) || budgets.has(text);
     if (isListed ? isAlive : !isOverdue(entry, listedAt)) continue;
     keys.add(text);
     if (key.kind === 'Machine') keys.add(periodicKey('OrphanVms', key.scope));
