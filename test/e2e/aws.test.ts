@@ -152,7 +152,7 @@ t.test('`provider check` passes on moto', async (t) => {
   const file = join(sandbox.dir, 'moto-class.json');
   writeFileSync(file, JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
   const { code, stdout } = await sandbox.millwright(['provider', 'check', file, '--yes', `--aws-endpoint=${moto.url}`]);
-  t.match({ code, stdout }, { code: 0, stdout: /15 passed, 0 failed, 0 skipped/ });
+  t.match({ code, stdout }, { code: 0, stdout: /17 passed, 0 failed, 1 skipped/ });
 });
 
 t.test('with three workers and an endpoint that misbehaves', async (t) => {
@@ -172,9 +172,9 @@ t.test('with three workers and an endpoint that misbehaves', async (t) => {
 
     await ns.delete(Machines, 'lost-1');
     const [instance] = ec2.of('lost');
-    await until('the hidden instance was tried', () =>
-      ec2.sent('TerminateInstances').some(({ params }) => params['InstanceId.1'] === instance.id),
-    );
+    const lookUps = () => ec2.sent('DescribeInstances').filter(({ params }) => params['InstanceId.1'] === instance.id);
+    const before = lookUps().length;
+    await until('the hidden instance is sought again and again', () => lookUps().length >= before + 3);
     t.equal(instance.state, 'running');
     instance.visibleAt = 0;
     await ns.untilGone(Machines, 'lost-1');
@@ -184,11 +184,12 @@ t.test('with three workers and an endpoint that misbehaves', async (t) => {
   t.test('a parameter mismatch ends with one instance', async (t) => {
     const ns = await awsNamespace('mismatch');
     ec2.readLag.mismatch = 90_000;
-    const answerAgain = ec2.failNext('RunInstances', 'lost-reply', { cluster: 'mismatch', times: Infinity });
+    // A worker may use the old class for two seconds after the edit. Answered, that repeat would leave no mismatch.
+    const when = ({ InstanceType }) => InstanceType === 'm5.large';
+    ec2.failNext('RunInstances', 'lost-reply', { cluster: 'mismatch', times: Infinity, when });
     await ns.createMachine('mismatch-1');
     const instance = await until('an instance is launched', () => ec2.of('mismatch')[0]);
     await ns.edit(MachineClasses, className, { providerSpec: { machineType: 'm5.xlarge' } });
-    answerAgain();
     await until('the instance is sought by its token', () =>
       ec2.requests.some(({ params }) => params['Filter.1.Value.1'] === instance.token),
     );
@@ -201,8 +202,12 @@ t.test('with three workers and an endpoint that misbehaves', async (t) => {
     const ns = await awsNamespace('throttled');
     ec2.failNext('RunInstances', 'RequestLimitExceeded', { cluster: 'throttled' });
     await ns.createMachine('throttled-1');
-    await untilError(ns, 'throttled-1', 'Unavailable');
     await ns.untilPhase('throttled-1', 'Pending');
+    t.same(
+      (await ns.events()).filter(({ type }) => type === 'Warning'),
+      [],
+      'and is no failure',
+    );
     t.equal(ec2.of('throttled').length, 1);
   });
 
@@ -230,7 +235,7 @@ t.test('with three workers and an endpoint that misbehaves', async (t) => {
     t.match(await ns.machine('adopted-1'), { spec: { providerID: instance.id } });
     t.equal(ec2.of('adopted').length, 2);
 
-    const breakIt = { providerSpec: { ami: '', blockDevices: 'none', tags: undefined } };
+    const breakIt = { providerSpec: { ami: '', blockDevices: 'none' } };
     await t.rejects(ns.edit(MachineClasses, className, breakIt), { message: /providerSpec\.ami/ });
     // Admission fails open, and does not see the controller's own user.
     const asController = ['--kubeconfig', sandbox.env.MILLWRIGHT_CONTROL_KUBECONFIG, 'replace', '-f', '-'];
@@ -257,11 +262,11 @@ t.test('with three workers and an endpoint that misbehaves', async (t) => {
 
   t.test('a class of an unknown provider is accepted with a warning, and its machines say why they wait', async (t) => {
     const ns = await sandbox.namespace({ name: 'unknown' });
-    const input = JSON.stringify(aMachineClass('gcp', { metadata: { namespace: ns.name }, provider: 'GCP' }));
-    t.match(await sandbox.kubectl(['create', '-f', '-'], { input }), { code: 0, stderr: /Warning: .*"GCP"/ });
-    await ns.createMachine('unknown-1', { spec: { class: { name: 'gcp' } } });
+    const input = JSON.stringify(aMachineClass('metal', { metadata: { namespace: ns.name }, provider: 'Metal' }));
+    t.match(await sandbox.kubectl(['create', '-f', '-'], { input }), { code: 0, stderr: /Warning: .*"Metal"/ });
+    await ns.createMachine('unknown-1', { spec: { class: { name: 'metal' } } });
     await until('an Event names the provider', ns.events, (events) =>
-      events.some(({ message }) => message.includes('GCP')),
+      events.some(({ message }) => message.includes('Metal')),
     );
     t.equal(phaseOf(await ns.machine('unknown-1')), undefined);
   });
