@@ -1,13 +1,14 @@
 import type { RequestOptions } from 'node:https';
 import { LRUCache } from 'lru-cache';
 import { Agent, type Dispatcher, ProxyAgent } from 'undici';
-import type { KubeConfig } from './kubeconfig.ts';
+import type { Headers, KubeConfig } from './identity.ts';
+import { proxyFor } from './proxy.ts';
 
 export interface Channel {
   readonly dispatcher: Dispatcher;
   /** Watches hold their connections for minutes, so they must not take them from ordinary requests. */
   readonly watchDispatcher: Dispatcher;
-  readonly headers: Readonly<Record<string, string>>;
+  readonly headers: Readonly<Headers>;
 }
 
 const refreshMs = 10_000;
@@ -32,14 +33,20 @@ export class Credentials {
     return this.#cache.forceFetch('channel');
   }
 
-  expire(): void {
-    this.#cache.clear();
+  /** The server has refused them. Says whether a plugin will issue others, which are worth a second try. */
+  refused(channel: Channel): boolean {
+    // Many requests fail together, and must not each run the plugin.
+    if (this.#cache.peek('channel') === channel) {
+      this.#cache.clear();
+      this.#config.plugin?.forget();
+    }
+    return this.#config.plugin !== undefined;
   }
 
   async close(): Promise<void> {
     const open = this.#open;
     this.#open = undefined;
-    this.expire();
+    this.#cache.clear();
     await Promise.all([open?.dispatcher.close(), open?.watchDispatcher.destroy()]);
   }
 
@@ -58,13 +65,19 @@ export class Credentials {
     }
     const bearer = (options.headers as Record<string, string> | undefined)?.Authorization?.trim();
     const authorization = options.auth ? `Basic ${Buffer.from(options.auth).toString('base64')}` : bearer;
-    return { ...this.#open, headers: { 'user-agent': 'millwright', ...(authorization && { authorization }) } };
+    const headers = {
+      'user-agent': 'millwright',
+      ...this.#config.impersonation,
+      ...(authorization && { authorization }),
+    };
+    return { ...this.#open, headers };
   }
 
   #dial({ ca, cert, key, rejectUnauthorized, servername }: RequestOptions, connections: number | null): Dispatcher {
     const tls = { ca, cert, key, servername, ...(rejectUnauthorized === false && { rejectUnauthorized }) };
     const pooling = { connections, keepAliveTimeout: 30_000 };
-    const uri = this.#config.getCurrentCluster()?.proxyUrl;
+    const { proxyUrl, server = '' } = this.#config.getCurrentCluster() ?? {};
+    const uri = proxyUrl ?? proxyFor(new URL(server), process.env);
     return uri ? new ProxyAgent({ uri, requestTls: tls, ...pooling }) : new Agent({ connect: tls, ...pooling });
   }
 }

@@ -38,6 +38,9 @@ const hasReason =
 export const isNotFound = hasReason('NotFound');
 export const isConflict = hasReason('Conflict');
 export const isAlreadyExists = hasReason('AlreadyExists');
+export const isBadAnswer = hasReason('BadAnswer');
+export const isOverLimit = hasReason('OverLimit');
+export const isReplyTooLarge = hasReason('ReplyTooLarge');
 
 /** The server does not offer this kind or subresource at all. */
 export function isUnserved(error: unknown): boolean {

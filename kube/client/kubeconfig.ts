@@ -1,21 +1,11 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { delimiter, dirname, join, resolve } from 'node:path';
-import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { delimiter, dirname, join, resolve, sep } from 'node:path';
+import type { ExecConfig } from './exec-plugin.ts';
+import { type Access, KubeConfig, type Section } from './identity.ts';
 import { parseYaml } from './yaml-file.ts';
 
-export type { KubeConfig };
-
-type Section = Record<string, unknown>;
-
-/** The part of a kubeconfig that its current context uses. */
-export interface Access {
-  readonly cluster: Section;
-  readonly user: Section;
-  readonly namespace?: unknown;
-}
+export type { Access, KubeConfig };
 
 interface Document {
   readonly content: Section | undefined;
@@ -83,29 +73,12 @@ function currentAccess(documents: readonly Document[], source: string): Access {
 function withAbsolutePaths(section: Section, directory: string | undefined): Section {
   if (!directory) return section;
   const paths = pathKeys.filter((key) => section[key]).map((key) => [key, resolve(directory, String(section[key]))]);
-  return { ...section, ...Object.fromEntries(paths) };
+  const exec = section.exec as ExecConfig | undefined;
+  // A bare command is looked for on the PATH.
+  const plugin = exec?.command?.includes(sep) && { exec: { ...exec, command: resolve(directory, exec.command) } };
+  return { ...section, ...Object.fromEntries(paths), ...plugin };
 }
 
-export function toKubeConfig({ cluster, user, namespace }: Access): KubeConfig {
-  const { tokenFile } = user;
-  const config = new KubeConfig();
-  config.loadFromString(
-    JSON.stringify({
-      'current-context': 'current',
-      contexts: [{ name: 'current', context: { cluster: 'current', user: 'current', namespace } }],
-      clusters: [{ name: 'current', cluster }],
-      // As in kubectl, a token file beats a token, which is often a stale copy of it.
-      users: [{ name: 'current', user: { ...user, token: tokenFile ? undefined : user.token } }],
-    }),
-  );
-  // The library ignores the standard `tokenFile` key. The file is read each time, since its token rotates.
-  config.addAuthenticator({
-    isAuthProvider: () => Boolean(tokenFile),
-    async applyAuthentication(_, options) {
-      const token = legacyHookDecode(await readFile(String(tokenFile)), 'utf-8').trim();
-      if (!token) throw new Error(`the token file ${tokenFile} is empty`);
-      options.headers = { ...options.headers, Authorization: `Bearer ${token}` };
-    },
-  });
-  return config;
+export function toKubeConfig(access: Access): KubeConfig {
+  return new KubeConfig(access);
 }

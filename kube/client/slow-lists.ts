@@ -1,4 +1,4 @@
-import { KubeError } from './errors.ts';
+import { isReplyTooLarge, KubeError } from './errors.ts';
 
 /** The two consistent ways to read a list by label. */
 export interface ListRoutes<T> {
@@ -25,14 +25,15 @@ export class SlowLists {
         return await routes.throughCache();
       } catch (error) {
         this.#collections.delete(collection);
-        if (!(error instanceof KubeError && error.status === cacheIsBehind)) throw error;
+        const isBehind = error instanceof KubeError && error.status === cacheIsBehind;
+        if (!isBehind && !isReplyTooLarge(error)) throw error;
       }
     }
-    const startedAt = Date.now();
+    const startedAt = performance.now();
     try {
       return await routes.plain();
     } finally {
-      if (Date.now() - startedAt >= this.#slowMs) this.#collections.add(collection);
+      if (performance.now() - startedAt >= this.#slowMs) this.#collections.add(collection);
     }
   }
 }

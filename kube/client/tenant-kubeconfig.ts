@@ -1,4 +1,5 @@
 /** A tenant writes its own kubeconfig, so that must not reach the worker's files, programs or identity. */
+import { impersonationKeys } from './identity.ts';
 import { type KubeConfig, readAccess, toKubeConfig } from './kubeconfig.ts';
 import { isOwnTokenFile } from './token-dir.ts';
 
@@ -12,7 +13,15 @@ const refused = {
 // Only these are passed on, so that a key which the library learns later cannot open a new way in.
 const allowed = {
   cluster: ['server', 'certificate-authority-data', 'insecure-skip-tls-verify', 'tls-server-name', 'proxy-url'],
-  user: ['token', 'tokenFile', 'client-certificate-data', 'client-key-data', 'username', 'password'],
+  user: [
+    'token',
+    'tokenFile',
+    'client-certificate-data',
+    'client-key-data',
+    'username',
+    'password',
+    ...impersonationKeys,
+  ],
 };
 
 export function parseTenantKubeconfig(bytes: Uint8Array, namespace: string, tokenDir: string | undefined): KubeConfig {
@@ -25,6 +34,9 @@ export function parseTenantKubeconfig(bytes: Uint8Array, namespace: string, toke
   };
   const cluster = vetted('cluster');
   const user = vetted('user');
+  if (access.user.token === '' && Object.values(user).every((value) => value === undefined)) {
+    throw new Error('its token is empty, as it is until Gardener has issued one');
+  }
   if (user.tokenFile !== undefined && !isOwnTokenFile(String(user.tokenFile), tokenDir, namespace)) {
     throw new Error(`the kubeconfig's user.tokenFile must be a file under --token-dir/${namespace}`);
   }

@@ -12,10 +12,10 @@ export class Throttle {
     this.#limit = limit;
   }
 
-  /** Takes a turn, and says how long to wait for it. */
-  reserve(now: number): number {
+  /** Takes some turns, and says how long to wait for them. */
+  reserve(now: number, turns = 1): number {
     const interval = 1000 / this.#limit.qps;
-    this.#fullAt = Math.max(this.#fullAt, now) + interval;
+    this.#fullAt = Math.max(this.#fullAt, now) + turns * interval;
     return Math.max(0, this.#fullAt - now - Math.max(1, this.#limit.burst) * interval);
   }
 }

@@ -1,14 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Dispatcher } from 'undici';
 import { Breaker } from './breaker.ts';
-import { Credentials } from './credentials.ts';
-import { isBlockedByBudget, KubeError, type StatusCause } from './errors.ts';
+import { type Channel, Credentials } from './credentials.ts';
+import { isBlockedByBudget, KubeError } from './errors.ts';
 import type { KubeConfig } from './kubeconfig.ts';
+import { ByteBudget, controlLimits, type Limits } from './limits.ts';
+import { badAnswer, parseJson, type Response, readBody, readLines, refusalOf } from './replies.ts';
+import type { ServerClock } from './server-clock.ts';
 import { type RateLimit, Throttle } from './throttle.ts';
 
-export interface TransportOptions {
-  readonly timeoutMs?: number | undefined;
+export interface TransportOptions extends Partial<Limits> {
   readonly rateLimit?: RateLimit | undefined;
+  /** Is shown the time of each answer. */
+  readonly clock?: ServerClock | undefined;
 }
 
 export interface Request {
@@ -18,88 +21,102 @@ export interface Request {
   readonly body?: unknown;
   readonly contentType?: string | undefined;
   readonly accept?: string | undefined;
-}
-
-interface Status {
-  kind?: string;
-  reason?: string;
-  message?: string;
-  details?: { name?: string; causes?: StatusCause[] };
+  /** Is told the size of the reply, and may throw to refuse it. */
+  readonly received?: ((bytes: number) => void) | undefined;
 }
 
 const throttledAttempts = 3;
 const longestThrottleMs = 2000;
+const unauthorized = 401;
 
 /** JSON over kept-alive connections to one API server. */
 export class Transport {
   readonly server: string;
+  readonly limits: Limits;
+  readonly budget: ByteBudget;
   readonly #origin: string;
   readonly #prefix: string;
-  readonly #timeoutMs: number;
   readonly #credentials: Credentials;
   readonly #breaker: Breaker;
   readonly #throttle: Throttle | undefined;
+  readonly #clock: ServerClock | undefined;
 
-  constructor(config: KubeConfig, { timeoutMs = 30_000, rateLimit }: TransportOptions = {}) {
+  constructor(config: KubeConfig, { rateLimit, clock, ...limits }: TransportOptions = {}) {
     const url = new URL(config.getCurrentCluster()?.server ?? '');
     this.#origin = url.origin;
     this.#prefix = url.pathname.replace(/\/$/, '');
     this.server = this.#origin + this.#prefix;
-    this.#timeoutMs = timeoutMs;
+    this.limits = { ...controlLimits, ...limits };
+    this.budget = new ByteBudget(this.server, this.limits.heldBytes);
     this.#credentials = new Credentials(config);
-    this.#breaker = new Breaker(timeoutMs);
+    this.#breaker = new Breaker(this.limits.timeoutMs);
     this.#throttle = rateLimit && new Throttle(rateLimit);
+    this.#clock = clock;
   }
 
   async send<T>(request: Request): Promise<T> {
     for (let attempt = 1; ; attempt++) {
-      const turnMs = this.#throttle?.reserve(Date.now());
+      const turnMs = this.#throttle?.reserve(performance.now());
       if (turnMs) await sleep(turnMs);
-      try {
-        return await this.#exchange<T>(request);
-      } catch (error) {
-        const waitMs = briefThrottle(error);
-        if (waitMs === undefined || attempt === throttledAttempts) throw error;
-        await sleep(waitMs);
+      const channel = await this.#channel();
+      const { response, bytes } = await this.#exchange(request, channel);
+      if (response.statusCode < 300) {
+        request.received?.(bytes.length);
+        const body = parseJson<T>(bytes);
+        if (body) return body;
+        throw badAnswer(this.server, 'JSON');
       }
+      if (response.statusCode === unauthorized && this.#credentials.refused(channel) && attempt === 1) continue;
+      const error = refusalOf(this.server, response.statusCode, parseJson(bytes), response.headers['retry-after']);
+      const waitMs = briefThrottle(error);
+      if (waitMs === undefined || attempt === throttledAttempts) throw error;
+      await sleep(waitMs);
     }
   }
 
-  /** Opens a response that lasts, such as a watch. It fails after `silenceMs` without data. */
-  async stream(path: string, silenceMs: number, signal: AbortSignal): Promise<NodeJS.ReadableStream> {
-    const { watchDispatcher, headers } = await this.#credentials.channel();
-    const response = await watchDispatcher.request({
-      origin: this.#origin,
-      path: this.#prefix + path,
-      method: 'GET',
-      headers,
-      signal,
-      headersTimeout: this.#timeoutMs,
-      bodyTimeout: silenceMs,
-    });
-    if (response.statusCode !== 200) throw this.#refusal(response, await response.body.text());
-    return response.body;
+  /** The lines of a response that lasts, such as a watch. It fails if the server has not ended it after `longestMs`. */
+  async *stream(path: string, longestMs: number, stopping: AbortSignal): AsyncIterable<Buffer> {
+    const channel = await this.#channel();
+    const abort = new AbortController();
+    const stop = (): void => abort.abort(this.#silence());
+    const timer = setTimeout(stop, longestMs);
+    stopping.addEventListener('abort', stop);
+    try {
+      stopping.throwIfAborted();
+      const response = await channel.watchDispatcher.request({
+        origin: this.#origin,
+        path: this.#prefix + path,
+        method: 'GET',
+        headers: channel.headers,
+        signal: abort.signal,
+        headersTimeout: this.limits.timeoutMs,
+      });
+      if (response.statusCode === unauthorized) this.#credentials.refused(channel);
+      if (response.statusCode === 200) yield* readLines(this.server, response, this.limits.replyBytes);
+      else throw refusalOf(this.server, response.statusCode, parseJson(await this.#read(response)));
+    } finally {
+      clearTimeout(timer);
+      stopping.removeEventListener('abort', stop);
+    }
   }
 
   close(): Promise<void> {
     return this.#credentials.close();
   }
 
-  async #exchange<T>(request: Request): Promise<T> {
-    const { response, text } = await this.#fetch(request);
-    if (response.statusCode >= 300) throw this.#refusal(response, text);
-    const body = parseJson<T>(text);
-    if (body) return body;
-    throw new KubeError({ status: 0, reason: 'BadAnswer', message: `${this.server} did not answer with JSON` });
+  #channel(): Promise<Channel> {
+    return this.#credentials.channel().catch((cause) => {
+      throw this.#unreachable(cause);
+    });
   }
 
-  async #fetch(request: Request): Promise<{ response: Dispatcher.ResponseData; text: string }> {
-    const startedAt = Date.now();
+  async #exchange(request: Request, { dispatcher, headers }: Channel): Promise<{ response: Response; bytes: Buffer }> {
+    const startedAt = performance.now();
     if (!this.#breaker.admits(startedAt)) throw this.#silence();
     const abort = new AbortController();
-    const timer = setTimeout(() => abort.abort(), this.#timeoutMs);
+    const timer = setTimeout(() => abort.abort(), this.limits.timeoutMs);
+    const sentAt = this.#clock?.local.now() ?? 0;
     try {
-      const { dispatcher, headers } = await this.#credentials.channel();
       const response = await dispatcher.request({
         origin: this.#origin,
         path: this.#prefix + request.path,
@@ -114,53 +131,44 @@ export class Transport {
         // Or undici would close the connection after each DELETE, whose preconditions are a body.
         reset: false,
       });
-      const text = await response.body.text();
-      this.#breaker.answered(Date.now());
-      return { response, text };
+      // A proxy's error page bears the proxy's time.
+      if (response.statusCode < 500) {
+        const serverTime = Date.parse(String(response.headers.date));
+        this.#clock?.observe({ serverTime, sentAt, receivedAt: this.#clock.local.now() });
+      }
+      const bytes = await this.#read(response);
+      this.#breaker.answered(performance.now());
+      return { response, bytes };
     } catch (cause) {
       if (abort.signal.aborted || (cause as NodeJS.ErrnoException).code === 'UND_ERR_CONNECT_TIMEOUT') {
-        this.#breaker.timedOut(startedAt, Date.now());
+        this.#breaker.timedOut(startedAt, performance.now());
         throw this.#silence();
       }
-      this.#breaker.answered(Date.now());
-      const message = `cannot reach ${this.server}: ${(cause as Error).message}`;
-      throw new KubeError({ status: 0, reason: 'Unreachable', message }, { cause });
+      this.#breaker.answered(performance.now());
+      throw cause instanceof KubeError ? cause : this.#unreachable(cause);
     } finally {
       clearTimeout(timer);
     }
   }
 
-  #silence(): KubeError {
-    return new KubeError({ status: 0, reason: 'Timeout', message: `${this.server} does not answer in time` });
+  #read(response: Response): Promise<Buffer> {
+    const reservation = this.budget.reserve();
+    return readBody(this.server, response, this.limits.replyBytes, reservation).finally(reservation.release);
   }
 
-  #refusal({ statusCode, headers }: Dispatcher.ResponseData, text: string): KubeError {
-    if (statusCode === 401) this.#credentials.expire();
-    const body = parseJson<Status>(text);
-    const status = body?.kind === 'Status' ? body : {};
-    // A proxy's 404, or that of a kind which is not installed, says nothing about the object.
-    const isAboutObject = status.reason !== 'NotFound' || status.details?.name !== undefined;
-    return new KubeError({
-      status: statusCode,
-      reason: (isAboutObject && status.reason) || 'Refused',
-      message: status.message?.slice(0, 2000) ?? `${this.server} answered ${statusCode}`,
-      causes: status.details?.causes,
-      retryAfterMs: Number(headers['retry-after']) * 1000 || undefined,
-    });
+  #unreachable(cause: unknown): KubeError {
+    const message = `cannot reach ${this.server}: ${(cause as Error).message}`;
+    return new KubeError({ status: 0, reason: 'Unreachable', message }, { cause });
+  }
+
+  #silence(): KubeError {
+    return new KubeError({ status: 0, reason: 'Timeout', message: `${this.server} does not answer in time` });
   }
 }
 
 /** A longer wait is left to the caller's timer, so that it holds no worker. */
-function briefThrottle(error: unknown): number | undefined {
-  if (!(error instanceof KubeError) || error.status !== 429 || isBlockedByBudget(error)) return undefined;
+function briefThrottle(error: KubeError): number | undefined {
+  if (error.status !== 429 || isBlockedByBudget(error)) return undefined;
   const waitMs = error.retryAfterMs ?? 1000;
   return waitMs <= longestThrottleMs ? waitMs : undefined;
-}
-
-function parseJson<T>(text: string): T | undefined {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

@@ -1,8 +1,5 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { join } from 'node:path';
 import t from 'tap';
-import { stringify } from 'yaml';
 import { defaultSettings } from '../../../functions/runtime/settings.ts';
 import { openConnections } from '../../../hosts/connections.ts';
 import { connect, KubeClient } from '../../../kube/client/client.ts';
@@ -12,31 +9,8 @@ import { parseTenantKubeconfig } from '../../../kube/client/tenant-kubeconfig.ts
 import { Throttle } from '../../../kube/client/throttle.ts';
 import { watch } from '../../../kube/client/watch.ts';
 import { Machines, Nodes } from '../../../kube/kinds/resources.ts';
+import { fakeServer, kubeconfig, line, node, page } from '../../support/fake-api.ts';
 import { until } from '../../support/until.ts';
-
-const kubeconfig = ({ server = 'https://127.0.0.1:1', cluster = {}, user = { token: 'hunter2' } } = {}) =>
-  stringify({
-    'current-context': 'c',
-    contexts: [{ name: 'c', context: { cluster: 'k', user: 'u' } }],
-    clusters: [{ name: 'k', cluster: { server, 'insecure-skip-tls-verify': true, ...cluster } }],
-    users: [{ name: 'u', user }],
-  });
-
-/** `answer` gives `[status, body, headers]`, or nothing to leave the request hanging. */
-async function fakeServer(t, answer, options) {
-  const requests = [];
-  const server = createServer((request, response) => {
-    const [status, body, headers] = answer(request, requests.push(request), response) ?? [];
-    if (status) response.writeHead(status, headers).end(typeof body === 'string' ? body : JSON.stringify(body));
-  }).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  t.teardown(() => server.close().closeAllConnections());
-  const url = `http://127.0.0.1:${server.address().port}`;
-  return { url, requests, kube: connect(parseKubeconfig(Buffer.from(kubeconfig({ server: url })), 'test'), options) };
-}
-
-const node = (name, resourceVersion = '1') => ({ metadata: { name, resourceVersion } });
-const page = (items, more) => ({ items, metadata: { resourceVersion: '7', ...more } });
 
 t.test('only the API server can say that an object is missing', async (t) => {
   const answers = [
@@ -116,7 +90,6 @@ t.test('a rate limit allows its burst and then spaces requests', async (t) => {
 });
 
 t.test('a watch resumes after a reset, and lists again after its version has expired', async (t) => {
-  const line = (type, object) => `${JSON.stringify({ type, object })}\n`;
   const steps = [
     () => [200, page([node('a')])],
     (response) =>
@@ -140,7 +113,7 @@ t.test('a watch resumes after a reset, and lists again after its version has exp
 t.test('a quiet watch is ended by the server before its silence counts as a failure', async (t) => {
   const { kube } = await fakeServer(t, () => [200, page([])]);
   const stop = new AbortController();
-  const opened = t.capture(kube.transport, 'stream', () => Promise.reject(stop.abort()));
+  const opened = t.capture(kube.transport, 'stream', () => stop.abort() ?? []);
   await watch(kube, Nodes, {}, { changed() {}, failed() {} }, stop.signal);
   const [[path, silenceMs]] = opened.args();
   t.ok(Number(/timeoutSeconds=(\d+)/.exec(path)[1]) * 1000 < silenceMs);
