@@ -33,12 +33,14 @@ export interface Waiting {
   readonly alarm?: Alarm | undefined;
 }
 
-/** Tried again after `retryMs`, which grows with each failure in a row. */
+/** Tried again after `retryMs`, or longer once the key has been failing for a while. */
 export interface Failed {
   readonly kind: 'failed';
   readonly reason: string;
   readonly message: string;
   readonly retryMs: number;
+  /** Stands for all that the failure could depend on. While it stays the same, no wake-up brings the retry forward. */
+  readonly inputs?: string | undefined;
   /** The retry comes no later than this. */
   readonly deadline?: number | undefined;
   readonly alarm?: Alarm | undefined;
@@ -58,6 +60,9 @@ export interface Entry {
   readonly passedAt: number;
   readonly dueAt: number;
   readonly failures: number;
+  /** When it began to fail for this reason, or to wait with this message. */
+  readonly since?: number | undefined;
+  readonly inputs?: string | undefined;
 }
 
 /** One pass over one key, under its lock. */

@@ -10,7 +10,8 @@ export interface RunnerOptions {
   readonly workerId: string;
   readonly reconcile: Reconciler;
   readonly resyncMs: number;
-  readonly deadline: number;
+  /** Until the host stops. */
+  remainingMs(): number;
   readonly log: Log;
 }
 
@@ -44,7 +45,7 @@ export class Runner {
   /** Throws only when Redis fails, and then the key must be woken again. */
   async run(key: string, queuedAt: number, groupLimit: number): Promise<void> {
     const { locks, jobs, meter } = this.#backend;
-    const beginning = await locks.begin(key, this.#options.workerId, groupLimit);
+    const beginning = await locks.begin(key, this.#options.workerId, groupLimit, queuedAt);
     if (beginning.kind === 'echo' || beginning.kind === 'parked') return;
     if (beginning.kind !== 'run') {
       const waitMs = beginning.kind === 'locked' ? Math.min(beginning.forMs, lockPollMs) : beginning.forMs;
@@ -52,7 +53,8 @@ export class Runner {
     }
 
     const { lock, previous } = beginning;
-    meter.observe('millwright_queue_wait_seconds', { kind: kindOf(key) }, Math.max(0, Date.now() - queuedAt) / 1000);
+    const waitedMs = Math.max(0, Date.now() - beginning.queuedAt);
+    meter.observe('millwright_queue_wait_seconds', { kind: kindOf(key) }, waitedMs / 1000);
     const renewal = setInterval(() => this.#abandoned || locks.renew(lock).catch(() => undefined), leaseMs / 4);
     this.#held.add(lock);
     try {
@@ -66,17 +68,21 @@ export class Runner {
   /** Says whether the lock was held to the end. */
   async #pass(lock: Lock, previous: Entry | undefined): Promise<boolean> {
     const { locks, jobs, meter } = this.#backend;
-    const { reconcile, resyncMs, deadline } = this.#options;
+    const { reconcile, resyncMs, remainingMs } = this.#options;
     const { key } = lock;
     const confirm = async (): Promise<void> => {
       if (this.#abandoned || !(await locks.holds(lock))) throw new LockLost('The worker no longer holds the lock.');
     };
 
-    const startedAt = Date.now();
-    const report = await reconcile({ key, previous, deadline, confirm });
+    const began = performance.now();
+    const before = Date.now();
+    const report = await reconcile({ key, previous, deadline: before + remainingMs(), confirm });
     const now = Date.now();
+    const tookMs = performance.now() - began;
+    // The clock may have been corrected meanwhile.
+    const startedAt = Math.abs(now - before - tookMs) < 1000 ? before : Math.floor(now - tookMs);
     this.#passes++;
-    meter.observe('millwright_pass_duration_seconds', { kind: kindOf(key) }, (now - startedAt) / 1000);
+    meter.observe('millwright_pass_duration_seconds', { kind: kindOf(key) }, tookMs / 1000);
     meter.count('millwright_passes_total', { kind: kindOf(key), outcome: report.outcome.kind });
 
     const schedule = scheduleAfter(report, previous, { startedAt, now, resyncMs, jitter: Math.random() });

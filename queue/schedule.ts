@@ -18,8 +18,14 @@ export interface Schedule {
   readonly cooldownMs: number;
 }
 
+/** The delay is this share of the time spent failing, so that work goes on soon after a short outage. */
+const backoffShare = 1 / 5;
 /** Backing off stops here, unless the cause itself asks for longer. */
 const longestBackoffMs = 60_000;
+/** Between passes that wake-ups bring forward and that fail again. It grows with the time spent failing. */
+const earlyPassGapMs = { least: 1000, most: 10_000 };
+/** A key that has got no further for this long is taken to be stuck. */
+const stuckAfterMs = { failed: 10_000, waiting: 60_000 };
 
 export function scheduleAfter(report: Report, previous: Entry | undefined, timing: Timing): Schedule {
   const { outcome, digest, cooldownMs = 0 } = report;
@@ -38,19 +44,54 @@ export function scheduleAfter(report: Report, previous: Entry | undefined, timin
   }
 
   const { reason, message, deadline } = outcome;
-  const failures = outcome.kind === 'failed' ? 1 + (previous?.reason === reason ? previous.failures : 0) : 0;
-  const at = Math.ceil(outcome.kind === 'failed' ? retryAt(outcome, failures, timing) : outcome.wakeAt);
+  // The text of an error often holds a request id, while a wait that makes progress says so.
+  const goesOn =
+    previous?.state === outcome.kind &&
+    previous.reason === reason &&
+    (outcome.kind === 'failed' || previous.message === message);
+  const since = goesOn ? (previous.since ?? previous.passedAt) : now;
+  const next =
+    outcome.kind === 'failed'
+      ? retryAfter(outcome, goesOn ? previous : undefined, now - since, timing)
+      : { at: outcome.wakeAt, failures: 0, inputs: undefined, gapMs: 0 };
+  const { failures, inputs } = next;
+  const at = Math.ceil(next.at);
   const alarmComesFirst = pending !== undefined && pending.at <= at;
+  const dueAt = alarmComesFirst ? pending.at : at;
   return {
-    entry: { ...common, reason, message, deadline, failures, dueAt: alarmComesFirst ? pending.at : at },
-    timer: alarmComesFirst ? undefined : { name: outcome.kind === 'failed' ? 'retry' : reason, at },
+    entry: { ...common, reason, message, deadline, failures, since, inputs, dueAt },
+    timer: alarmComesFirst ? undefined : { name: timerName(outcome.kind, reason), at },
     alarm: pending,
-    cooldownMs: Math.max(0, Math.min(cooldownMs, at - now)),
+    cooldownMs: Math.max(0, Math.min(Math.max(cooldownMs, next.gapMs), dueAt - now)),
   };
 }
 
-function retryAt({ retryMs, deadline }: Failed, failures: number, { now, jitter }: Timing): number {
-  const backoffMs = Math.min(retryMs * 2 ** Math.min(failures - 1, 20), Math.max(retryMs, longestBackoffMs));
-  const at = now + backoffMs * (1 + jitter / 5);
-  return deadline !== undefined && deadline > now ? Math.min(at, deadline) : at;
+export function timerName(state: Entry['state'], reason: string | undefined): string {
+  return state === 'failed' ? 'retry' : (reason ?? '');
+}
+
+/** Whether a pass that begins now would only repeat a failure before its retry is due. */
+export function isRetryPremature(previous: Entry | undefined, inputs: string | undefined, now: number): boolean {
+  return previous?.state === 'failed' && now < previous.dueAt && inputs !== undefined && inputs === previous.inputs;
+}
+
+export function isStuck({ state, since, passedAt }: Entry): boolean {
+  return state !== 'settled' && since !== undefined && passedAt - since >= stuckAfterMs[state];
+}
+
+/** `previous` is the last pass, if that failed in the same way. */
+function retryAfter(
+  { retryMs, deadline, inputs }: Failed,
+  previous: Entry | undefined,
+  failingMs: number,
+  { startedAt, now, jitter }: Timing,
+): { at: number; failures: number; inputs: string | undefined; gapMs: number } {
+  const isEarly = previous !== undefined && startedAt < previous.dueAt;
+  const gapMs = isEarly ? Math.min(Math.max(failingMs, earlyPassGapMs.least), earlyPassGapMs.most) : 0;
+  if (previous && isRetryPremature(previous, inputs, startedAt)) {
+    return { at: previous.dueAt, failures: previous.failures, inputs, gapMs };
+  }
+  const at = now + Math.max(retryMs, Math.min(failingMs * backoffShare, longestBackoffMs)) * (1 + jitter / 5);
+  const failures = 1 + (previous?.failures ?? 0);
+  return { at: deadline !== undefined && deadline > now ? Math.min(at, deadline) : at, failures, inputs, gapMs };
 }

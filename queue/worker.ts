@@ -19,16 +19,19 @@ export interface WorkerOptions {
   readonly resyncMs: number;
   /** The key from which all others can be rebuilt. It is woken whenever Redis has no live schedule for it. */
   readonly seedKey: string;
-  /** Timers that recur for ever. A bounded run leaves them to the next tick, or it would never be idle. */
-  readonly routineTimers?: readonly string[];
-  readonly deadline?: number | undefined;
+  /** Until the host stops. A standing worker has for ever. */
+  readonly remainingMs?: () => number;
+  readonly clockSkewMs?: () => number | undefined;
   readonly log: Log;
 }
 
 const beatMs = 1000;
 /** A worker runs this many concurrency groups at their limit at once, so that one stuck cluster leaves room for the others. */
 const fullGroups = 4;
+/** Once only one of those is free, it is shared among this many, so that several slow clusters cannot take it all. */
+const lastGroupShares = 10;
 const seedOverdueMs = 5000;
+const tidyEveryMs = 30_000;
 
 export class QueueWorker {
   readonly id = `${hostname()}-${process.pid}-${randomBytes(2).toString('hex')}`;
@@ -41,13 +44,14 @@ export class QueueWorker {
   readonly #startedAt = Date.now();
   #groupLimit: number;
   #stopping = false;
+  #tidyAt = 0;
 
   constructor(backend: Backend, options: WorkerOptions) {
-    const { deadline = Number.POSITIVE_INFINITY, slots, log } = options;
+    const { remainingMs = () => Number.POSITIVE_INFINITY, slots, log } = options;
     this.#backend = backend;
     this.#options = options;
     this.#groupLimit = slots;
-    this.#runner = new Runner(backend, { ...options, workerId: this.id, deadline });
+    this.#runner = new Runner(backend, { ...options, workerId: this.id, remainingMs });
     // The backend's own connection reports outages; this one would only repeat it.
     this.#connection = connectRedis(backend.access, 'never', { ...log, warn() {}, info() {} });
     this.#consumers = [
@@ -73,9 +77,10 @@ export class QueueWorker {
         slots: this.#options.slots,
         active,
         passes,
+        clockSkewMs: this.#options.clockSkewMs?.(),
       });
       this.#groupLimit = beat.groupLimit;
-      await Promise.all([jobs.enqueue(beat.called), this.#seed(), meter.flush()]);
+      await Promise.all([jobs.enqueue(beat.called), this.#seed(), meter.flush(), this.#tidy()]);
     } catch (error) {
       this.#options.log.debug({ cause: (error as Error).message }, 'missed a heartbeat');
     }
@@ -112,7 +117,8 @@ export class QueueWorker {
   }
 
   #reconcile({ data, timestamp }: Job<KeyJob>): Promise<void> {
-    return this.#runner.run(data.key, timestamp, this.#groupLimit);
+    const isCrowded = this.#runner.active >= this.#options.slots * (fullGroups - 1);
+    return this.#runner.run(data.key, timestamp, Math.ceil(this.#groupLimit / (isCrowded ? lastGroupShares : 1)));
   }
 
   async #fireTimer({ data, name, timestamp, opts }: Job<KeyJob>): Promise<void> {
@@ -137,6 +143,13 @@ export class QueueWorker {
     if (entry && entry.dueAt + seedOverdueMs > Date.now()) return;
     if (await redis.exists(redisKey.lock(key))) return;
     if (await notes.claim('seeded', this.id, seedOverdueMs)) await jobs.wake([{ key }]);
+  }
+
+  async #tidy(): Promise<void> {
+    if (performance.now() < this.#tidyAt) return;
+    this.#tidyAt = performance.now() + tidyEveryMs;
+    const { notes, meter } = this.#backend;
+    if (await notes.claim('tidied', this.id, tidyEveryMs - beatMs)) await meter.forgetDeparted();
   }
 
   /** A Redis that comes back may have lost its latest writes, as in a failover. */

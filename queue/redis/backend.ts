@@ -3,6 +3,7 @@ import { connectRedis, type RedisAccess, type RedisClient } from './connection.t
 import { Jobs } from './jobs.ts';
 import { Locks } from './locks.ts';
 import { RedisMeter } from './meter.ts';
+import { RedisMonitor } from './monitor.ts';
 import { Pool } from './pool.ts';
 import { redisEntries, redisHistory, redisNotes } from './stores.ts';
 
@@ -17,6 +18,7 @@ export interface Backend {
   readonly entries: Entries;
   readonly history: History;
   readonly meter: RedisMeter;
+  readonly monitor: RedisMonitor;
   close(): Promise<void>;
 }
 
@@ -25,14 +27,16 @@ export function openBackend(access: RedisAccess, log: Log): Backend {
   const redis = connectRedis(access, 5000, log);
   const jobs = new Jobs(redis);
   const meter = new RedisMeter(redis);
+  const monitor = new RedisMonitor(redis, log);
   return {
-    ...{ access, redis, jobs, meter },
+    ...{ access, redis, jobs, meter, monitor },
     locks: new Locks(redis),
     pool: new Pool(redis),
     notes: redisNotes(redis),
     entries: redisEntries(redis),
     history: redisHistory(redis),
     async close() {
+      monitor.stop();
       await meter.flush();
       await jobs.close();
       redis.disconnect();

@@ -1,3 +1,5 @@
+import { isIP } from 'node:net';
+import { type ConnectionOptions, checkServerIdentity } from 'node:tls';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import type { Log } from '../ports.ts';
 import type { RedisAddress } from './url.ts';
@@ -28,20 +30,25 @@ class BatchingRedis extends Redis {
   }
 }
 
+/** Longer than BullMQ's longest wait for a job. */
+const blockingSilenceMs = 12_000;
+const connectTimeout = 3000;
+const replicaRetryMs = 5000;
+
 const reconnectMs = (attempt: number): number => Math.min(attempt * 100, 1000);
 
 export function connectRedis({ address, ca }: RedisAccess, giveUp: GiveUp, log: Log): RedisClient {
   const { topology, hosts, username, password, db } = address;
-  const tls = address.tls ? { ca } : undefined;
+  const tls = address.tls ? { ca, ...serverNames(address) } : undefined;
+  // After a failover a connection may go silent without being closed. `socketTimeout` replaces it.
   const patience =
     giveUp === 'never'
-      ? { maxRetriesPerRequest: null }
-      : { enableOfflineQueue: false, maxRetriesPerRequest: 1, commandTimeout: giveUp };
+      ? { maxRetriesPerRequest: null, socketTimeout: blockingSilenceMs }
+      : { enableOfflineQueue: false, maxRetriesPerRequest: 1, commandTimeout: giveUp, socketTimeout: giveUp };
   const options = {
-    ...{ username, password, tls, ...patience },
+    ...{ username, password, tls, connectTimeout, ...patience },
     retryStrategy: reconnectMs,
-    // After a failover the old master is still there, as a replica.
-    reconnectOnError: ({ message }: Error): boolean => message.includes('READONLY'),
+    reconnectOnError: leavingReplicas(),
   } satisfies RedisOptions;
 
   const sentinel = {
@@ -57,6 +64,8 @@ export function connectRedis({ address, ca }: RedisAccess, giveUp: GiveUp, log: 
     topology === 'cluster'
       ? new Cluster([...hosts], {
           redisOptions: options,
+          // ioredis would resolve the names itself, and then check certificates against the addresses.
+          ...(tls && { dnsLookup: (name, done) => done(null, name) }),
           enableOfflineQueue: giveUp === 'never',
           clusterRetryStrategy: reconnectMs,
         })
@@ -65,15 +74,46 @@ export function connectRedis({ address, ca }: RedisAccess, giveUp: GiveUp, log: 
   return client;
 }
 
+/** After a failover the old master is still there, as a replica. Between tries to find the new one, reads must work. */
+function leavingReplicas(): (error: Error) => boolean {
+  let nextTryAt = 0;
+  return ({ message }) => {
+    if (!message.includes('READONLY') || performance.now() < nextTryAt) return false;
+    nextTryAt = performance.now() + replicaRetryMs;
+    return true;
+  };
+}
+
+/** Node sends no server name unless told to. A Cluster names its nodes by address, and they share its certificate. */
+function serverNames({ topology, hosts }: RedisAddress): ConnectionOptions {
+  const names = hosts.map(({ host }) => host).filter((host) => !isIP(host));
+  const [servername] = names;
+  // Only the Sentinels know what the master is called.
+  if (!servername || topology === 'sentinel') return {};
+  return {
+    servername,
+    checkServerIdentity(_, certificate) {
+      const mismatches = names.map((name) => checkServerIdentity(name, certificate));
+      return mismatches.every(Boolean) ? mismatches[0] : undefined;
+    },
+  };
+}
+
 function reportOutages(client: RedisClient, log: Log): void {
   let isDown = false;
-  client.on('error', ({ message, code }: NodeJS.ErrnoException) => {
+  // A Cluster's own error only says that no node could be used.
+  let nodeError: Error | undefined;
+  client.on('node error', (error: Error) => {
+    nodeError = error;
+  });
+  client.on('error', (error: Error) => {
+    const { message, code } = (nodeError ?? error) as NodeJS.ErrnoException;
     if (!isDown) log.warn({ cause: message || code }, 'Redis is not available');
     isDown = true;
   });
   client.on('ready', () => {
     if (isDown) log.info({}, 'Redis is available again');
-    isDown = false;
+    [isDown, nodeError] = [false, undefined];
   });
 }
 

@@ -5,7 +5,7 @@ import type { Backend } from './backend.ts';
 import type { KeyJob } from './jobs.ts';
 import type { Pause, WorkerInfo } from './pool.ts';
 
-/** A parked job has been taken off the queue until its cluster has room for it, or is no longer paused. */
+/** A parked job has been taken off the queue until its cluster has room for it. */
 export type JobState = 'active' | 'waiting' | 'parked' | 'delayed';
 
 export interface QueuedJob {
@@ -21,7 +21,7 @@ export interface QueuedJob {
 
 export interface QueueStats {
   readonly depths: readonly { readonly queue: string; readonly state: JobState; readonly jobs: number }[];
-  /** Since when the job at the head of the queue has been waiting. */
+  /** When the key that has waited longest, in the queue or parked, was woken. */
   readonly oldestWaitingAt?: number | undefined;
   readonly locks: number;
   readonly workers: readonly WorkerInfo[];
@@ -71,7 +71,7 @@ export async function readStats({ jobs, pool, locks }: Backend): Promise<QueueSt
     const counts = await queue.getJobCounts(...bullStates);
     return bullStates.map((state) => ({ queue: queue.name, state, jobs: counts[state] ?? 0 }));
   };
-  const [reconcile, timers, parked, [oldest], holders, workers, pauses] = await Promise.all([
+  const [reconcile, timers, parked, [oldest], holders, workers, pauses, parkedAt] = await Promise.all([
     depthsOf(jobs.reconcile),
     depthsOf(jobs.timers),
     pool.parked(),
@@ -79,10 +79,12 @@ export async function readStats({ jobs, pool, locks }: Backend): Promise<QueueSt
     locks.holders(),
     pool.workers(),
     pool.pauses(),
+    pool.oldestParkedAt(),
   ]);
+  const waitingSince = [oldest?.timestamp, parkedAt].filter((at) => at !== undefined);
   return {
     depths: [...reconcile, { queue: jobs.reconcile.name, state: 'parked', jobs: parked.length }, ...timers],
-    oldestWaitingAt: oldest?.timestamp,
+    oldestWaitingAt: waitingSince.length > 0 ? Math.min(...waitingSince) : undefined,
     locks: holders.length,
     workers: workers.toSorted((a, b) => a.startedAt - b.startedAt),
     pauses,

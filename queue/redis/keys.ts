@@ -9,10 +9,15 @@ export const redisKey = {
   entries: `${prefix}:entries`,
   /** Hash: worker id → what it last said of itself. */
   workers: `${prefix}:workers`,
-  /** Hash: scope, or `*` for the pool → when it was paused. */
+  /** Hash: scope, or `*` for the pool → when it was paused. Only read and cleared: new pauses are annotations. */
   paused: `${prefix}:paused`,
   /** Set of the concurrency groups that have parked keys. */
   parkedGroups: `${prefix}:parked-lanes`,
+  /** Sorted set: parked key → when it was woken. */
+  parkedSince: `${prefix}:parked-since`,
+  /** The workers' time minus Redis's, in milliseconds. */
+  clockOffset: `${prefix}:clock-offset`,
+  writeCheck: `${prefix}:write-check`,
   /** Sorted set: key → when its lease ends. */
   locked: `${prefix}:locked`,
   counters: `${prefix}:counters`,
@@ -37,7 +42,7 @@ export const redisKey = {
 
 export const wholePool = '*';
 
-/** The scope of work that is no cluster's own. It changes no cluster either, so a pause does not stop it. */
+/** The scope of work that is no cluster's own. */
 export const unscoped = '-';
 
 /** A concurrency group is the keys of one kind and scope, so that neither a busy cluster nor a busy kind starves another. */

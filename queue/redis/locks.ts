@@ -2,8 +2,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Entry } from '../ports.ts';
 import type { RedisClient } from './connection.ts';
-import { groupOf, redisKey, scopeOf, unscoped, wholePool } from './keys.ts';
-import { armed, scored } from './observed-versions.ts';
+import { groupOf, redisKey } from './keys.ts';
+import { announcedMs, armed, scored } from './observed-versions.ts';
 import { defineScript, type Script } from './script.ts';
 import { parseEntry } from './stores.ts';
 
@@ -27,10 +27,10 @@ export interface LockHolder {
 }
 
 export type Beginning =
-  | { readonly kind: 'run'; readonly lock: Lock; readonly previous: Entry | undefined }
+  | { readonly kind: 'run'; readonly lock: Lock; readonly previous: Entry | undefined; readonly queuedAt: number }
   /** Every wake-up told of something that a pass had already seen. */
   | { readonly kind: 'echo' }
-  /** Its concurrency group is full or paused; the key is called when there is room. */
+  /** Its concurrency group is full; the key is called when there is room. */
   | { readonly kind: 'parked' }
   | { readonly kind: 'locked' | 'cooldown'; readonly forMs: number };
 
@@ -40,7 +40,7 @@ export interface Ending {
   readonly cooldownMs: number;
 }
 
-const names = `local lock, running, locked, announced, observed, cooldown, parked, parkedGroups, paused, entries = unpack(KEYS)
+const names = `local lock, running, locked, announced, observed, cooldown, parked, parkedGroups, entries, parkedSince = unpack(KEYS)
 local key, token = ARGV[1], ARGV[2]
 local function hasUnobserved()
   local versions = redis.call('ZRANGE', announced, 0, -1, 'WITHSCORES')
@@ -58,7 +58,11 @@ end
 `;
 
 const begin = `${names}
-local groupName, scope, limit = ARGV[3], ARGV[4], tonumber(ARGV[5])
+local groupName, limit = ARGV[3], tonumber(ARGV[4])
+-- Redis refuses a script when it is full only if that begins with a write that adds something, as this does.
+redis.call('ZADD', parkedSince, 'LT', ARGV[5], key)
+local queuedAt = redis.call('ZSCORE', parkedSince, key)
+redis.call('ZREM', parkedSince, key)
 local wasParked = redis.call('ZREM', parked, key) == 1
 
 local lockMs = redis.call('PTTL', lock)
@@ -76,25 +80,28 @@ if cooldownMs > 0 then
 end
 
 redis.call('ZREMRANGEBYSCORE', running, '-inf', now)
-local isPaused = scope ~= '${unscoped}' and redis.call('HEXISTS', paused, '${wholePool}') + redis.call('HEXISTS', paused, scope) > 0
-if isPaused or redis.call('ZCARD', running) >= limit then
+if redis.call('ZCARD', running) >= limit then
   redis.call('ZADD', parked, wasParked and 0 or now, key)
   redis.call('SADD', parkedGroups, groupName)
+  redis.call('ZADD', parkedSince, queuedAt, key)
   return {'parked'}
 end
 
 redis.call('SET', lock, token, 'PX', ${leaseMs})
 redis.call('ZADD', running, now + ${leaseMs}, key)
+redis.call('PEXPIRE', running, ${leaseMs})
 redis.call('ZADD', locked, now + ${leaseMs}, key)
 -- Left behind if this worker dies, so that the repeated job is not taken for an echo.
 redis.call('DEL', announced)
 redis.call('ZADD', announced, 1, 'unfinished')
-return {'run', redis.call('HGET', entries, key) or ''}`;
+redis.call('PEXPIRE', announced, ${announcedMs})
+return {'run', redis.call('HGET', entries, key) or '', queuedAt}`;
 
 const renew = `${names}
 if redis.call('GET', lock) ~= token then return 0 end
 redis.call('PEXPIRE', lock, ${leaseMs})
 redis.call('ZADD', running, now + ${leaseMs}, key)
+redis.call('PEXPIRE', running, ${leaseMs})
 redis.call('ZADD', locked, now + ${leaseMs}, key)
 return 1`;
 
@@ -119,23 +126,34 @@ if called then
 end
 return due`;
 
+const allowRetry = `${names}
+local entry = cjson.decode(redis.call('HGET', entries, key) or '{}')
+if entry.state ~= 'failed' then return end
+entry.inputs = nil
+redis.call('HSET', entries, key, cjson.encode(entry))
+redis.call('DEL', cooldown)`;
+
 export class Locks {
   readonly #redis: RedisClient;
-  readonly #begin: Script<[string, (string | number)?]>;
+  readonly #begin: Script<[string, (string | number)?, string?]>;
   readonly #renew: Script<number>;
   readonly #end: Script<string[] | 0>;
+  readonly #allowRetry: Script<null>;
 
   constructor(redis: RedisClient) {
     this.#redis = redis;
     this.#begin = defineScript(redis, 'beginPass', begin);
     this.#renew = defineScript(redis, 'renewLock', renew);
     this.#end = defineScript(redis, 'endPass', end);
+    this.#allowRetry = defineScript(redis, 'allowRetry', allowRetry);
   }
 
-  async begin(key: string, worker: string, groupLimit: number): Promise<Beginning> {
+  /** A key that was parked keeps the time of its first wake-up. */
+  async begin(key: string, worker: string, groupLimit: number, queuedAt: number): Promise<Beginning> {
     const token = JSON.stringify({ worker, since: Date.now(), nonce: randomUUID() });
-    const [kind, detail] = await this.#begin(keysOf(key), [key, token, groupOf(key), scopeOf(key), groupLimit]);
-    if (kind === 'run') return { kind, lock: { key, token }, previous: parseEntry(String(detail)) };
+    const [kind, detail, since] = await this.#begin(keysOf(key), [key, token, groupOf(key), groupLimit, queuedAt]);
+    if (kind === 'run')
+      return { kind, lock: { key, token }, previous: parseEntry(String(detail)), queuedAt: Number(since) };
     if (kind === 'locked' || kind === 'cooldown') return { kind, forMs: Number(detail) };
     return { kind: kind as 'echo' | 'parked' };
   }
@@ -158,6 +176,11 @@ export class Locks {
     return due || undefined;
   }
 
+  /** Lets the next wake-up of a failing key try again, though nothing has changed. */
+  async allowRetry(key: string): Promise<void> {
+    await this.#allowRetry(keysOf(key), [key]);
+  }
+
   async holders(): Promise<LockHolder[]> {
     const keys = await this.#redis.zrangebyscore(redisKey.locked, '-inf', '+inf');
     const tokens = keys.length > 0 ? await this.#redis.mget(keys.map(redisKey.lock)) : [];
@@ -170,7 +193,7 @@ export class Locks {
 
 function keysOf(key: string): string[] {
   const group = groupOf(key);
-  const { lock, running, locked, announced, observed, cooldown, parked, parkedGroups, paused, entries } = redisKey;
+  const { lock, running, locked, announced, observed, cooldown, parked, parkedGroups, entries } = redisKey;
   const own = [lock(key), running(group), locked, announced(key), observed(key), cooldown(key)];
-  return [...own, parked(group), parkedGroups, paused, entries];
+  return [...own, parked(group), parkedGroups, entries, redisKey.parkedSince];
 }

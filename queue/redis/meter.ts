@@ -1,6 +1,6 @@
 import type { Meter, MetricLabels } from '../ports.ts';
 import type { RedisClient } from './connection.ts';
-import { redisKey } from './keys.ts';
+import { redisKey, scopeOf } from './keys.ts';
 
 /** Upper bounds in seconds: Prometheus's defaults, and a few more for waits. */
 export const bucketBounds = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300] as const;
@@ -60,6 +60,21 @@ export class RedisMeter implements Meter {
     ];
     for (const buffer of [this.#counters, this.#histograms, this.#gauges]) buffer.clear();
     await Promise.allSettled(writes);
+  }
+
+  /** Drops the series of each namespace that has no key left on the schedule. */
+  async forgetDeparted(): Promise<void> {
+    const hashes = [redisKey.counters, redisKey.gauges, redisKey.histograms];
+    const fields = await Promise.all(hashes.map((hash) => this.#redis.hkeys(hash)));
+    const namespaceOf = (field: string): string | undefined => (JSON.parse(field) as Field)[1].namespace;
+    if (!fields.flat().some(namespaceOf)) return;
+    const present = new Set<string | undefined>((await this.#redis.hkeys(redisKey.entries)).map(scopeOf)).add(
+      undefined,
+    );
+    for (const [index, hash] of hashes.entries()) {
+      const departed = fields[index]?.filter((field) => !present.has(namespaceOf(field))) ?? [];
+      await Promise.all(departed.map((field) => this.#redis.hdel(hash, field)));
+    }
   }
 
   async read(): Promise<Measurements> {

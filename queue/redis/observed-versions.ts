@@ -6,7 +6,7 @@ import { defineScript } from './script.ts';
 
 /** No object has this UID, so announcing it makes a pass certain. */
 const anything = '*:1';
-const announcedMs = 3_600_000;
+export const announcedMs = 3_600_000;
 
 /** As ZADD takes them: version, UID, version, UID… */
 export function scored(versions: readonly string[]): string[] {

@@ -1,7 +1,7 @@
 /** Who is working, what is paused, and which keys wait for room. */
 
 import type { RedisClient } from './connection.ts';
-import { redisKey, unscoped, wholePool } from './keys.ts';
+import { redisKey, wholePool } from './keys.ts';
 import { recallMs } from './locks.ts';
 import { defineScript, type Script } from './script.ts';
 
@@ -16,6 +16,7 @@ export interface WorkerInfo {
   readonly clockSkewMs?: number | undefined;
 }
 
+/** A pause is an annotation on the Namespace. These are from when it was kept in Redis, and hold until resumed. */
 export interface Pause {
   /** Undefined for the whole pool. */
   readonly scope: string | undefined;
@@ -30,31 +31,33 @@ export interface Beat {
 }
 
 const silenceMs = 5000;
+const clockOffsetMs = 3_600_000;
 
-const liveWorkers = `local live = {}
+const liveWorkers = `local live, silent = {}, {}
 local fields = redis.call('HGETALL', KEYS[1])
 for index = 1, #fields, 2 do
   local worker = cjson.decode(fields[index + 1])
-  if worker.seenAt + ${silenceMs} < now then redis.call('HDEL', KEYS[1], fields[index]) else table.insert(live, worker) end
+  table.insert(worker.seenAt + ${silenceMs} < now and silent or live, worker)
 end
 `;
 
-const beat = `local workers, parkedGroups, paused, locked = unpack(KEYS)
+const beat = `local workers, parkedGroups, locked, clockOffset = unpack(KEYS)
 local me = cjson.decode(ARGV[1])
 me.seenAt = now
 redis.call('HSET', workers, me.id, cjson.encode(me))
+if me.clockSkewMs then redis.call('SET', clockOffset, ARGV[2] - now, 'PX', ${clockOffsetMs}) end
 redis.call('ZREMRANGEBYSCORE', locked, '-inf', now)
 ${liveWorkers}
+for _, worker in ipairs(silent) do redis.call('HDEL', workers, worker.id) end
 local limit = 0
 for _, worker in ipairs(live) do limit = limit + worker.slots end
 
 local called = {}
 for _, group in ipairs(redis.call('SMEMBERS', parkedGroups)) do
-  local parked, scope = '${redisKey.parked('')}' .. group, string.match(group, '/(.*)')
-  local isPaused = scope ~= '${unscoped}' and redis.call('HEXISTS', paused, '${wholePool}') + redis.call('HEXISTS', paused, scope) > 0
+  local parked = '${redisKey.parked('')}' .. group
   if redis.call('EXISTS', parked) == 0 then
     redis.call('SREM', parkedGroups, group)
-  elseif not isPaused then
+  else
     local room = limit - redis.call('ZCOUNT', '${redisKey.running('')}' .. group, now, '+inf') - redis.call('ZCOUNT', parked, now + 1, '+inf')
     for _, key in ipairs(redis.call('ZRANGEBYSCORE', parked, '-inf', now, 'LIMIT', 0, math.max(room, 0))) do
       redis.call('ZADD', parked, now + ${recallMs}, key)
@@ -68,17 +71,24 @@ export class Pool {
   readonly #redis: RedisClient;
   readonly #beat: Script<[number, string[]]>;
   readonly #workers: Script<string[]>;
+  readonly #time: Script<number | null>;
 
   constructor(redis: RedisClient) {
     this.#redis = redis;
     this.#beat = defineScript(redis, 'beat', beat);
     const encoded = 'for index, worker in ipairs(live) do live[index] = cjson.encode(worker) end return live';
     this.#workers = defineScript(redis, 'liveWorkers', liveWorkers + encoded);
+    this.#time = defineScript(
+      redis,
+      'poolTime',
+      "local offset = redis.call('GET', KEYS[1]) return offset and now + offset",
+    );
   }
 
   async beat(worker: WorkerInfo): Promise<Beat> {
-    const { workers, parkedGroups, paused, locked } = redisKey;
-    const [groupLimit, called] = await this.#beat([workers, parkedGroups, paused, locked], [JSON.stringify(worker)]);
+    const { workers, parkedGroups, locked, clockOffset } = redisKey;
+    const keys = [workers, parkedGroups, locked, clockOffset];
+    const [groupLimit, called] = await this.#beat(keys, [JSON.stringify(worker), Date.now()]);
     return { groupLimit, called };
   }
 
@@ -88,6 +98,11 @@ export class Pool {
 
   async workers(): Promise<WorkerInfo[]> {
     return (await this.#workers([redisKey.workers], [])).map((text): WorkerInfo => JSON.parse(text));
+  }
+
+  /** The time that the workers go by, if one has been alive within the hour. */
+  async time(): Promise<number | undefined> {
+    return (await this.#time([redisKey.clockOffset], [])) ?? undefined;
   }
 
   /** Passes under way finish; no other starts. Without a scope, pauses the whole pool. */
@@ -109,7 +124,12 @@ export class Pool {
     return (await this.#redis.hmget(redisKey.paused, wholePool, scope)).some(Boolean);
   }
 
-  /** Keys that wait for room in their group, or for a pause to end. */
+  async oldestParkedAt(): Promise<number | undefined> {
+    const [, since] = await this.#redis.zrange(redisKey.parkedSince, 0, '0', 'WITHSCORES');
+    return since === undefined ? undefined : Number(since);
+  }
+
+  /** Keys that wait for room in their group. */
   async parked(): Promise<string[]> {
     const groups = await this.#redis.smembers(redisKey.parkedGroups);
     return (

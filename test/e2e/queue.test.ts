@@ -1,19 +1,19 @@
 /** The queue on a real Redis, with reconcilers that only record their passes. */
+import { Redis } from 'ioredis';
 import t from 'tap';
-import { settled, waiting } from '../../functions/runtime/outcome.ts';
+import { failed, gone, settled, waiting } from '../../functions/runtime/outcome.ts';
 import { runUntil } from '../../queue/bounded-run.ts';
 import { openBackend } from '../../queue/redis/backend.ts';
 import { whenReady } from '../../queue/redis/connection.ts';
+import { readStats } from '../../queue/redis/inspection.ts';
 import { Membership } from '../../queue/redis/membership.ts';
 import { parseRedisUrl } from '../../queue/redis/url.ts';
 import { QueueWorker } from '../../queue/worker.ts';
+import { startRedisProxy } from '../support/redis-proxy.ts';
 import { startBareRedis } from '../support/servers.ts';
 import { until } from '../support/until.ts';
 
-const server = await startBareRedis(t);
-const log = { debug() {}, info() {}, warn() {}, error() {} };
 const seedKey = 'Poll/-/-';
-let databases = 0;
 t.jobs = 4;
 
 function gate() {
@@ -24,8 +24,11 @@ function gate() {
   return { open, opened };
 }
 
-async function openQueue(t, pass = () => {}, { workers = 1, slots = 4 } = {}) {
-  const backend = openBackend({ address: { ...parseRedisUrl(server.url), db: databases++ } }, log);
+async function openQueue(t, pass = () => {}, { workers = 1, slots = 4, url } = {}) {
+  const complaints = [];
+  const complain = (_, message) => complaints.push(message);
+  const log = { debug() {}, info() {}, warn: complain, error: complain };
+  const backend = openBackend({ address: parseRedisUrl(url ?? (await startBareRedis(t)).url) }, log);
   await whenReady(backend.redis, 30_000);
   const passes = [];
   const reconcile = async (run) => {
@@ -41,7 +44,7 @@ async function openQueue(t, pass = () => {}, { workers = 1, slots = 4 } = {}) {
   });
   const count = (key) => passes.filter((each) => each === key).length;
   return {
-    ...{ backend, options, passes, count },
+    ...{ backend, options, passes, count, complaints },
     wake: (key, more) => backend.jobs.wake([{ key, ...more }]),
     untilPasses: (key, n) => until(`${key} has had ${n} passes`, () => count(key) >= n, { every: 10 }),
     untilIdle: () =>
@@ -176,16 +179,20 @@ t.test('a full concurrency group holds back only its own keys, and each gets its
   await until('all have run', () => keys.every((key) => queue.count(key) > 0));
 });
 
-t.test('a pause stops one scope, and resuming loses no wake-up', async (t) => {
-  const queue = await openQueue(t);
-  await queue.backend.pool.pause('a');
-  await queue.wake('A/a/x');
-  await queue.wake('A/b/x');
-  await queue.untilIdle();
-  t.same([queue.count('A/a/x'), queue.count('A/b/x')], [0, 1]);
-  await queue.backend.pool.resume('a');
-  await queue.untilPasses('A/a/x', 1);
-});
+t.test(
+  'a pause that is stored in Redis can be read and ended, and the keys that it parked get their pass',
+  async (t) => {
+    const queue = await openQueue(t);
+    const { redis, pool } = queue.backend;
+    await redis.hset('{millwright}:paused', 'a', 1234);
+    await redis.zadd('{millwright}:parked:A/a', 1234, 'A/a/x');
+    await redis.sadd('{millwright}:parked-lanes', 'A/a');
+    await queue.untilPasses('A/a/x', 1);
+    t.same([await pool.isPaused('a'), await pool.isPaused('b')], [true, false]);
+    t.same(await pool.pauses(), [{ scope: 'a', since: 1234 }]);
+    t.same([await pool.resume('a'), await pool.isPaused('a')], [true, false]);
+  },
+);
 
 t.test('when Redis is emptied, a running pass is stopped and repeated, and the seed key runs', async (t) => {
   const { open, opened } = gate();
@@ -231,3 +238,150 @@ t.test('replicas share tasks, each with one owner, and take over from one that l
   await members[1].renew();
   t.ok(tasks.every((task) => members[1].owns(task)));
 });
+
+t.test('the wait of a parked key counts from its wake-up', async (t) => {
+  const { open, opened } = gate();
+  const queue = await openQueue(t, ({ key }) => key === 'A/n/first' && opened, { slots: 1 });
+  await queue.wake('A/n/first');
+  await queue.untilPasses('A/n/first', 1);
+  const wokenAt = Date.now();
+  await queue.wake('A/n/second');
+  await until('it is parked', async () => (await queue.backend.pool.parked()).length === 1);
+  const { oldestWaitingAt } = await readStats(queue.backend);
+  t.ok(oldestWaitingAt >= wokenAt && oldestWaitingAt <= Date.now());
+  await until('it has waited a second', () => Date.now() > oldestWaitingAt + 1000);
+  open();
+  await queue.untilPasses('A/n/second', 1);
+  const waits = async () =>
+    (await queue.backend.meter.read()).histograms.find(
+      ({ name, labels }) => name.includes('wait') && labels.kind === 'A',
+    );
+  await until('the wait is measured', waits, (histogram) => histogram?.sum >= 1);
+  t.equal(await queue.backend.pool.oldestParkedAt(), undefined);
+});
+
+t.test('more slow clusters than a worker has room for still leave some to a healthy one', async (t) => {
+  const { open, opened } = gate();
+  const queue = await openQueue(t, ({ key }) => key.includes('slow') && opened, { slots: 10 });
+  const keys = Array.from({ length: 60 }, (_, index) => `A/slow${Math.floor(index / 10)}/${index}`);
+  for (const key of keys) {
+    await queue.wake(key);
+    await until('it has its place', async () => queue.count(key) || (await queue.backend.pool.parked()).includes(key), {
+      every: 5,
+    });
+  }
+  await queue.wake('A/healthy/x');
+  await queue.untilPasses('A/healthy/x', 1);
+  open();
+  await until('all have run', () => keys.every((key) => queue.count(key) > 0));
+});
+
+t.test('a bounded run leaves a stuck key to the next, which tries it once', async (t) => {
+  const queue = await openQueue(t, () => ({ outcome: failed('api-error', '', 300) }), { workers: 0 });
+  const since = Date.now() - 10_000;
+  const entry = { state: 'failed', reason: 'api-error', since, passedAt: since, dueAt: since, failures: 2 };
+  await queue.backend.redis.hset('{millwright}:entries', 'A/n/x', JSON.stringify(entry));
+  const run = () => runUntil(queue.backend, { ...queue.options, deadline: Date.now() + 120_000 });
+  await queue.wake('A/n/x');
+  t.match(await run(), { ended: 'idle' });
+  const [[, dueAt]] = await queue.timers();
+  const passes = queue.count('A/n/x');
+  await until('its retry is due', () => Date.now() > dueAt);
+  t.match(await run(), { ended: 'idle' });
+  t.equal(queue.count('A/n/x'), passes + 1);
+});
+
+t.test("an operator's retry forgets what a failure depended on, and nothing else", async (t) => {
+  const queue = await openQueue(t, () => ({ outcome: { ...failed('api-error', 'a/b "c"', 3_600_000), inputs: 'x' } }));
+  await queue.wake('A/n/x');
+  const read = async () => (await queue.backend.entries.getMany(['A/n/x']))[0];
+  const { inputs, ...others } = await until('it has failed', read);
+  await queue.backend.locks.allowRetry('A/n/x');
+  t.equal(inputs, 'x');
+  t.strictSame(await read(), others);
+});
+
+t.test('1,000 clusters that have come and gone leave nothing in Redis that does not expire', async (t) => {
+  let outcome = {
+    ...waiting('later', '', Date.now() + 3_600_000),
+    alarm: { name: 'alarm', at: Date.now() + 7_200_000 },
+  };
+  const queue = await openQueue(t, async ({ key }) => {
+    const labels = { namespace: key.split('/')[1] };
+    meter.count('joins', labels);
+    meter.set('latest', labels, 1);
+    meter.observe('durations', labels, 1);
+    await history.add(key, { at: 0, text: 'passed' });
+    return { outcome: key === 'A/stays/x' ? settled : outcome, seen: ['uid:1'], cooldownMs: 1 };
+  });
+  const { meter, history, redis, jobs, entries } = queue.backend;
+  const lasting = async () => {
+    const names = (await redis.keys('*')).filter((name) => !/:(reconcile|timers):(marker|id|events|meta)$/.test(name));
+    const lives = await Promise.all(names.map((name) => redis.pttl(name)));
+    return names.filter((_, index) => lives[index] === -1).sort();
+  };
+  const keys = Array.from({ length: 1000 }, (_, index) => `A/cluster-${index}/x`);
+  await jobs.wake(['A/stays/x', ...keys].map((key) => ({ key })));
+  await until('all are waiting', async () => (await entries.getMany(keys)).every(Boolean));
+  outcome = gone;
+  await jobs.wake(keys.map((key) => ({ key })));
+  await until('all are gone', async () => !(await entries.getMany(keys)).some(Boolean));
+  await queue.untilIdle();
+  await meter.flush();
+  await meter.forgetDeparted();
+
+  const series = Object.values(await meter.read()).flat();
+  t.same(
+    series.flatMap(({ labels }) => labels.namespace ?? []),
+    ['stays', 'stays', 'stays'],
+  );
+  const kept = ['counters', 'entries', 'gauges', 'histograms', 'workers'].map((name) => `{millwright}:${name}`);
+  await until('only the shared hashes last', lasting, (names) => names.join() === kept.join());
+  t.equal(await redis.hlen('{millwright}:entries'), 2);
+});
+
+const redisFaults = {
+  silent: {
+    said: 'Redis is not available',
+    strike: ({ proxy }) => proxy.silence(),
+    mend: ({ proxy }) => proxy.mend(),
+  },
+  full: {
+    said: 'Redis is full, so no work is done',
+    strike: ({ admin }) => admin.config('SET', 'maxmemory', 1),
+    mend: ({ admin }) => admin.config('SET', 'maxmemory', 0),
+  },
+  'read-only': {
+    said: 'Redis is read-only, so no work is done',
+    strike: ({ admin, port }) => admin.replicaof('127.0.0.1', port),
+    mend: ({ admin }) => admin.replicaof('NO', 'ONE'),
+  },
+};
+
+for (const [name, { said, strike, mend }] of Object.entries(redisFaults)) {
+  t.test(`a Redis that is ${name} is reported in one line, and work goes on once it is mended`, async (t) => {
+    const server = await startBareRedis(t);
+    const proxy = await startRedisProxy(t, server.url);
+    const admin = new Redis(server.url);
+    t.teardown(() => admin.disconnect());
+    const queue = await openQueue(t, () => ({ outcome: waiting('again', '', Date.now() + 200) }), { url: proxy.url });
+    const { monitor } = queue.backend;
+    await monitor.start();
+    await queue.wake('A/n/x');
+    await queue.untilPasses('A/n/x', 2);
+    t.ok(monitor.isWorking);
+
+    // Told to follow itself, a Redis stays a replica without a master.
+    await strike({ proxy, admin, port: new URL(server.url).port });
+    await until('the trouble is reported', () => !monitor.isWorking && queue.complaints.includes(said));
+    const until3s = Date.now() + 3000;
+    await until('it has lasted a while', () => Date.now() > until3s);
+    t.same(queue.complaints, [said]);
+    if (name !== 'silent') t.ok(await until('the queue can be read', () => readStats(queue.backend)));
+
+    const passes = queue.count('A/n/x');
+    await mend({ proxy, admin });
+    await until('it is ready again', () => monitor.isWorking);
+    await queue.untilPasses('A/n/x', passes + 3);
+  });
+}

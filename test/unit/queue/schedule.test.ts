@@ -1,7 +1,7 @@
 import t from 'tap';
 import { failed, gone, settled, soonest, waiting } from '../../../functions/runtime/outcome.ts';
 import { parseRedisUrl } from '../../../queue/redis/url.ts';
-import { scheduleAfter } from '../../../queue/schedule.ts';
+import { isRetryPremature, isStuck, scheduleAfter } from '../../../queue/schedule.ts';
 
 const timing = { startedAt: 1000, now: 1000, resyncMs: 40_000, jitter: 0 };
 const after = (outcome, previous, more) => scheduleAfter({ outcome, ...more }, previous, timing);
@@ -13,16 +13,65 @@ t.test('only an object that is gone leaves the schedule', async (t) => {
   t.same(after(waiting('health-timeout', '', 5000)).timer, { name: 'health-timeout', at: 5000 });
 });
 
-t.test('failures in a row back off up to a cap, and a new cause starts afresh', async (t) => {
+/** Fails at each of its retries, and at each wake-up that its cooldown lets through. Gives the times of the passes. */
+function failUntil(end, outcome, wakeEveryMs = Number.POSITIVE_INFINITY) {
+  const times = [];
   let entry;
-  const waits = Array.from({ length: 6 }, () => {
-    ({ entry } = after(failed('cloud', '', 5000), entry));
-    return entry.dueAt - timing.now;
-  });
-  t.same(waits, [5000, 10_000, 20_000, 40_000, 60_000, 60_000]);
+  for (let now = 0; now < end; ) {
+    const schedule = scheduleAfter({ outcome }, entry, { ...timing, startedAt: now, now, jitter: 1 });
+    times.push(now);
+    ({ entry } = schedule);
+    now = Math.min(entry.dueAt, now + Math.max(schedule.cooldownMs, wakeEveryMs));
+  }
+  return { times, entry };
+}
+
+t.test('the retry delay grows with the time spent failing, up to a cap', async (t) => {
+  const delayAfter = (ms, wakeEveryMs) => {
+    const { entry } = failUntil(ms, failed('api-error', '', 5000), wakeEveryMs);
+    return entry.dueAt - entry.passedAt;
+  };
+  for (const wakeEveryMs of [undefined, 10, 250]) {
+    t.equal(delayAfter(4000, wakeEveryMs), 6000);
+    t.ok(delayAfter(60_000, wakeEveryMs) <= 15_000, 'work goes on within 15 s of an outage of a minute');
+    t.ok(delayAfter(180_000, wakeEveryMs) > 30_000);
+    t.equal(delayAfter(3_600_000, wakeEveryMs), 72_000);
+  }
+});
+
+t.test('a new cause starts afresh, and a delay respects its cause and its deadline', async (t) => {
+  const entry = { ...after(failed('api-error', '', 5000)).entry, since: -3_600_000 };
   t.equal(after(failed('conflict', '', 200), entry).timer.at, 1200);
-  t.equal(after(failed('cloud', '', 600_000), entry).timer.at, 601_000, 'a long delay is not cut short');
-  t.equal(after(failed('cloud', '', 5000, 3000), entry).timer.at, 3000, 'nor does a retry pass a deadline');
+  t.equal(after(failed('api-error', '', 600_000), entry).timer.at, 601_000);
+  t.equal(after(failed('api-error', '', 5000, 3000), entry).timer.at, 3000);
+});
+
+t.test('a storm of wake-ups gets one prompt pass, and then few', async (t) => {
+  const { times } = failUntil(60_000, failed('api-error', '', 180_000), 250);
+  t.same(times.slice(0, 4), [0, 250, 1250, 2500]);
+  t.equal(times.length, 10);
+});
+
+t.test('a retry is premature only before its time, and with the same inputs', async (t) => {
+  const outcome = { ...failed('api-error', '', 5000), inputs: 'a' };
+  const { entry } = after(outcome);
+  const isPremature = (inputs, now) => isRetryPremature(entry, inputs, now);
+  t.same(
+    [isPremature('a', 5999), isPremature('a', 6000), isPremature('b', 2000), isPremature(undefined, 2000)],
+    [true, false, false, false],
+  );
+  const held = scheduleAfter({ outcome }, entry, { ...timing, startedAt: 4000, now: 4000 });
+  t.match(held, { entry: { failures: 1, since: 1000 }, timer: { at: 6000 } }, 'and then it keeps its time');
+});
+
+t.test('a key is stuck once it has failed for 10 s, or waited in the same words for a minute', async (t) => {
+  const isStuckAt = (now, first, second) =>
+    isStuck(scheduleAfter({ outcome: second }, after(first).entry, { ...timing, startedAt: now, now }).entry);
+  const wait = (message) => waiting('drain', message, 1e6);
+  t.ok(isStuckAt(11_000, failed('api-error', 'id 1', 5000), failed('api-error', 'id 2', 5000)));
+  t.notOk(isStuckAt(7000, failed('api-error', '', 5000), failed('api-error', '', 5000)));
+  t.ok(isStuckAt(61_000, wait('2 pods'), wait('2 pods')));
+  t.notOk(isStuckAt(61_000, wait('2 pods'), wait('1 pod')));
 });
 
 t.test('an alarm outlasts a failed pass, and ends with one that leaves it out', async (t) => {
