@@ -12,6 +12,10 @@ export function addHostCommands(program: Command): void {
     });
   };
 
+  add('run', 'be serve, relay and a worker in one process', async () => ({
+    start: (await import('../hosts/run.ts')).startAll,
+    listens: true,
+  }));
   add('serve', 'answer the webhooks, and show the fleet and its metrics', async () => ({
     start: (await import('../hosts/serve.ts')).startServe,
     listens: true,

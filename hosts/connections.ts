@@ -3,7 +3,10 @@ import { LRUCache } from 'lru-cache';
 import type { Connections, Target } from '../functions/runtime/services.ts';
 import { connect, type KubeClient } from '../kube/client/client.ts';
 import { inClusterKubeconfig, type KubeConfig, loadKubeconfig } from '../kube/client/kubeconfig.ts';
+import { controlLimits, targetLimits } from '../kube/client/limits.ts';
+import type { ServerClock } from '../kube/client/server-clock.ts';
 import { parseTenantKubeconfig } from '../kube/client/tenant-kubeconfig.ts';
+import { hour } from '../kube/kinds/duration.ts';
 import { defaultTargetId, secretTargetId } from '../kube/rules/key.ts';
 import type { HostOptions } from './options.ts';
 
@@ -28,24 +31,28 @@ type Needs = Pick<
   'controlKubeconfig' | 'targetKubeconfig' | 'tokenDir' | 'kubeApiQps' | 'kubeApiBurst' | 'settings'
 >;
 
-/** Shorter than the control cluster's, since a tenant's server may hang on purpose. */
-const tenantTimeoutMs = 15_000;
 const openTargets = 10_000;
 
-export function openConnections(options: Needs, given: Kubeconfigs = {}): ClientConnections {
+export function openConnections(options: Needs, given: Kubeconfigs = {}, clock?: ServerClock): ClientConnections {
   const { kubeApiQps: qps, kubeApiBurst: burst, tokenDir } = options;
   const rateLimit = qps ? { qps, burst } : undefined;
   const configs = chooseKubeconfigs(options, given);
-  const control = connect(configs.control, { rateLimit });
+  const control = connect(configs.control, { rateLimit, clock });
+  // A server that a flag names is the operator's own, and gets as long to answer as the control cluster.
+  const ownLimits = { ...targetLimits, timeoutMs: controlLimits.timeoutMs, rateLimit };
   const targetApi =
-    configs.target && (configs.target === configs.control ? control : connect(configs.target, { rateLimit }));
+    configs.target && (configs.target === configs.control ? control : connect(configs.target, ownLimits));
 
   const asTarget = (id: string, api: KubeClient): ClientTarget => ({ id, server: api.transport.server, api });
   const opened = new LRUCache<string, ClientTarget, { kubeconfig: Buffer; namespace: string }>({
     max: openTargets,
+    // A departed cluster's credentials must not stay in memory.
+    ttl: hour,
+    ttlAutopurge: true,
+    updateAgeOnGet: true,
     memoMethod(_key, _stale, { context: { kubeconfig, namespace } }) {
       const config = parseTenantKubeconfig(kubeconfig, namespace, tokenDir);
-      return asTarget(secretTargetId(namespace), connect(config, { rateLimit, timeoutMs: tenantTimeoutMs }));
+      return asTarget(secretTargetId(namespace), connect(config, { ...targetLimits, rateLimit }));
     },
   });
 

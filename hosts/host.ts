@@ -1,6 +1,7 @@
 import type { Log } from '../queue/ports.ts';
 import { type Backend, openBackend } from '../queue/redis/backend.ts';
 import { warnOfEviction, whenReady } from '../queue/redis/connection.ts';
+import { HostClock } from './clock.ts';
 import { openLog } from './log.ts';
 import type { HostOptions } from './options.ts';
 
@@ -9,6 +10,7 @@ export interface Host {
   readonly options: HostOptions;
   readonly log: Log;
   readonly backend: Backend;
+  readonly clock: HostClock;
 }
 
 const redisWaitMs = 2000;
@@ -20,6 +22,8 @@ export async function openHost(options: HostOptions): Promise<Host> {
   const backend = openBackend(options.redis, log);
   // A managed Redis may forbid INFO, and then there is nothing to warn of.
   backend.redis.once('ready', () => warnOfEviction(backend.redis, log).catch(() => undefined));
-  await whenReady(backend.redis, redisWaitMs);
-  return { options, log, backend };
+  const clock = new HostClock(log);
+  clock.install();
+  if (await whenReady(backend.redis, redisWaitMs)) await clock.follow(() => backend.pool.time());
+  return { options, log, backend, clock };
 }

@@ -1,10 +1,9 @@
 /** The worker function: one bounded run for each invocation. */
 import { type KubeConfig, parseKubeconfig } from '../kube/client/kubeconfig.ts';
 import { type BoundedRunResult, runUntil } from '../queue/bounded-run.ts';
-import { openConnections } from './connections.ts';
 import { keptWarm, requiredVariable } from './lambda.ts';
 import { readSecret } from './lambda-secrets.ts';
-import { workerOptions } from './work.ts';
+import { prepareWork } from './work.ts';
 
 /** Left for releasing locks and returning, since Lambda kills a function at its timeout without warning. */
 const marginMs = 2000;
@@ -18,7 +17,7 @@ const open = keptWarm(async (host) => {
     readKubeconfig(requiredVariable('MILLWRIGHT_CONTROL_KUBECONFIG_SECRET')),
     targetId ? readKubeconfig(targetId) : undefined,
   ]);
-  return { host, options: workerOptions(host, openConnections(host.options, { control, target })) };
+  return { host, options: await prepareWork(host, { control, target }) };
 });
 
 export async function worker(

@@ -14,6 +14,8 @@ export interface Role {
   readonly listens: boolean;
 }
 
+const clockCheckMs = 10_000;
+
 export async function runProcess(options: HostOptions, role: Role): Promise<never> {
   // On a large machine V8 lets a heap grow to four times what is live before it collects.
   setFlagsFromString('--heap-growing-percent=40');
@@ -21,6 +23,9 @@ export async function runProcess(options: HostOptions, role: Role): Promise<neve
   const signalled = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
   const stopping = new AbortController();
   const host = await openHost(options);
+  const { backend, clock } = host;
+  await backend.monitor.start();
+  setInterval(() => void clock.follow(() => backend.pool.time()), clockCheckMs).unref();
   const running = await role.start(host);
   if (!role.listens && options.port) await answerHealthChecks(host, options.port, stopping.signal);
 
@@ -28,16 +33,16 @@ export async function runProcess(options: HostOptions, role: Role): Promise<neve
   host.log.info({}, 'stopping');
   stopping.abort();
   await running.stop();
-  await host.backend.close();
+  await backend.close();
   process.exit(0);
 }
 
 async function answerHealthChecks({ options, log, backend }: Host, port: number, stopping: AbortSignal): Promise<void> {
-  const [{ createApp }, { addHealth }] = await Promise.all([
+  const [{ createApp, listen }, { addHealth }] = await Promise.all([
     import('../webhooks/app.ts'),
     import('../webhooks/health.ts'),
   ]);
   const app = createApp(log);
-  addHealth(app, { stopping, isReady: () => backend.redis.status === 'ready' });
-  await app.listen({ host: options.address, port });
+  addHealth(app, { stopping, isReady: () => backend.monitor.isWorking });
+  await listen(app, options.address, port);
 }

@@ -16,6 +16,7 @@ export async function startRelay({ options, log, backend }: Host): Promise<Runni
   const relay = new Relay({
     ...{ control, connect, sender, membership, log },
     namespaces: settings.namespaces,
+    watchesExtensions: settings.gardener !== undefined,
     defaultTarget: defaultTarget === 'none' ? undefined : defaultTarget,
   });
   await relay.start();

@@ -2,51 +2,63 @@
 import { readFileSync } from 'node:fs';
 import type { Server } from 'node:https';
 import type { FastifyInstance } from 'fastify';
+import { LRUCache } from 'lru-cache';
 import { addPages } from '../inspect/pages/mount.ts';
+import { minute } from '../kube/kinds/duration.ts';
 import { runUntil } from '../queue/bounded-run.ts';
 import type { WorkerOptions } from '../queue/worker.ts';
 import { addAdmission } from '../webhooks/admission.ts';
-import { createApp } from '../webhooks/app.ts';
+import { createApp, listen } from '../webhooks/app.ts';
 import { addCron } from '../webhooks/cron.ts';
 import { addHealth } from '../webhooks/health.ts';
-import { addReconcile } from '../webhooks/reconcile.ts';
+import { addReconcile, longestRunMs } from '../webhooks/reconcile.ts';
 import { addWatch } from '../webhooks/watch.ts';
 import { defaultServePort } from './flags/host-flags.ts';
+import { addGardenerRoutes } from './gardener.ts';
 import type { Host } from './host.ts';
 import type { Running } from './process.ts';
 import { openWebhookDependencies } from './webhook-dependencies.ts';
 
-const certificateCheckMs = 60_000;
+const certificateCheckMs = minute;
 
-export async function startServe(host: Host): Promise<Running> {
+/** Admission and the pages need no Redis, so by default its trouble does not take this pod out of its Service. */
+export async function startServe(host: Host, isReady = (): boolean => true): Promise<Running> {
   const { address, port = defaultServePort, admissionPort, reconcileUrl } = host.options;
   const dependencies = openWebhookDependencies(
     host,
     reconcileUrl ? async () => requestRun(host, reconcileUrl) : undefined,
   );
   const stopping = new AbortController();
-  let work: Promise<WorkerOptions> | undefined;
+  // Most `serve` processes never reconcile, and need neither the code nor a kubeconfig. A failure is not kept.
+  const work = new LRUCache<'work', WorkerOptions>({
+    max: 1,
+    fetchMethod: async () => (await import('./work.ts')).prepareWork(host),
+  });
 
   const app = createApp(host.log);
-  // Admission needs no Redis, so an outage of Redis must not take this pod out of its Service.
-  addHealth(app, { stopping: stopping.signal, isReady: () => true });
+  addHealth(app, { stopping: stopping.signal, isReady });
   addAdmission(app, dependencies);
   addWatch(app, dependencies);
   addCron(app, dependencies);
+  await addGardenerRoutes(app, dependencies, host.options);
   addPages(app, async () => (await import('./pages.ts')).openPages(host, dependencies));
-  addReconcile(app, dependencies, async (deadline) => {
-    work ??= loadWork(host);
-    return runUntil(host.backend, { ...(await work), deadline }, stopping.signal);
+  addReconcile(app, dependencies, async (lengthMs) => {
+    const endsAt = performance.now() + lengthMs;
+    const options = await work.forceFetch('work');
+    // Loading may have corrected the clock.
+    const deadline = Date.now() + endsAt - performance.now();
+    return runUntil(host.backend, { ...options, deadline }, stopping.signal);
   });
 
   const apps = [app];
   if (admissionPort) {
     const secure = createSecureApp(host);
     addAdmission(secure, dependencies);
-    await secure.listen({ host: address, port: admissionPort });
+    await addGardenerRoutes(secure, dependencies, host.options);
+    await listen(secure, address, admissionPort);
     apps.push(secure);
   }
-  await app.listen({ host: address, port });
+  await listen(app, address, port);
   host.log.info({ address, port, admissionPort }, 'serving webhooks');
 
   return {
@@ -57,18 +69,15 @@ export async function startServe(host: Host): Promise<Running> {
   };
 }
 
-/** Most `serve` processes never reconcile, and need neither the code nor a kubeconfig. */
-async function loadWork(host: Host): Promise<WorkerOptions> {
-  const [{ workerOptions }, { openConnections }] = await Promise.all([import('./work.ts'), import('./connections.ts')]);
-  return workerOptions(host, openConnections(host.options));
-}
-
 /** The open request is what keeps a Knative revision up while it works, so it is left open and not awaited. */
 function requestRun({ options, log }: Host, url: string): void {
-  fetch(url, { method: 'POST', headers: { authorization: `Bearer ${options.token}` } })
-    .then(async (response) => {
-      await response.arrayBuffer();
-      if (!response.ok) throw new Error(`--reconcile-url answered ${response.status}`);
+  const headers = { authorization: `Bearer ${options.token}` };
+  // `fetch` gives up after five minutes, and a run answers only at its end.
+  import('undici')
+    .then(({ request }) => request(url, { method: 'POST', headers, headersTimeout: longestRunMs + minute }))
+    .then(async ({ statusCode, body }) => {
+      await body.dump();
+      if (statusCode >= 300) throw new Error(`--reconcile-url answered ${statusCode}`);
     })
     .catch(({ message }: Error) => log.warn({ cause: message }, 'a bounded run failed'));
 }

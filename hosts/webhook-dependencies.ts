@@ -31,6 +31,7 @@ export function openWebhookDependencies(
     ...{ token, sinkToken, log },
     waker: { wake },
     notes: backend.notes,
+    maxMachines: settings.maxMachines,
     serves: (namespace) => settings.namespaces?.includes(namespace) ?? true,
     reviewClass: (machineClass) => checkClass(machineClass, providerNames),
   };

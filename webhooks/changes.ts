@@ -11,6 +11,9 @@ export interface Report extends Change {
   readonly early?: boolean;
 }
 
+/** The type of the relay's event that says that changes to a target's Nodes may have been missed. */
+export const resyncEventType = 'millwright.target.resync';
+
 const short = z.string().max(320);
 
 /** The fields that routing reads. Parsing drops all others, so nothing else of a payload gets any further. */
@@ -21,13 +24,18 @@ export const glimpseSchema = z.object({
     namespace: short.optional(),
     uid: short.regex(/^[-\w]*$/).optional(),
     resourceVersion: short.optional(),
+    deletionTimestamp: short.optional(),
     generation: z.number().optional(),
     finalizers: z.array(short).optional(),
     ownerReferences: z
       .array(z.object({ apiVersion: short, kind: short, name: short, uid: short, controller: z.boolean().optional() }))
       .optional(),
   }),
-  spec: z.object({ class: z.object({ name: z.string().optional() }).optional() }).optional(),
+  // Only a Machine's is read, and other kinds have a `class` of another shape.
+  spec: z
+    .object({ class: z.object({ name: short.optional() }).optional() })
+    .optional()
+    .catch(undefined),
 });
 
 export async function routeReports(dependencies: WebhookDependencies, reports: readonly Report[]): Promise<Route[]> {
@@ -36,7 +44,9 @@ export async function routeReports(dependencies: WebhookDependencies, reports: r
   const followers = await dependencies.notes.getMany(
     nodes.map((node) => followerNote(targetOf(node), node.object.metadata.name)),
   );
-  const served = reports.filter(({ object }) => dependencies.serves(object.metadata.namespace ?? ''));
+  const served = reports.filter(({ object: { kind, metadata } }) =>
+    dependencies.serves(kind === 'Namespace' ? metadata.name : (metadata.namespace ?? '')),
+  );
   return [
     ...nodes.flatMap((node, index) => routeNode(node, targetOf(node), followers[index], node.early)),
     ...served.flatMap(route),

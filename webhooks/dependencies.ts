@@ -11,6 +11,8 @@ export interface WebhookDependencies {
   readonly log: Log;
   readonly waker: Waker;
   readonly notes: Pick<Notes, 'getMany'>;
+  /** The most replicas that admission lets in; 0 is no limit. */
+  readonly maxMachines: number;
   serves(namespace: string): boolean;
   reviewClass(machineClass: MachineClass): { problems: Problem[]; warnings: string[] };
 }

@@ -5,16 +5,24 @@ import type { WebhookDependencies } from './dependencies.ts';
 import { parseOrRefuse } from './refusal.ts';
 import { requireBearer } from './tokens.ts';
 
+export const longestRunMs = 900_000;
+
 /** The default fits Knative's request timeout of five minutes. */
-const querySchema = z.object({ seconds: z.coerce.number().positive().max(900).default(240) });
+const querySchema = z.object({
+  seconds: z.coerce
+    .number()
+    .positive()
+    .max(longestRunMs / 1000)
+    .default(240),
+});
 
 export function addReconcile(
   app: FastifyInstance,
   dependencies: WebhookDependencies,
-  runUntil: (deadline: number) => Promise<object>,
+  runFor: (lengthMs: number) => Promise<object>,
 ): void {
   app.post('/reconcile', { onRequest: requireBearer(dependencies.token) }, async ({ query }) => {
     const { seconds } = parseOrRefuse(querySchema, query, 'query');
-    return runUntil(Date.now() + seconds * 1000);
+    return runFor(seconds * 1000);
   });
 }

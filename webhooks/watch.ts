@@ -1,7 +1,8 @@
 /** `POST /watch`: CloudEvents from Knative's ApiServerSource or from our relay, binary, structured or batched. */
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import * as z from 'zod';
-import { glimpseSchema, type Report, routeReports } from './changes.ts';
+import { parseKey, periodicKey } from '../kube/rules/key.ts';
+import { glimpseSchema, type Report, resyncEventType, routeReports } from './changes.ts';
 import type { WebhookDependencies } from './dependencies.ts';
 import { orUnavailable } from './enqueue.ts';
 import { parseOrRefuse, Refusal } from './refusal.ts';
@@ -9,11 +10,15 @@ import { addSink } from './tokens.ts';
 
 const largestBatch = 1000;
 
+const targetSchema = z.string().max(253);
+
+const resyncSchema = z.object({ type: z.literal(resyncEventType), target: targetSchema });
+
 const eventSchema = z.object({
   specversion: z.literal('1.0'),
   type: z.string().regex(/^dev\.knative\.apiserver\.(resource|ref)\.(add|update|delete)$/),
   /** An extension that says which target cluster a Node is in. */
-  target: z.string().max(63).optional(),
+  target: targetSchema.optional(),
   data: z.unknown(),
 });
 
@@ -21,8 +26,15 @@ const referenceSchema = z.object({ kind: z.string(), name: z.string(), namespace
 
 export function addWatch(app: FastifyInstance, dependencies: WebhookDependencies): void {
   addSink(app, dependencies, '/watch', async (request, reply) => {
-    const reports = eventsOf(request).map(reportOf);
-    await orUnavailable(routeReports(dependencies, reports).then((routes) => dependencies.waker.wake(routes)));
+    const events = eventsOf(request);
+    const reports = events.filter((event) => !isResync(event)).map(reportOf);
+    const resyncs = events
+      .filter(isResync)
+      .map((event) => ({ key: periodicKey('Nodes', parseOrRefuse(resyncSchema, event, 'event').target) }))
+      .filter(({ key }) => parseKey(key));
+    await orUnavailable(
+      routeReports(dependencies, reports).then((routes) => dependencies.waker.wake([...routes, ...resyncs])),
+    );
     // Knative would take a body for a reply event.
     return reply.code(202).send();
   });
@@ -37,6 +49,10 @@ function eventsOf({ headers, body }: FastifyRequest): unknown[] {
   if (!Array.isArray(body)) return [body];
   if (body.length > largestBatch) throw new Refusal(413, `a batch may hold ${largestBatch} events at most`);
   return body;
+}
+
+function isResync(event: unknown): boolean {
+  return (event as { type?: unknown } | undefined)?.type === resyncEventType;
 }
 
 function reportOf(event: unknown): Report {

@@ -1,9 +1,11 @@
 import { isIP } from 'node:net';
 import type { Option } from 'commander';
+import { type GardenerValues, placeholderImageFlag } from './gardener-flags.ts';
 import { countFlag, expect, flag, portFlag } from './values.ts';
 
-export interface ClusterValues {
+export interface ClusterValues extends GardenerValues {
   readonly controlKubeconfig?: string;
+  readonly serveKubeconfig?: string;
   readonly targetKubeconfig?: string;
   readonly tokenDir?: string;
   readonly kubeApiQps?: number;
@@ -19,7 +21,12 @@ export function clusterFlags(): Option[] {
   return [
     flag('--control-kubeconfig <file>', 'the cluster that holds the objects, or inClusterConfig (default: the target)'),
     flag('--target-kubeconfig <file>', 'the cluster that Nodes join, or inClusterConfig, or none'),
+    flag(
+      '--serve-kubeconfig <file>',
+      "the control cluster as serve reads it; /reconcile keeps the worker's (default: the same)",
+    ),
     tokenDirFlag(),
+    placeholderImageFlag(),
     countFlag('--concurrent-syncs', "this worker's parallel passes for each kind in each cluster", 50, 1),
     flag('--kube-api-qps <n>', 'requests a second to each API server (default: unlimited)').argParser((text) => {
       expect(Number(text) > 0, 'Give a number above 0.');
@@ -45,7 +52,7 @@ export const defaultServePort = 10258;
 
 export function listenerFlags(): Option[] {
   return [
-    flag('--address <ip>', 'the address to listen on')
+    flag('--address <ip>', 'the address to listen on; 0.0.0.0 includes IPv6')
       .default('0.0.0.0')
       .argParser((text) => {
         expect(isIP(text), 'Give an IP address.');
@@ -53,10 +60,10 @@ export function listenerFlags(): Option[] {
       }),
     portFlag(
       '--port',
-      `the HTTP port (default: ${defaultServePort} for serve; otherwise none, or one for health checks)`,
+      `the HTTP port (default: ${defaultServePort} for serve and run; otherwise none, or one for health checks)`,
     ),
     flag('--token <token>', 'the bearer token that every route but the health checks needs'),
-    flag('--sink-token <token>', 'a token for /admission/TOKEN, /watch/TOKEN and /cron/TOKEN alone'),
+    flag('--sink-token <token>', 'a token for /admission, /watch, /cron and /placeholder alone, also as ROUTE/TOKEN'),
     portFlag('--admission-port', 'serve admission over TLS on this port too'),
     flag('--tls-cert-file <file>', "the admission port's certificate"),
     flag('--tls-private-key-file <file>', 'its key'),

@@ -11,7 +11,7 @@ import { basename, dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { unzipSync } from 'fflate';
 import { loopback, loopbackCertificate } from '../../sandbox/loopback.ts';
-import { plainFork, repository, run, workspace } from './processes.ts';
+import { repository, run, workspace } from './processes.ts';
 
 const tools = join(repository, 'deploy/functions');
 const oslsPath = join(tools, 'node_modules/.bin/osls');
@@ -80,7 +80,7 @@ export async function deployFunctions(t, secrets) {
     }
     const log = openSync(join(dir, `${id}.log`), 'a');
     const env = { ...credentials(Role['Fn::GetAtt'][0]), ...Environment.Variables, _HANDLER: Handler };
-    const child = fork('runtime.mjs', { cwd: root, env, ...plainFork(), stdio: ['ignore', log, log, 'ipc'] });
+    const child = fork('runtime.mjs', { cwd: root, env, stdio: ['ignore', log, log, 'ipc'] });
     const ended = once(child, 'exit');
     const instance = { id, child, ended, isBusy: false, kill: () => (child.kill('SIGKILL') ? ended : undefined) };
     instances.push(instance);

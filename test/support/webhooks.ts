@@ -14,6 +14,7 @@ export function serve({ wake } = {}) {
     notes: {
       getMany: async (names) => names.map((name) => (name === 'follower/default/n1' ? 'Machine/default/m' : undefined)),
     },
+    maxMachines: 5000,
     serves: (namespace) => namespace === 'default',
     reviewClass: () => ({ problems: [], warnings: [] }),
   };

@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { request } from 'undici';
 import type { ChangeType } from '../../kube/client/watch.ts';
-import type { Machine } from '../../kube/kinds/machine.ts';
 import type { KubeObject } from '../../kube/kinds/meta.ts';
 import type { Log } from '../../queue/ports.ts';
+import { glimpseSchema, resyncEventType } from '../changes.ts';
 
 const verbs = { ADDED: 'add', MODIFIED: 'update', DELETED: 'delete' } satisfies Record<ChangeType, string>;
 
@@ -14,13 +14,14 @@ const longestBacklog = 50_000;
 /** The first event of a burst goes at once. The longer the burst lasts, the more events are gathered for each request. */
 const gatherMs = { step: 5, longest: 100 };
 const retryMs = 500;
+const timeoutMs = 10_000;
 
 /** Delivers changes to `serve` as batches of CloudEvents, and keeps trying while it or Redis is down. */
 export class EventSender {
   readonly #url: string;
   readonly #token: string;
   readonly #log: Log;
-  /** By object and owner: a later change replaces one that has not gone out yet. */
+  /** By target, object and owner: a later change replaces one that has not gone out yet. */
   readonly #backlog = new Map<string, object>();
   #pollWanted = false;
   #busy = false;
@@ -33,26 +34,35 @@ export class EventSender {
 
   /** Only what routing reads is sent, so nothing in a Secret or a class leaves this process. */
   send(type: ChangeType, object: KubeObject, target?: string): void {
-    const { name, namespace, uid, resourceVersion, generation, ownerReferences, finalizers } = object.metadata;
-    const metadata = { name, namespace, uid, resourceVersion, generation, ownerReferences, finalizers };
-    this.#backlog.set(`${uid}/${ownerReferences?.map((owner) => owner.uid)}`, {
-      specversion: '1.0',
-      id: randomUUID(),
-      source: 'millwright-relay',
-      type: `dev.knative.apiserver.resource.${verbs[type]}`,
-      target,
-      data: { kind: object.kind, metadata, spec: { class: (object as Machine).spec?.class } },
-    });
+    const { data } = glimpseSchema.safeParse(object);
+    // The sink would refuse the whole batch, and with it the events of other clusters.
+    if (!data) {
+      if (target) this.requestResync(target);
+      else this.requestPoll();
+      return;
+    }
+    const { uid, ownerReferences } = data.metadata;
+    const id = `${target}/${uid}/${ownerReferences?.map((owner) => owner.uid)}`;
+    this.#add(id, { type: `dev.knative.apiserver.resource.${verbs[type]}`, target, data });
+  }
+
+  /** For when changes in the control cluster may have been missed. */
+  requestPoll(): void {
+    this.#pollWanted = true;
+    void this.#deliver();
+  }
+
+  /** For when changes to one target's Nodes may have been missed. */
+  requestResync(target: string): void {
+    this.#add(target, { type: resyncEventType, target });
+  }
+
+  #add(id: string, event: object): void {
+    this.#backlog.set(id, { specversion: '1.0', id: randomUUID(), source: 'millwright-relay', ...event });
     if (this.#backlog.size > longestBacklog) {
       this.#backlog.clear();
       this.#pollWanted = true;
     }
-    void this.#deliver();
-  }
-
-  /** For when changes may have been missed. */
-  requestPoll(): void {
-    this.#pollWanted = true;
     void this.#deliver();
   }
 
@@ -99,7 +109,7 @@ export class EventSender {
       method: 'POST',
       headers: { authorization: `Bearer ${this.#token}`, 'content-type': 'application/cloudevents-batch+json' },
       body: JSON.stringify(events),
-      headersTimeout: 30_000,
+      signal: AbortSignal.timeout(timeoutMs),
     });
     await body.dump();
     if (statusCode >= 300 && statusCode !== 400 && statusCode !== 413)

@@ -1,15 +1,13 @@
 /** The only part that holds watches. Replicas share them out; two that overlap for a moment only repeat some events. */
 import { hash } from 'node:crypto';
-import type { KubeClient } from '../../kube/client/client.ts';
 import { watch } from '../../kube/client/watch.ts';
 import type { Secret } from '../../kube/kinds/core.ts';
 import { Secrets } from '../../kube/kinds/resources.ts';
 import { targetSecret } from '../../kube/kinds/wire-keys.ts';
 import { Membership } from '../../queue/redis/membership.ts';
-import { type Outlet, type WatchedTarget, watchNodes, watchObjects } from './watches.ts';
+import { type ControlCluster, type WatchedTarget, watchNodes, watchObjects } from './watches.ts';
 
-export interface RelayOptions extends Outlet {
-  readonly control: KubeClient;
+export interface RelayOptions extends ControlCluster {
   readonly namespaces: readonly string[] | undefined;
   readonly defaultTarget: WatchedTarget | undefined;
   readonly membership: Membership;
@@ -22,7 +20,7 @@ export class Relay {
   readonly #options: RelayOptions;
   readonly #stopping = new AbortController();
   readonly #running = new Map<string, AbortController>();
-  /** By namespace. Those with the same credentials have the same task. */
+  /** By namespace. New credentials make a new task. */
   readonly #ownTargets = new Map<string, { task: string; target: WatchedTarget }>();
   #renewal: NodeJS.Timeout | undefined;
 
@@ -45,15 +43,15 @@ export class Relay {
   }
 
   #tasks(): Map<string, Task> {
-    const { control, namespaces, defaultTarget } = this.#options;
+    const { namespaces, defaultTarget } = this.#options;
     const tasks = new Map<string, Task>();
     for (const namespace of namespaces ?? [undefined]) {
-      tasks.set(`objects/${namespace ?? '*'}`, (signal) => watchObjects(control, namespace, this.#options, signal));
+      tasks.set(`objects/${namespace ?? '*'}`, (signal) => watchObjects(this.#options, namespace, signal));
     }
     if (defaultTarget)
       tasks.set(`nodes/${defaultTarget.id}`, (signal) => watchNodes(defaultTarget, this.#options, signal));
     for (const { task, target } of this.#ownTargets.values()) {
-      if (target.id !== defaultTarget?.id) tasks.set(task, (signal) => watchNodes(target, this.#options, signal));
+      tasks.set(task, (signal) => watchNodes(target, this.#options, signal));
     }
     return tasks;
   }
@@ -80,18 +78,18 @@ export class Relay {
 
   #followTargetSecrets(namespace: string | undefined): void {
     const { control, sender, membership, log } = this.#options;
-    let listed: Secret[] = [];
+    const listed: Secret[] = [];
     void watch(
       control,
       Secrets,
       { namespace, fieldSelector: `metadata.name=${targetSecret.name}` },
       {
+        listing: () => listed.splice(0),
         listed: (secret) => listed.push(secret),
         synced: () => {
           if (namespace === undefined) this.#ownTargets.clear();
           else this.#ownTargets.delete(namespace);
-          for (const secret of listed) this.#learn(secret);
-          listed = [];
+          for (const secret of listed.splice(0)) this.#learn(secret);
           this.#rebalance();
         },
         changed: (type, secret) => {
