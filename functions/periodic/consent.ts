@@ -31,7 +31,8 @@ export function reconcileConsent(clusters: Clusters): Reconcile {
     const noted = parseClusterStatus(await notes.get(clusterStatusNote(key.scope)));
     const reading = await clusters.consent.of(key.scope, tick());
     const { consent, inputs } = reading;
-    if (!inputs) return waitUntilReadable(pass, await publish(pass, consent, noted));
+    if (consent.state === 'unknown') return waitUntilReadable(pass, await publish(pass, consent, noted));
+    if (!inputs) return gone;
     const { namespace } = inputs;
 
     const isEnding = namespace !== undefined && isDeleting(namespace) && consent.cause !== 'not-opted-in';

@@ -56,8 +56,16 @@ export class ConsentReader {
   }
 
   async #read(name: string, listed?: ConsentInputs): Promise<ConsentReading> {
-    const { settings, clock, connections, isPaused, assumeConsent } = this.#services;
-    if (assumeConsent) return { consent: consentOf({ name, leases: [] }, { takeOverDelay: 0 }, 0) };
+    const { clock, assumeConsent } = this.#services;
+    const reading = await this.#readAsItIs(name, listed);
+    if (!assumeConsent) return reading;
+    // Without inputs there is nothing to record.
+    const assumed = { ...consentOf({ name, leases: [] }, { takeOverDelay: 0 }, 0), since: clock.now() };
+    return { consent: reading.consent.state === 'active' ? reading.consent : assumed };
+  }
+
+  async #readAsItIs(name: string, listed?: ConsentInputs): Promise<ConsentReading> {
+    const { settings, clock, connections, isPaused } = this.#services;
     try {
       const read = listed ?? (await readConsentInputs(connections.control, name, settings));
       const inputs = { ...read, isPausedInRedis: await isPaused?.(name) };
