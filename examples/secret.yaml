@@ -8,4 +8,5 @@ metadata:
 stringData:
   userData: |
     #!/bin/sh
-    kubeadm join --config /etc/kubeadm/join.yaml --token '<<BOOTSTRAP_TOKEN>>' --node-name '<<MACHINE_NAME>>'
+    kubeadm join api.example.com:6443 --token '<<BOOTSTRAP_TOKEN>>' --node-name '<<MACHINE_NAME>>' \
+      --discovery-token-ca-cert-hash sha256:HASH

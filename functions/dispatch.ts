@@ -21,11 +21,12 @@ import { gone } from './runtime/outcome.ts';
 import { logOutcome } from './runtime/outcome-log.ts';
 import type { Reconcile } from './runtime/pass.ts';
 import { consentToBegin, waitForConsent, waitForTarget } from './runtime/preconditions.ts';
+import { withRetryGate } from './runtime/retry-gate.ts';
 import type { Services } from './runtime/services.ts';
 
 /** These run only in a namespace that is active. */
 const reconcilers = {
-  Machine: reconcileMachine,
+  Machine: withRetryGate(reconcileMachine),
   MachineSet: reconcileMachineSet,
   MachineDeployment: reconcileMachineDeployment,
   MachineClass: reconcileMachineClass,

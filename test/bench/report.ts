@@ -64,6 +64,9 @@ const rowsOf = {
     row('200 idle clusters, writes', writes, '', { most: 0 }),
     row('200 idle clusters, memory with Redis', sum(ours(peakMegabytes)) + peakMegabytes.redis, 'MB', { most: 600 }),
   ],
+  'long-creates': ({ seconds }) => [
+    row('200 creates of two minutes, 1 worker with 10 slots', seconds, 's', { most: 180 }),
+  ],
   'scale-out': ({ oneWorker, fourWorkers }) => [
     row('200 slow creates, 1 worker', oneWorker.seconds, 's'),
     row('200 slow creates, 4 workers', fourWorkers.seconds, 's'),

@@ -101,6 +101,17 @@ async function scaleOut(runs) {
   return { oneWorker: await timeWith(1), fourWorkers: await timeWith(4) };
 }
 
+/** Waiting holds no slot, so two-minute creates overlap however few slots there are. */
+function longCreates() {
+  return onSandbox({ flags: ['--concurrent-syncs=10'] }, async (sandbox) => {
+    const fleet = await createFleet(sandbox, { providerSpec: { createDelay: '2m', inProgress: true } });
+    const up = await measured(sandbox, () => fleet.up(200));
+    const vms = (await fleet.ns.vms()).length;
+    if (vms !== 200) throw new Error(`${vms} VMs were made for 200 machines`);
+    return up;
+  });
+}
+
 /** How long after its preservation has expired a failed machine's VM is deleted. */
 function expiry(runs) {
   return onSandbox({}, async (sandbox) => {
@@ -129,6 +140,7 @@ export const workloads = {
   'idle-machines': { limits: [], run: idleMachines },
   'idle-clusters': { limits: [], run: idleClusters },
   'scale-out': { limits: [], run: scaleOut },
+  'long-creates': { limits: [], run: longCreates },
   expiry: { limits: [], run: expiry },
   'cold-start': { limits: [], run: coldStart },
 };
