@@ -10,6 +10,7 @@ import { openPorts, providePort } from './ports.ts';
 import { type ProviderSpec, readSpec } from './provider-spec.ts';
 import {
   bestOf,
+  faultOf,
   hasNeverRun,
   isOwned,
   namedServers,
@@ -53,11 +54,12 @@ export async function createServer(creation: Creation): Promise<Vm> {
   }
   if (server.status === 'BUILD') throw building(server, 2 * pollMs);
   if (hasNeverRun(server)) {
+    const fault = await faultOf(api, server);
     // It holds quota, and is in the way of the next attempt.
     await api.delete('server', server.id).catch((error: unknown) => {
       if (!(error instanceof DriverError)) throw error;
     });
-    throw toServerError('build the server', server.fault?.message);
+    throw toServerError('build the server', fault);
   }
   await openPorts(api, names, request, server);
   return vmOf(api.essentials, server);

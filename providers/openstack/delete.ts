@@ -5,7 +5,7 @@ import type { Progress } from '../shared/long-operation.ts';
 import type { OpenStack } from './api.ts';
 import { toServerError } from './errors.ts';
 import { namedPorts } from './ports.ts';
-import { namedServers, recordedServer, type Server, stateOf } from './servers.ts';
+import { faultOf, namedServers, recordedServer, type Server, stateOf } from './servers.ts';
 import { namedVolumes, pollMs, type Volume } from './volumes.ts';
 
 const busyVolumeStates = ['creating', 'downloading', 'detaching', 'deleting'];
@@ -22,7 +22,7 @@ export async function deleteServer(api: OpenStack, request: MachineRequest, prog
     if (stateOf(server) === 'gone') continue;
     // Nova accepts a deletion that it then fails to carry out. Asking again in silence would hide that for ever.
     if (server.status === 'ERROR' && progress.step === 'server') {
-      throw toServerError('delete the server', server.fault?.message);
+      throw toServerError('delete the server', await faultOf(api, server));
     }
     await api.delete('server', server.id);
   }

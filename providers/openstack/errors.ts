@@ -9,8 +9,7 @@ interface Fault {
 }
 
 const quota = /quota|LimitExceeded|Maximum number of .{0,60}exceeded/i;
-const noCapacity =
-  /No valid host was found|Exhausted all hosts available|IpAddressGenerationFailure|No more IP addresses/;
+const noCapacity = /No valid host was found|IpAddressGenerationFailure|No more IP addresses/;
 
 const statusCodes: Record<number, ErrorCode> = {
   400: 'InvalidArgument',

@@ -74,6 +74,11 @@ export function namedServers(api: OpenStack, { metadata: { name, namespace } }: 
   return api.list<Server>('server', { name }, (each) => each.name === name && isOwned(each, api.essentials, namespace));
 }
 
+/** Why a server is in `ERROR`. Nova's lists leave that out for one that never found a host. */
+export async function faultOf(api: OpenStack, server: Server): Promise<string | undefined> {
+  return (server.fault ?? (await api.get<Server>('server', server.id))?.fault)?.message;
+}
+
 /** The server that a provider id names, if it may be touched. */
 export async function recordedServer(
   api: OpenStack,

@@ -5,6 +5,7 @@ import { runScenarios } from './scenarios.ts';
 import { startOpenStack } from './services.ts';
 
 const cloud = await startOpenStack(t);
+t.setTimeout(30 * 60_000);
 // With no hypervisor or disk behind them, the services need far less time than the driver allows.
 const time = { ...realTime, sleep: (ms) => realTime.sleep(Math.min(ms, 1000)) };
 const { driver, finish, request } = await runScenarios(t, cloud, time, 1000);

@@ -1,6 +1,6 @@
 /**
  * Keystone, Nova, Neutron, Cinder and Glance on loopback, with OpenStack's habits: builds take time and may end in
- * `ERROR`, names repeat, Nova matches them as regular expressions, lists lag, and links lead to an internal host.
+ * `ERROR`, names repeat, Nova matches them as regular expressions, lists lag and omit faults, and links lead to an internal host.
  * `npm run test:openstack` holds the real services to the same scenarios.
  *
  *   const openStack = await startFakeOpenStack({ serverMs: 2000 });   // a class's Secret holds openStack.secret
@@ -260,7 +260,8 @@ export async function startFakeOpenStack({ clock = Date, tls, ...knobs } = {}) {
     const listed = [...servers.values()].filter(
       ({ name, listedAt, status }) => pattern.test(name) && listedAt <= clock.now() && status !== 'SOFT_DELETED',
     );
-    return page('servers', listed.reverse(), query);
+    const shown = listed.map((server) => (server['OS-SRV-USG:launched_at'] ? server : { ...server, fault: undefined }));
+    return page('servers', shown.reverse(), query);
   }
 
   const allNetworks = Object.entries(networks).map(([name, { id }]) => ({ id, name }));
