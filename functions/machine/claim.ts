@@ -1,8 +1,10 @@
 /** The marks that a machine carries from its first pass on. */
+
 import { second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Finalizer, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { periodicKey } from '../../kube/rules/key.ts';
+import { isRestored } from '../../kube/rules/machine-state.ts';
 import { addFinalizer, annotationOf, hasFinalizer, setAnnotation } from '../../kube/rules/metadata.ts';
 import type { Pass } from '../runtime/pass.ts';
 import type { MachineScope } from './scope.ts';
@@ -21,11 +23,18 @@ export async function protectTargetSecret(scope: MachineScope): Promise<undefine
   if (lacksTargetMark(scope)) await scope.pass.wake(periodicKey('Secrets', scope.pass.key.scope), second);
 }
 
+/** A phase would hide that the machine was restored, so this is noted before it gets one. */
+export function markRestored(machine: Machine): void {
+  if (isRestored(machine)) setAnnotation(machine, OwnAnnotation.restored, machine.metadata.uid);
+}
+
 /** A set gives its machines the finalizer, and creation marks the target, so this seldom writes. */
 export async function claimMachine(scope: MachineScope): Promise<undefined> {
   if (!lacksTargetMark(scope) && hasFinalizer(scope.machine, Finalizer.manager)) return;
-  await scope.edit((draft) => {
-    addFinalizer(draft, Finalizer.manager);
-    markTarget(scope.pass, draft);
-  });
+  await scope.edit((draft) => claim(scope.pass, draft));
+}
+
+export function claim(pass: Pass, draft: Machine): void {
+  addFinalizer(draft, Finalizer.manager);
+  markTarget(pass, draft);
 }

@@ -4,7 +4,8 @@ import { modify } from '../../kube/client/modify.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { MachineClasses } from '../../kube/kinds/resources.ts';
-import { Finalizer, OwnAnnotation, targetSecret } from '../../kube/kinds/wire-keys.ts';
+import { Finalizer, Label, OwnAnnotation, targetSecret } from '../../kube/kinds/wire-keys.ts';
+import { isForceDeleted } from '../../kube/rules/machine-state.ts';
 import { addFinalizer, annotationOf, hasFinalizer, isDeleting } from '../../kube/rules/metadata.ts';
 import { describeProblems, problemsOf } from '../../kube/rules/validation.ts';
 import type { Waiting } from '../../queue/ports.ts';
@@ -23,6 +24,8 @@ const preconditions = {
   'unknown-provider': { event: 'ProviderUnknown', retryMs: retryDelay.medium },
   'missing-user-data': { event: 'UserDataMissing', retryMs: retryDelay.short },
   'no-target': { event: 'TargetMissing', retryMs: retryDelay.short },
+  'target-suspect': { event: 'TargetSuspect', retryMs: 30 * second },
+  'vm-taken': { event: 'VmTaken', retryMs: 30 * second },
   'api-freeze': { event: undefined, retryMs: 30 * second },
 } as const;
 
@@ -56,11 +59,22 @@ export async function checkPreconditions(scope: MachineScope): Promise<undefined
 }
 
 /** In any other cluster the machine's Node would seem to be missing, and its pods gone. */
-export function requireTarget({ pass, machine }: MachineScope): void {
+export function requireTarget(scope: MachineScope): void {
+  const { pass, machine } = scope;
   if (pass.cluster.target?.isFromSecret || annotationOf(machine, OwnAnnotation.ownTarget) === undefined) return;
+  scope.target = undefined;
+  if (isForceDeleted(machine)) return;
   throw new UnmetPrecondition(
     'no-target',
     `The Secret ${targetSecret.name}, which names this machine's cluster, is gone. Restore it, or remove the annotation ${OwnAnnotation.ownTarget} to use the default target.`,
+  );
+}
+
+export function suspectTarget({ target }: MachineScope): UnmetPrecondition {
+  const source = target?.isFromSecret ? `the Secret ${targetSecret.name}` : 'the flag --target-kubeconfig';
+  return new UnmetPrecondition(
+    'target-suspect',
+    `The target ${target?.server} has none of the Nodes of this namespace's machines, so it may be the wrong cluster. No machine fails and none is deleted meanwhile. Mend ${source}, or, if the Nodes are really gone, give the Machines the label ${Label.forceDeletion}=True and delete them.`,
   );
 }
 

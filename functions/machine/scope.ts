@@ -4,9 +4,10 @@ import { copyOf } from '../../kube/kinds/json.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
+import type { VmStatus } from '../../providers/driver.ts';
 import type { Gone, Outcome } from '../../queue/ports.ts';
 import type { Cloud } from '../cloud/cloud.ts';
-import type { Pass } from '../runtime/pass.ts';
+import type { Pass, TargetApi } from '../runtime/pass.ts';
 
 /** How one concern of a machine stands. */
 export type Progress = Exclude<Outcome, Gone>;
@@ -27,6 +28,10 @@ export class MachineScope {
   readonly pass: Pass;
   /** Once it has been read: the machine's own Node. Undefined means that it has none, never that a read failed. */
   node: Node | undefined;
+  /** Undefined without a target cluster, and when a forced deletion has to do without it. */
+  target: TargetApi | undefined;
+  /** What the provider has said of the VM in this pass, if it was asked and found one. */
+  vm: VmStatus | undefined;
   machineClass: MachineClass | undefined;
   cloud: Cloud | undefined;
   #stored: Machine;
@@ -35,6 +40,7 @@ export class MachineScope {
 
   constructor(pass: Pass, machine: Machine) {
     this.pass = pass;
+    this.target = pass.cluster.target;
     this.#stored = machine;
     this.#machine = machine;
   }
@@ -90,8 +96,7 @@ export class MachineScope {
 
   /** Writes the Node's metadata or spec, if there is a Node. */
   async editNode(edit: Edit<Node>, write = modify): Promise<void> {
-    const { target } = this.pass.cluster;
-    if (target && this.node) this.node = await write(target, Nodes, this.node, edit);
+    if (this.target && this.node) this.node = await write(this.target, Nodes, this.node, edit);
   }
 
   editNodeStatus(edit: Edit<Node>): Promise<void> {

@@ -60,6 +60,7 @@ export interface Event extends NamespacedObject {
 export interface PersistentVolumeSpec {
   csi?: { driver: string; volumeHandle: string; volumeAttributes?: Record<string, string> };
   awsElasticBlockStore?: { volumeID: string };
+  gcePersistentDisk?: { pdName?: string };
   [source: string]: unknown;
 }
 

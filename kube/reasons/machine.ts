@@ -90,7 +90,7 @@ export const machineReasons = {
     symptom: 'not-replaced',
     cause: "a deployment's machines fail one at a time, and the last one's replacement is not running yet",
     remedy: 'ask `why` about the machine that the message names',
-    alert: 'none',
+    alert: 'MillwrightNeedsAttention',
   },
   'shared-failure': {
     severity: 'stuck',
@@ -128,6 +128,6 @@ export const machineReasons = {
     symptom: 'not-going',
     cause: 'a pre-drain or pre-terminate hook, which the message names, holds its deletion',
     remedy: "wait for the hook's owner, remove the annotation, or label the Machine `force-deletion=True`",
-    alert: 'none',
+    alert: 'MillwrightNeedsAttention',
   },
 } satisfies ReasonTable;

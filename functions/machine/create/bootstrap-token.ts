@@ -13,6 +13,7 @@ import type { Machine } from '../../../kube/kinds/machine.ts';
 import { Secrets } from '../../../kube/kinds/resources.ts';
 import { formatTime, parseTime } from '../../../kube/kinds/time.ts';
 import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { hasOwnAttempt } from '../../../kube/rules/create-attempt.ts';
 import { annotationOf, setAnnotation } from '../../../kube/rules/metadata.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import type { MachineScope } from '../scope.ts';
@@ -111,7 +112,7 @@ function isUsable(secret: Secret, now: number): boolean {
 
 /** Adds the machine to the holders, and makes the token last until its deadline. */
 async function share(pass: Pass, target: KubeApi, machine: Machine, stored: Secret): Promise<Secret> {
-  const deadline = creationDeadline(machine, pass.settings);
+  const deadline = creationDeadline(machine, pass.settings, pass.cluster.activeSince);
   const lasts = expiryOf(stored) >= deadline - second;
   if (lasts && isListed(stored, machine)) return stored;
 
@@ -143,8 +144,7 @@ function withHolders(secret: Secret, holders: readonly string[]): Secret {
 }
 
 /** A token that the API server will not let go of expires by itself, so that never holds a machine up. */
-export async function releaseToken({ pass, machine }: MachineScope): Promise<void> {
-  const { target } = pass.cluster;
+export async function releaseToken({ pass, target, machine }: MachineScope): Promise<void> {
   if (!target || (await pass.notes.get(unlistedNote(pass, machine)))) return;
   try {
     await despiteRaces(async (isFirst) => {
@@ -167,7 +167,7 @@ function isListed(secret: Secret, machine: Machine): boolean {
 /** Enough of the Secret for a conditional delete, which fails if another holder has come since. */
 function fromReceipt(machine: Machine): Secret | undefined {
   const [uid, resourceVersion] = annotationOf(machine, OwnAnnotation.tokenReceipt)?.split('/') ?? [];
-  if (!uid || !resourceVersion) return undefined;
+  if (!uid || !resourceVersion || !hasOwnAttempt(machine)) return undefined;
   const { apiVersion, kind } = Secrets;
   return { apiVersion, kind, metadata: { ...refOf(machine), uid, resourceVersion, creationTimestamp: '' } };
 }

@@ -2,6 +2,7 @@
 
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { classVersionOf } from '../../../kube/rules/class-version.ts';
 import {
   type Attempt,
   attemptOf,
@@ -19,6 +20,7 @@ import { waiting } from '../../runtime/outcome.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import { markTarget } from '../claim.ts';
 import type { MachineScope, Progress } from '../scope.ts';
+import { handleOf, resume } from '../slow-calls.ts';
 import { failOverdue } from './failures.ts';
 
 /** What the steps of a creation hand on to each other. */
@@ -50,13 +52,14 @@ export async function create(creation: Creation): Promise<Progress | undefined> 
   const last = attemptOf(scope.machine);
   const until = doubtUntil(last, traits);
   const lastInDoubt = creation.startedAt < until;
-  if (lastInDoubt && !traits.idempotentCreate) return awaitLateVm(until, now, 'another call is made');
+  const isInProgress = handleOf(scope.machine, 'create') !== undefined;
+  if (lastInDoubt && !traits.idempotentCreate && !isInProgress) return awaitLateVm(until, now, 'another call is made');
   if (now + traits.callDeadlineMs > pass.deadline) {
     return waiting('next-run', 'This run ends too soon for a create call, so the next one makes it.', pass.deadline);
   }
 
   // An idempotent cloud is asked under the same token for as long as that token may have a VM.
-  const number = (last?.attempt ?? 0) + (last && !last.failed && traits.idempotentCreate ? 0 : 1);
+  const number = (last?.attempt ?? 0) + (last && !last.failed && (traits.idempotentCreate || isInProgress) ? 0 : 1);
   let attempt: Attempt = { attempt: number, startedAt: now, failed: false, uid: scope.machine.metadata.uid };
   await announce(creation, attempt);
   if (pass.clock.now() > latestStart(attempt)) {
@@ -66,7 +69,10 @@ export async function create(creation: Creation): Promise<Progress | undefined> 
     await announce(creation, attempt);
   }
   try {
-    creation.vm = await cloud.create(scope.machine, idempotencyToken(scope.machine, attempt), latestStart(attempt));
+    const token = idempotencyToken(scope.machine, attempt);
+    creation.vm = await resume(scope, 'create', (handle) =>
+      cloud.create(scope.machine, token, latestStart(attempt), handle),
+    );
     return undefined;
   } catch (error) {
     // A call that had no effect says nothing about an earlier one that may have had.
@@ -79,9 +85,12 @@ export async function create(creation: Creation): Promise<Progress | undefined> 
 }
 
 /** Conditional, so that no call begins for a machine that has been deleted since it was read. */
-function announce({ scope, tokenReceipt }: Creation, attempt: Attempt): Promise<void> {
+function announce({ scope, cloud, tokenReceipt }: Creation, attempt: Attempt): Promise<void> {
   return scope.editIfUnchanged((draft) => {
     setAttempt(draft, attempt);
+    // A call that is in progress makes its VM from the class as it was when the call began.
+    if (handleOf(draft, 'create') === undefined)
+      setAnnotation(draft, OwnAnnotation.classVersion, classVersionOf(cloud.machineClass));
     setAnnotation(draft, OwnAnnotation.tokenReceipt, tokenReceipt);
     markTarget(scope.pass, draft);
   });

@@ -1,15 +1,16 @@
 import { Nodes } from '../../../kube/kinds/resources.ts';
-import { Annotation, Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { Annotation, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { attemptOf, hasOpenAttempt, setAttempt, staleNodeDescription } from '../../../kube/rules/create-attempt.ts';
-import { defaultPriority } from '../../../kube/rules/machine-state.ts';
-import { annotationOf, createdAt, setAnnotation, setLabel } from '../../../kube/rules/metadata.ts';
+import { defaultPriority, setNodeName } from '../../../kube/rules/machine-state.ts';
+import { annotationOf, createdAt, setAnnotation } from '../../../kube/rules/metadata.ts';
 import type { Vm } from '../../../providers/driver.ts';
-import { Deferred, DriverError } from '../../../providers/errors.ts';
+import { Deferred, DriverError, InProgress } from '../../../providers/errors.ts';
 import { settled } from '../../runtime/outcome.ts';
 import { markTarget } from '../claim.ts';
 import { measureDuration } from '../metrics.ts';
 import { hasUsableNodeName, isStale } from '../node/own-node.ts';
 import type { MachineScope, Progress } from '../scope.ts';
+import { dropHandle, type SlowCall } from '../slow-calls.ts';
 import { addAddresses, keepLastKnownState, report } from '../status.ts';
 import type { Creation } from './create-vm.ts';
 
@@ -17,11 +18,11 @@ export async function record(creation: Creation): Promise<Progress | undefined> 
   const { scope, vm } = creation;
   if (!vm) return;
   if (scope.pass.cluster.target && !hasUsableNodeName(vm)) {
-    throw new DriverError('Internal', `the node name of VM ${vm.providerID} is empty, or not a valid label value`);
+    throw new DriverError('Internal', `the node name of VM ${vm.providerID} is empty, or not a valid name`);
   }
   const isNew = hasOpenAttempt(scope.machine);
   if (isNew && (await meetsStaleNode(scope, vm))) return abandon(creation, vm);
-  await storeVm(creation, vm);
+  await storeVm(creation, vm, 'create');
   if (isNew) measureDuration(scope, 'create', createdAt(scope.machine));
   return undefined;
 }
@@ -42,9 +43,12 @@ async function abandon({ scope, cloud }: Creation, vm: Vm): Promise<Progress> {
   const message = `The new VM ${vm.providerID} would register as Node ${vm.nodeName}, which belongs to another VM, so it is given up.`;
   await pass.events.warn(machine, 'StaleNode', message);
   try {
-    await cloud.delete({ ...machine, spec: { ...machine.spec, providerID: vm.providerID } });
+    await cloud.delete(
+      { ...machine, spec: { ...machine.spec, providerID: vm.providerID } },
+      { kind: 'just-created', machine },
+    );
   } catch (error) {
-    if (!(error instanceof DriverError || error instanceof Deferred)) throw error;
+    if (!(error instanceof DriverError || error instanceof Deferred || error instanceof InProgress)) throw error;
     pass.log.warn({ providerID: vm.providerID, cause: error.message }, 'abandoned VM is left to the orphan sweep');
     return settled;
   }
@@ -54,7 +58,7 @@ async function abandon({ scope, cloud }: Creation, vm: Vm): Promise<Progress> {
 }
 
 /** Also for a machine that was deleted meanwhile: this is how its deletion learns of the VM and the Node. */
-export async function storeVm({ scope, tokenReceipt }: Creation, vm: Vm): Promise<void> {
+export async function storeVm({ scope, tokenReceipt }: Creation, vm: Vm, call: SlowCall): Promise<void> {
   const { pass } = scope;
   scope.stage(keepLastKnownState(vm.lastKnownState));
   if (!pass.cluster.target) scope.stage(addAddresses(vm));
@@ -62,7 +66,8 @@ export async function storeVm({ scope, tokenReceipt }: Creation, vm: Vm): Promis
   if (nodeName) await pass.followNode(nodeName);
   await scope.edit((draft) => {
     draft.spec = { ...draft.spec, providerID: vm.providerID };
-    if (nodeName) setLabel(draft, Label.node, nodeName);
+    if (nodeName) setNodeName(draft, nodeName);
+    dropHandle(draft, call);
     if (!annotationOf(draft, Annotation.priority)) setAnnotation(draft, Annotation.priority, `${defaultPriority}`);
     setAnnotation(draft, OwnAnnotation.tokenReceipt, tokenReceipt);
     markTarget(pass, draft);

@@ -38,3 +38,8 @@ export function kubeFailure(error: unknown): KubeError {
   if (error instanceof KubeError) return error;
   throw error;
 }
+
+/** A throttled request is a wait. An error reaches `failedMachines`, on which Gardener gives up. */
+export function kindOf(error: unknown): Blocker['kind'] {
+  return kubeFailure(error).status === 429 ? 'waiting' : 'error';
+}

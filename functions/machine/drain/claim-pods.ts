@@ -3,7 +3,7 @@ import type { Pod } from '../../../kube/kinds/core.ts';
 import { isDeleting } from '../../../kube/rules/metadata.ts';
 import { Deferred } from '../../../providers/errors.ts';
 import { retryDelay } from '../../runtime/settings.ts';
-import { type Blocker, kubeFailure, recheckAt } from './blockers.ts';
+import { type Blocker, kindOf, kubeFailure, recheckAt } from './blockers.ts';
 import type { Evictor } from './eviction.ts';
 import type { Memory } from './memory.ts';
 import { graceOf, inEvictionOrder, nameOf, sharedClaims } from './pods.ts';
@@ -64,7 +64,7 @@ async function takeTurn(drain: Drain, memory: Memory, evictor: Evictor, pod: Pod
       return { kind: 'waiting', text: `${unknown} yet: ${error.message}`, wakeAt: clock.now() + error.waitMs };
     }
     const text = `${unknown}: ${kubeFailure(error).message}`;
-    return { kind: 'error', text, wakeAt: clock.now() + retryDelay.short };
+    return { kind: kindOf(error), text, wakeAt: clock.now() + retryDelay.short };
   }
   if (record.volumes.length === 0) {
     const setback = await evictor.remove(pod);

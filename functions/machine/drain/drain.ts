@@ -1,18 +1,23 @@
 /** Empties a Node in short steps that any worker can take. Call `drainNode` on each pass until it is drained or forced. */
-import type { KubeApi } from '../../../kube/client/api.ts';
+
 import type { Node, Pod } from '../../../kube/kinds/core.ts';
 import { Pods } from '../../../kube/kinds/resources.ts';
-import { nodeNameOf } from '../../../kube/rules/machine-state.ts';
+import { OwnAnnotation, TaintKey } from '../../../kube/kinds/wire-keys.ts';
+import { isForceDeleted, nodeNameOf } from '../../../kube/rules/machine-state.ts';
+import { annotationOf } from '../../../kube/rules/metadata.ts';
 import { conditionOf, setCondition } from '../../../kube/rules/node-conditions.ts';
 import type { Waiting } from '../../../queue/ports.ts';
 import { waiting } from '../../runtime/outcome.ts';
 import { retryDelay } from '../../runtime/settings.ts';
+import { maxAge, readOutages } from '../health/outages.ts';
+import { judgeVm } from '../health/vm-state.ts';
 import { measureDrain } from '../metrics.ts';
+import { scanAll } from '../scan-all.ts';
 import type { MachineScope } from '../scope.ts';
-import { type Blocker, describeBlockers, describeWait, kubeFailure } from './blockers.ts';
+import { type Blocker, describeBlockers, describeWait, kindOf, kubeFailure } from './blockers.ts';
 import { deletePods } from './forced.ts';
 import { evictPods } from './normal.ts';
-import { isDrainable } from './pods.ts';
+import { cordonTaint, hasComeBack, isDrainable } from './pods.ts';
 import { type DrainPolicy, drainPolicyOf, type Occasion } from './policy.ts';
 
 export type DrainResult =
@@ -26,26 +31,47 @@ export type DrainResult =
  * Cordons the Node (after marking it `Terminating`, for a deletion) and takes the next step for each of its pods.
  * Failures of the API server come back in the result. A blocked, failing or forced drain raises its own Events.
  */
-export async function drainNode(scope: MachineScope, occasion: Occasion, hadFailed = false): Promise<DrainResult> {
-  const { pass, machine } = scope;
-  const { target } = pass.cluster;
+export async function drainNode(scope: MachineScope, occasion: Occasion): Promise<DrainResult> {
+  const { pass, target, machine } = scope;
   const nodeName = nodeNameOf(machine);
   if (!target || !nodeName) return { state: 'drained' };
-  const policy = drainPolicyOf({ occasion, machine, node: scope.node }, pass.settings, pass.clock.now());
+  // A deletion that a suspect target held has noted that on its Machine.
+  const trustedSince = occasion === 'deletion' ? 0 : (await readOutages(scope, maxAge.waiting)).trustedSince;
+  const since = Math.max(pass.cluster.activeSince, trustedSince);
+  const isVmGone = !isForceDeleted(machine) && (await judgeVm(scope)) === 'gone';
+  const policy = drainPolicyOf(
+    { occasion, machine, node: scope.node, since, isVmGone },
+    pass.settings,
+    pass.clock.now(),
+  );
   const forced = pass.clock.now() >= policy.forcedAt;
+  const hadFailed = annotationOf(machine, OwnAnnotation.hadFailed) !== undefined;
   let blockers: Blocker[];
   try {
     if (occasion === 'deletion')
       await scope.editNodeStatus((draft) => markTerminating(draft, hadFailed, pass.clock.now()));
     // A preserved Node has a taint instead, so that a cordon on it is always somebody else's.
     if (occasion !== 'preservation') await scope.editNode(cordon);
-    const drain = { scope, pass, target, occasion, machine, node: scope.node, nodeName, policy };
-    const pods = await podsOn(target, nodeName);
+    const all = await scanAll(target, Pods, { fieldSelector: `spec.nodeName=${nodeName}` });
+    const taint = occasion === 'preservation' ? TaintKey.preserved : cordonTaint;
+    const goes = (pod: Pod): boolean => isDrainable(pod) && (forced || !hasComeBack(pod, taint, policy.startedAt));
+    const pods = all.filter(goes);
+    const drain = {
+      scope,
+      pass,
+      target,
+      occasion,
+      machine,
+      node: scope.node,
+      nodeName,
+      policy,
+      staying: all.filter((pod) => !goes(pod)),
+    };
     blockers = await (forced ? deletePods(drain, pods) : evictPods(drain, pods));
   } catch (error) {
     const text = `Node ${nodeName} could not be drained: ${kubeFailure(error).message}`;
-    blockers = [{ kind: 'error', text, wakeAt: pass.clock.now() + retryDelay.short }];
-    await pass.events.warn(machine, 'DrainFailed', text);
+    blockers = [{ kind: kindOf(error), text, wakeAt: pass.clock.now() + retryDelay.short }];
+    if (kindOf(error) === 'error') await pass.events.warn(machine, 'DrainFailed', text);
   }
 
   if (forced && (blockers.length === 0 || occasion === 'deletion')) {
@@ -69,14 +95,6 @@ function markTerminating(node: Node, hadFailed: boolean, now: number): void {
     : { reason: 'ScaleDown', message: 'The machine is being deleted.' };
   const { reason, message } = conditionOf(node, 'Terminating') ?? fresh;
   setCondition(node, { type: 'Terminating', status: 'True', reason, message }, now);
-}
-
-async function podsOn(target: KubeApi, nodeName: string): Promise<Pod[]> {
-  const pods: Pod[] = [];
-  for await (const pod of target.scan(Pods, { fieldSelector: `spec.nodeName=${nodeName}` })) {
-    if (isDrainable(pod)) pods.push(pod);
-  }
-  return pods;
 }
 
 /** `policy` is undefined when the drain is already forced. */

@@ -1,11 +1,11 @@
 /** Takes single pods off the Node as politely as their allowance of attempts permits. */
-import { isConflict, isUnserved, type KubeError } from '../../../kube/client/errors.ts';
+import { isConflict, type KubeError } from '../../../kube/client/errors.ts';
 import type { Pod, PodDisruptionBudget } from '../../../kube/kinds/core.ts';
 import { second } from '../../../kube/kinds/duration.ts';
 import { PodDisruptionBudgets, Pods } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { isDeleting } from '../../../kube/rules/metadata.ts';
-import { type Blocker, kubeFailure, recheckAt } from './blockers.ts';
+import { type Blocker, kindOf, kubeFailure, recheckAt } from './blockers.ts';
 import { deleteOutright } from './forced.ts';
 import type { Memory } from './memory.ts';
 import { budgetOf, claimsOf, graceOf, isUnsatisfiable, nameOf, stoppingSince } from './pods.ts';
@@ -81,14 +81,13 @@ export class Evictor {
     if (error.status === 429) return this.#refusal(pod, error);
 
     const { target } = this.#drain;
-    if (error.status === 404 || error.status === 405 || isConflict(error)) {
+    if (error.status === 404 || isConflict(error)) {
       const current = await target.get(Pods, pod.metadata);
       if (current?.metadata.uid !== pod.metadata.uid) return undefined;
     }
-    if (isUnserved(error)) {
-      await deleteOutright(target, pod);
-      return undefined;
-    }
+    // A proxy or a webhook can answer this too. It says nothing of the budget, so it brings the pod's deletion no nearer.
+    if (error.status === 404)
+      return this.#setback('blocked', `Pod ${nameOf(pod)} exists, but its eviction was answered with "not found"`);
     if (claimsOf(pod).length > 0) this.#useAttempt(pod);
     return this.#failure(pod, error);
   }
@@ -97,8 +96,9 @@ export class Evictor {
     const budget = budgetOf(pod, await this.#budgetsIn(pod.metadata.namespace));
     const refused = `Pod ${nameOf(pod)} cannot be evicted`;
     if (budget && isUnsatisfiable(budget)) {
-      const cause = `disruption budget ${nameOf(budget)} allows no disruption even with all its pods healthy`;
-      return this.#setback('error', `${refused}: ${cause}, and needs changing`);
+      // Gardener looks for these words, and then blames the user's budget.
+      const cause = `pod disruption budget ${nameOf(budget)} is misconfigured and requires zero voluntary evictions`;
+      return this.#setback('error', `${refused}: ${cause}`);
     }
     const { maxAttempts, forcedAt } = this.#drain.policy;
     const deletedAt = this.#useAttempt(pod) + maxAttempts * evictionSpacing;
@@ -122,7 +122,7 @@ export class Evictor {
   }
 
   #failure(pod: Pod, error: KubeError): Setback {
-    const setback = this.#setback('error', `Pod ${nameOf(pod)} could not be evicted: ${error.message}`);
+    const setback = this.#setback(kindOf(error), `Pod ${nameOf(pod)} could not be evicted: ${error.message}`);
     return { ...setback, inDoubt: error.status === 0 || error.status >= 500 };
   }
 

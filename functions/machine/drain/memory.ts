@@ -39,6 +39,8 @@ interface State {
   pods: Record<string, PodRecord>;
   sharedClaims: string[];
   move?: Move | undefined;
+  /** When the last pod was gone, and the volumes of those that stay. */
+  emptied?: { readonly at: number; readonly stayingIds: readonly string[] } | undefined;
 }
 
 export interface Memory {

@@ -3,6 +3,7 @@ import type { Pod } from '../../../kube/kinds/core.ts';
 import { type Blocker, describeWait } from './blockers.ts';
 import { advanceClaimPods } from './claim-pods.ts';
 import { Evictor } from './eviction.ts';
+import { awaitLastVolumes } from './last-volumes.ts';
 import { loadMemory } from './memory.ts';
 import { claimsOf, parallelPods } from './pods.ts';
 import type { Drain } from './request.ts';
@@ -19,6 +20,8 @@ export async function evictPods(drain: Drain, pods: readonly Pod[]): Promise<Blo
     pMap(plain, async (pod) => (await evictor.remove(pod)) ?? evictor.stopping(pod), { concurrency: parallelPods }),
   ]);
   const blockers = groups.flat();
+  if (blockers.length > 0) memory.state.emptied = undefined;
+  else if (drain.occasion === 'deletion') blockers.push(...(await awaitLastVolumes(drain, memory)));
   await memory.save();
   await announceTrouble(drain, blockers);
   return blockers;

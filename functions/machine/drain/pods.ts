@@ -3,7 +3,7 @@ import type { Pod, PodDisruptionBudget } from '../../../kube/kinds/core.ts';
 import { second } from '../../../kube/kinds/duration.ts';
 import type { NamespacedObject } from '../../../kube/kinds/meta.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
-import { annotationOf, controllerOf, isDeleting } from '../../../kube/rules/metadata.ts';
+import { annotationOf, controllerOf, createdAt, isDeleting } from '../../../kube/rules/metadata.ts';
 import { selects } from '../../../kube/rules/selector.ts';
 
 /** Requests for pods of one Node that may be under way together. */
@@ -16,6 +16,18 @@ export function nameOf({ metadata }: NamespacedObject): string {
 /** Mirror and DaemonSet pods would only come back. */
 export function isDrainable(pod: Pod): boolean {
   return annotationOf(pod, Annotation.mirrorPod) === undefined && controllerOf(pod)?.kind !== 'DaemonSet';
+}
+
+export const cordonTaint = 'node.kubernetes.io/unschedulable';
+
+/** Whether the pod arrived in spite of the taint that keeps pods off a drained Node, and so would do that for ever. */
+export function hasComeBack(pod: Pod, taintKey: string, drainStartedAt: number): boolean {
+  const tolerates = pod.spec?.tolerations?.some(
+    ({ key, operator, value, effect }) =>
+      (!effect || effect === 'NoSchedule') &&
+      (operator === 'Exists' ? !key || key === taintKey : key === taintKey && !value),
+  );
+  return tolerates === true && createdAt(pod) > drainStartedAt;
 }
 
 export function graceOf(pod: Pod): number {

@@ -1,10 +1,12 @@
 /** How patient a drain is. All of it comes from the objects, so it survives any loss of workers or of Redis. */
+
 import type { Node } from '../../../kube/kinds/core.ts';
-import { formatDuration, minute, parseDuration, second } from '../../../kube/kinds/duration.ts';
+import { formatDuration, minute, second } from '../../../kube/kinds/duration.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import { parseTime } from '../../../kube/kinds/time.ts';
-import { Label } from '../../../kube/kinds/wire-keys.ts';
-import { labelOf } from '../../../kube/rules/metadata.ts';
+import { Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { isForceDeleted, parseTimeout } from '../../../kube/rules/machine-state.ts';
+import { annotationOf, labelOf } from '../../../kube/rules/metadata.ts';
 import { conditionOf } from '../../../kube/rules/node-conditions.ts';
 import type { Settings } from '../../runtime/settings.ts';
 
@@ -14,9 +16,6 @@ export const evictionSpacing = 20 * second;
 const troubleLimit = 5 * minute;
 const healthyStatus = { Ready: 'True', ReadonlyFilesystem: 'False' };
 
-/** What Go's `strconv.ParseBool` takes for true. */
-const truths = ['True', 'true', 'TRUE', 't', 'T', '1'];
-
 export type Occasion = 'deletion' | 'in-place-update' | 'preservation';
 
 export interface Circumstances {
@@ -24,6 +23,9 @@ export interface Circumstances {
   readonly machine: Machine;
   /** As read in this pass, or undefined if it does not exist. Pods still bound to its name are drained all the same. */
   readonly node: Node | undefined;
+  /** When we last became able to act on the cluster. The timeout counts from no earlier. */
+  readonly since?: number;
+  readonly isVmGone?: boolean;
 }
 
 export interface DrainPolicy {
@@ -40,27 +42,33 @@ type Forcing = Pick<DrainPolicy, 'forcedAt' | 'cause'>;
 
 export function drainPolicyOf(circumstances: Circumstances, settings: Settings, now: number): DrainPolicy {
   const { spec } = circumstances.machine;
-  const startedAt = parseTime(startOf(circumstances)) ?? now;
-  const timeout = parseDuration(spec?.drainTimeout) ?? settings.machineDrainTimeout;
-  const retries = spec?.maxEvictRetries ?? settings.machineMaxEvictRetries;
+  const startedAt = Math.max(startOf(circumstances) ?? now, circumstances.since ?? 0);
+  const timeout = parseTimeout(spec?.drainTimeout) ?? settings.machineDrainTimeout;
+  const ownRetries = spec?.maxEvictRetries ?? -1;
+  const retries = ownRetries >= 0 ? ownRetries : settings.machineMaxEvictRetries;
   const byTimeout = { forcedAt: startedAt + timeout, cause: `its timeout of ${formatDuration(timeout)} has passed` };
-  const first = [...byLabel(circumstances), ...byConditions(circumstances)].reduce(
+  const byVm = circumstances.isVmGone ? [{ forcedAt: 0, cause: 'the VM is gone' }] : [];
+  const first = [...byLabel(circumstances), ...byVm, ...byConditions(circumstances)].reduce(
     (best, each) => (each.forcedAt < best.forcedAt ? each : best),
     byTimeout,
   );
   return { startedAt, timeout, maxAttempts: Math.min(retries, Math.floor(timeout / evictionSpacing)), ...first };
 }
 
-function startOf({ occasion, machine, node }: Circumstances): string | undefined {
-  if (occasion === 'deletion') return machine.metadata.deletionTimestamp;
-  if (occasion === 'preservation') return machine.status?.currentStatus?.lastUpdateTime;
-  return conditionOf(node ?? machine, 'InPlaceUpdate')?.lastTransitionTime;
+function startOf({ occasion, machine, node }: Circumstances): number | undefined {
+  if (occasion === 'preservation') return parseTime(machine.status?.currentStatus?.lastUpdateTime);
+  if (occasion === 'in-place-update')
+    return parseTime(conditionOf(node ?? machine, 'InPlaceUpdate')?.lastTransitionTime);
+  const deletedAt = parseTime(machine.metadata.deletionTimestamp);
+  return deletedAt && Math.max(deletedAt, parseTime(annotationOf(machine, OwnAnnotation.drainStart)) ?? 0);
 }
 
 function byLabel({ occasion, machine }: Circumstances): Forcing[] {
-  const [label, values] = occasion === 'deletion' ? [Label.forceDeletion, truths] : [Label.forceDrain, ['True']];
-  const present = values.includes(labelOf(machine, label) ?? '');
-  return present ? [{ forcedAt: 0, cause: `the machine has the label ${label}` }] : [];
+  const [label, isPresent] =
+    occasion === 'deletion'
+      ? [Label.forceDeletion, isForceDeleted(machine)]
+      : [Label.forceDrain, labelOf(machine, Label.forceDrain) === 'True'];
+  return isPresent ? [{ forcedAt: 0, cause: `the machine has the label ${label}` }] : [];
 }
 
 function byConditions({ machine, node }: Circumstances): Forcing[] {

@@ -1,13 +1,13 @@
 /** Finds a pod's volumes, and follows them off this Node and onto another. */
 
 import { isUnserved } from '../../../kube/client/errors.ts';
-import type { Pod } from '../../../kube/kinds/core.ts';
+import type { PersistentVolume, Pod } from '../../../kube/kinds/core.ts';
 import { PersistentVolumeClaims, PersistentVolumes, VolumeAttachments } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { DriverError } from '../../../providers/errors.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import { requireCloud, UnmetPrecondition } from '../preconditions.ts';
-import { type Blocker, kubeFailure, recheckAt } from './blockers.ts';
+import { type Blocker, kindOf, kubeFailure, recheckAt } from './blockers.ts';
 import type { Move, TrackedVolume } from './memory.ts';
 import { claimKey, claimsOf } from './pods.ts';
 import type { Drain } from './request.ts';
@@ -16,23 +16,33 @@ import type { Drain } from './request.ts';
 export async function trackVolumes(drain: Drain, pod: Pod, shared: readonly string[]): Promise<TrackedVolume[]> {
   const tracked: TrackedVolume[] = [];
   for (const claimName of claimsOf(pod).filter((claim) => !shared.includes(claimKey(pod, claim)))) {
-    const claim = await drain.target.get(PersistentVolumeClaims, {
-      namespace: pod.metadata.namespace,
-      name: claimName,
-    });
-    const name = claim?.spec?.volumeName;
-    const volume = name ? await drain.target.get(PersistentVolumes, { name }) : undefined;
-    if (!volume?.spec) continue;
-    try {
-      // One at a time, since an answer does not say which id is whose. An empty id would match every attachment.
-      const ids = (await (await requireCloud(drain.scope)).volumeIds([volume.spec])).filter(Boolean);
-      if (ids.length > 0) tracked.push({ name: volume.metadata.name, ids });
-    } catch (error) {
-      if (!(error instanceof DriverError || error instanceof UnmetPrecondition)) throw error;
-      drain.pass.log.debug({ volume: name, cause: error.message }, 'the driver does not know the volume');
-    }
+    const volume = await volumeBehind(drain, pod, claimName);
+    const ids = volume ? await idsOf(drain, volume) : [];
+    if (volume && ids.length > 0) tracked.push({ name: volume.metadata.name, ids });
   }
   return tracked;
+}
+
+/** One volume at a time, since an answer does not say which id is whose. */
+export async function idsOf({ scope, pass }: Drain, { metadata, spec }: PersistentVolume): Promise<string[]> {
+  try {
+    // An empty id would match every attachment.
+    return spec ? (await (await requireCloud(scope)).volumeIds([spec])).filter(Boolean) : [];
+  } catch (error) {
+    if (!(error instanceof DriverError || error instanceof UnmetPrecondition)) throw error;
+    pass.log.debug({ volume: metadata.name, cause: error.message }, 'the driver does not know the volume');
+    return [];
+  }
+}
+
+export async function volumeBehind(
+  { target }: Drain,
+  pod: Pod,
+  claimName: string,
+): Promise<PersistentVolume | undefined> {
+  const claim = await target.get(PersistentVolumeClaims, { namespace: pod.metadata.namespace, name: claimName });
+  const name = claim?.spec?.volumeName;
+  return name ? target.get(PersistentVolumes, { name }) : undefined;
 }
 
 export interface MoveState {
@@ -59,7 +69,7 @@ export async function followMove(drain: Drain, move: Move): Promise<MoveState> {
     // A cluster without VolumeAttachments cannot say, and gets the whole time.
     if (!isUnserved(error)) {
       const text = `Could not tell where ${volumesOf(move)} went: ${kubeFailure(error).message}`;
-      return { ended: false, blocker: { kind: 'error', text, wakeAt } };
+      return { ended: false, blocker: { kind: kindOf(error), text, wakeAt } };
     }
   }
   const text = `Waiting until ${formatTime(limit)} for ${volumesOf(move)} to attach to another Node`;

@@ -1,31 +1,25 @@
 /** Follows a machine's Node, and enforces the deadline of its phase. The Node is judged first: it may have come right. */
 
-import { formatDuration } from '../../../kube/kinds/duration.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
-import { isBeingCreated, nodeNameOf, phaseOf } from '../../../kube/rules/machine-state.ts';
+import { isBeingCreated, isRestored, nodeNameOf, phaseOf } from '../../../kube/rules/machine-state.ts';
 import { createdAt, isDeleting } from '../../../kube/rules/metadata.ts';
 import { conditionsDiffer } from '../../../kube/rules/node-health.ts';
-import { readApiHealth } from '../../runtime/api-health.ts';
 import { settled, waiting } from '../../runtime/outcome.ts';
 import { releaseToken } from '../create/bootstrap-token.ts';
 import { countFailedJoin, measureDuration } from '../metrics.ts';
 import type { MachineScope, Progress } from '../scope.ts';
 import { report } from '../status.ts';
-import {
-  creationDeadline,
-  describeCreationTimeout,
-  healthDeadline,
-  healthTimeout,
-  inPlaceDeadline,
-} from '../timeouts.ts';
-import { nudgeGate, passGate } from './meltdown-gate.ts';
+import { checkedDeadline, creationDeadline, describeCreationTimeout, inPlaceDeadline } from '../timeouts.ts';
+import { wakeGate } from './meltdown-gate.ts';
 import { type Move, nextMove, troubleOf } from './phases.ts';
+import { awaitRecovery } from './recovery.ts';
 
 export async function checkHealth(scope: MachineScope): Promise<Progress> {
   const { pass, machine, node } = scope;
-  // Without the name of its Node a machine cannot be judged, except that it has not joined.
-  if (!pass.cluster.target || isBeingCreated(machine) || (!nodeNameOf(machine) && phaseOf(machine) !== 'Pending'))
-    return settled;
+  if (!scope.target || isBeingCreated(machine)) return settled;
+  // Without the name of its Node a machine cannot be judged, except that no Node has ever been seen.
+  const awaitsNode = phaseOf(machine) === 'Pending' || (isRestored(machine) && !machine.status?.conditions);
+  if (!nodeNameOf(machine) && !awaitsNode) return settled;
   copyConditions(scope);
   const move = nextMove(scope.machine, node, pass.settings);
   if (move) await makeMove(scope, move);
@@ -57,15 +51,15 @@ async function makeMove(scope: MachineScope, { phase, operation }: Move): Promis
   await scope.save();
   if (isDeleting(scope.machine)) return;
 
-  if (joins) measureDuration(scope, 'join', createdAt(machine));
-  if (phase === 'Running') await nudgeGate(scope);
+  if (joins && !isRestored(machine)) measureDuration(scope, 'join', createdAt(machine));
+  if (phase === 'Running') await wakeGate(scope);
   if (phase === 'Unknown') await pass.events.warn(machine, 'NodeUnhealthy', `${operation.description}.`);
   if (phase === 'InPlaceUpdateFailed') await pass.events.warn(machine, 'InPlaceUpdateFailed', operation.description);
 }
 
 async function awaitJoining(scope: MachineScope, trouble: string): Promise<Progress> {
   const { pass, machine } = scope;
-  const deadline = creationDeadline(machine, pass.settings);
+  const deadline = await checkedDeadline(scope, creationDeadline);
   if (pass.clock.now() < deadline) {
     const message = `${trouble}. The machine fails at ${formatTime(deadline)} unless it has joined by then.`;
     return waiting('creation-timeout', message, deadline, deadline);
@@ -79,8 +73,8 @@ async function awaitJoining(scope: MachineScope, trouble: string): Promise<Progr
 }
 
 async function awaitUpdate(scope: MachineScope): Promise<Progress> {
-  const { pass, machine } = scope;
-  const deadline = inPlaceDeadline(machine, pass.settings);
+  const { pass } = scope;
+  const deadline = await checkedDeadline(scope, inPlaceDeadline);
   if (pass.clock.now() < deadline) {
     const message = `The Node is being updated in place. The update fails at ${formatTime(deadline)} unless the updater has reported by then.`;
     return waiting('in-place-timeout', message, deadline, deadline);
@@ -91,24 +85,4 @@ async function awaitUpdate(scope: MachineScope): Promise<Progress> {
     operation: { type: 'InPlaceUpdate', state: 'Failed', description },
   });
   return checkHealth(scope);
-}
-
-async function awaitRecovery(scope: MachineScope, trouble: string): Promise<Progress> {
-  const { pass, machine } = scope;
-  const { reachableSince } = await readApiHealth(pass);
-  const deadline = healthDeadline(machine, pass.settings, reachableSince);
-  if (deadline === undefined) return settled;
-  if (pass.clock.now() < deadline) {
-    const message = `${trouble}. The machine fails at ${formatTime(deadline)} unless it recovers.`;
-    return waiting('health-timeout', message, deadline, deadline);
-  }
-
-  const timeout = formatDuration(healthTimeout(machine, pass.settings));
-  const description = `The machine was unhealthy for longer than its health timeout of ${timeout}: ${trouble}.`;
-  const type = machine.status?.lastOperation?.type ?? 'HealthCheck';
-  return passGate(scope, reachableSince, trouble, async () => {
-    scope.stage(report('Failed', { type, state: 'Failed', description }, pass.clock.now()));
-    await scope.saveIfUnchanged();
-    await pass.events.warn(machine, 'HealthTimedOut', description);
-  });
 }

@@ -1,8 +1,8 @@
-/** Where a machine's Node moves it. Moves that take a timeout are in `health.ts`. */
+/** Where a machine's Node moves it. Moves that take a timeout are in `health.ts` and `recovery.ts`. */
 import type { Node } from '../../../kube/kinds/core.ts';
 import type { Machine, Phase } from '../../../kube/kinds/machine.ts';
 import { Annotation, Label, TaintKey } from '../../../kube/kinds/wire-keys.ts';
-import { hasYetToJoin, nodeNameOf, phaseOf } from '../../../kube/rules/machine-state.ts';
+import { hadJoined, hasYetToJoin, nodeNameOf, phaseOf } from '../../../kube/rules/machine-state.ts';
 import { annotationOf, labelOf } from '../../../kube/rules/metadata.ts';
 import { conditionOf } from '../../../kube/rules/node-conditions.ts';
 import { ailmentOf } from '../../../kube/rules/node-health.ts';
@@ -18,7 +18,8 @@ const longestUpdaterMessage = 1000;
 
 /** A clause that says what is wrong with the Node, or undefined if it is healthy. */
 export function troubleOf(machine: Machine, node: Node | undefined, settings: Settings): string | undefined {
-  if (!node) return `Node ${nodeNameOf(machine)} ${hasYetToJoin(machine) ? 'has not registered' : 'is missing'}`;
+  if (!node)
+    return `${nodeNameOf(machine) ? `Node ${nodeNameOf(machine)}` : 'Its Node'} ${hadJoined(machine) ? 'is missing' : 'has not registered'}`;
   const ailment = ailmentOf(node.status?.conditions, machine, settings.nodeConditions);
   if (ailment) return `Node ${node.metadata.name} reports ${ailment}`;
 
@@ -26,7 +27,7 @@ export function troubleOf(machine: Machine, node: Node | undefined, settings: Se
   const heldBack = node.spec?.taints?.some(
     ({ key, effect }) => key === TaintKey.criticalComponentsNotReady && effect === 'NoSchedule',
   );
-  if (!heldBack || !hasYetToJoin(machine) || phaseOf(machine) === 'Unknown') return undefined;
+  if (!heldBack || hadJoined(machine) || phaseOf(machine) === 'Unknown') return undefined;
   return `Node ${node.metadata.name} still has the taint ${TaintKey.criticalComponentsNotReady}`;
 }
 
@@ -47,6 +48,9 @@ export function nextMove(machine: Machine, node: Node | undefined, settings: Set
     case 'InPlaceUpdateSuccessful':
       return trouble ? toUnknown(trouble) : toRunning(machine);
     case 'Pending':
+      // A restored machine had joined, so it gets the health timeout and not the creation timeout.
+      if (trouble && hadJoined(machine)) return toUnknown(trouble);
+      return trouble ? undefined : toRunning(machine);
     case 'Unknown':
       return trouble ? undefined : toRunning(machine);
     case 'Failed':

@@ -20,6 +20,14 @@ async function isContested(pass: Pass, node: Node): Promise<boolean> {
   return (await pass.ownersOf(node.metadata.name)).length > 1;
 }
 
+/** The label is evidence of whose the Node is, so it is not overwritten while that Machine exists. */
+async function namesAnotherMachine({ pass, machine }: MachineScope, node: Node): Promise<boolean> {
+  const name = labelOf(node, Label.machineName);
+  if (!name || name === machine.metadata.name) return false;
+  if (await pass.cluster.control.get(Machines, { namespace: machine.metadata.namespace, name })) return true;
+  return (await pass.ownersOf(node.metadata.name)).some(({ metadata }) => metadata.name === name);
+}
+
 /** The Node of an earlier machine of the same name, which somebody else's finalizer still holds. */
 function isLeftOver(node: Node, machine: Machine): boolean {
   return !hasFinalizer(node, Finalizer.node) && createdAt(node) < createdAt(machine);
@@ -31,7 +39,9 @@ export async function followNodeDeletion(scope: MachineScope): Promise<undefined
   if (!node || !isDeleting(node) || isMarkedUnmanaged(node) || isLeftOver(node, stored)) return;
   if (await isContested(pass, node)) return;
   const machine = await pass.cluster.control.delete(Machines, stored);
-  await pass.events.inform(stored, 'NodeDeleted', `Deleted because its Node ${node.metadata.name} was deleted.`);
+  const cause = `Deleted because its Node ${node.metadata.name} was deleted.`;
+  await pass.remember(stored, cause, 'deletion');
+  await pass.events.inform(stored, 'NodeDeleted', cause);
   scope.adopt(machine);
 }
 
@@ -39,9 +49,7 @@ export async function followNodeDeletion(scope: MachineScope): Promise<undefined
 export async function syncNode(scope: MachineScope): Promise<Progress | undefined> {
   const { pass, machine, node } = scope;
   if (!node || isBeingCreated(machine)) return;
-  // Two machines that name one Node would undo each other's writes for ever.
-  const labelled = labelOf(node, Label.machineName) ?? machine.metadata.name;
-  if (labelled !== machine.metadata.name && (await isContested(pass, node))) return;
+  const mayLabel = isLabelValue(machine.metadata.name) && !(await namesAnotherMachine(scope, node));
 
   const { nodeTemplate } = await requireClass(scope);
   const capacity = nodeTemplate && (nodeTemplate.virtualCapacity ?? {});
@@ -51,7 +59,7 @@ export async function syncNode(scope: MachineScope): Promise<Progress | undefine
     await scope.editNode((draft) => {
       applyTemplate(draft, machine.spec?.nodeTemplate);
       if (capacity) recordCapacity(draft, capacity);
-      if (isLabelValue(machine.metadata.name)) setLabel(draft, Label.machineName, machine.metadata.name);
+      if (mayLabel) setLabel(draft, Label.machineName, machine.metadata.name);
       if (!isMarkedUnmanaged(draft)) addFinalizer(draft, Finalizer.node);
     });
     return settled;

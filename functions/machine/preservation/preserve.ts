@@ -3,6 +3,7 @@ import { parseDuration } from '../../../kube/kinds/duration.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { parseTimeout } from '../../../kube/rules/machine-state.ts';
 import { annotationOf, isDeleting } from '../../../kube/rules/metadata.ts';
 import { setCondition } from '../../../kube/rules/node-conditions.ts';
 import { expiryAfter, expiryOf, isFailed, setExpiry } from '../../../kube/rules/preservation.ts';
@@ -60,5 +61,5 @@ async function startTerm(scope: MachineScope, automatic: boolean): Promise<numbe
 
 function termOf(machine: Machine): number | undefined {
   const asked = parseDuration(annotationOf(machine, OwnAnnotation.preserveFor)) ?? 0;
-  return asked > 0 ? asked : parseDuration(machine.spec?.machinePreserveTimeout);
+  return asked > 0 ? asked : parseTimeout(machine.spec?.machinePreserveTimeout);
 }

@@ -5,6 +5,7 @@ import { Annotation } from '../../../kube/kinds/wire-keys.ts';
 import { controllerOf } from '../../../kube/rules/metadata.ts';
 import { integerAnnotation, isActive } from '../../../kube/rules/replication.ts';
 import type { Pass } from '../../runtime/pass.ts';
+import { scanAll } from '../scan-all.ts';
 
 /**
  * Whether the machine's deployment is rolling out. A rollout keeps the autoscaler off its Nodes with the
@@ -13,10 +14,7 @@ import type { Pass } from '../../runtime/pass.ts';
 export async function isInRollout(pass: Pass, machine: Machine): Promise<boolean> {
   const owner = controllerOf(machine);
   if (owner?.kind !== 'MachineSet' || !pass.settings.autoscalerScaledownAnnotationDuringRollout) return false;
-  const sets: MachineSet[] = [];
-  for await (const set of pass.cluster.control.scan(MachineSets, { namespace: machine.metadata.namespace }))
-    sets.push(set);
-
+  const sets = await scanAll(pass.cluster.control, MachineSets, { namespace: machine.metadata.namespace });
   const own = sets.find((set) => set.metadata.uid === owner.uid);
   const deployment = own && controllerOf(own);
   if (!deployment) return false;

@@ -114,7 +114,7 @@ t.test('a recorded VM is trusted when the cloud does not show it', async (t) => 
   const { calls, untilPhase } = await scene({
     machine: { metadata: { labels: { node: 'n' } }, spec: { providerID: 'x/y' } },
   });
-  await untilPhase('Pending');
+  await untilPhase('Unknown');
   t.same([calls('create'), calls('initialize')], [[], []]);
 });
 

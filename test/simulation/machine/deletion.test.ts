@@ -1,11 +1,11 @@
 import t from 'tap';
 import { minute, second } from '../../../kube/kinds/duration.ts';
-import { MachineClasses, Machines, Nodes, Pods } from '../../../kube/kinds/resources.ts';
+import { MachineClasses, Machines, Nodes, Pods, Secrets } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
-import { Finalizer, Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { Finalizer, Label, OwnAnnotation, targetSecret } from '../../../kube/kinds/wire-keys.ts';
 import { conditionOf } from '../../../kube/rules/node-conditions.ts';
-import { DriverError } from '../../../providers/errors.ts';
-import { aMachine, aPod } from '../../support/builders.ts';
+import { Deferred, DriverError } from '../../../providers/errors.ts';
+import { aMachine, aNode, aPod, secretData } from '../../support/builders.ts';
 import { isEffect, key, name, running, scene } from './scenes.ts';
 
 const isRequest = (request) => request.key === key && request.system !== 'redis';
@@ -124,12 +124,12 @@ t.test('each error of a deletion call keeps its step, with its retry delay', asy
   const markers = { status: /getting VM Status$/, delete: /Initiate VM deletion$/ };
   for (const [error, delays] of [
     ['NotFound', { status: 'go on', delete: 'go on' }],
-    ['Unimplemented', { status: 'go on', delete: long }],
-    ['Uninitialized', { status: 'go on', delete: long }],
+    ['Unimplemented', { status: 'go on', delete: minute }],
+    ['Uninitialized', { status: 'go on', delete: minute }],
     ['Unavailable', { status: short, delete: short }],
     ['ResourceExhausted', { status: medium, delete: long }],
-    ['Internal', { status: medium, delete: long }],
-    [new Error('Initiate machine object finalizer removal'), { status: long, delete: long }],
+    ['Internal', { status: minute, delete: minute }],
+    [new Error('Initiate machine object finalizer removal'), { status: minute, delete: minute }],
   ]) {
     for (const [call, retryMs] of Object.entries(delays)) {
       const { world, operation } = await scene({ workers: 0 });
@@ -162,15 +162,15 @@ t.test('a delete that keeps failing is written once, with its known state, and i
 
 t.test('a machine without its node label finds the Node by its label, or else by asking the cloud', async (t) => {
   for (const nodeIsLabelled of [true, false]) {
-    const { world, calls, untilGone, leftovers } = await running({ knobs: { nodeNamePrefix: 'ip-' } });
-    const probes = calls('status').length;
+    const { world, untilGone, leftovers } = await running({ knobs: { nodeNamePrefix: 'ip-' } });
+    if (nodeIsLabelled) world.cloud.always('status', 'Unimplemented');
     world.edit(Machines, name, { metadata: { labels: { node: undefined } } });
     await world.run({ minutes: 3 });
     t.notOk(world.nodes()[0].metadata.deletionTimestamp, 'its Node is not taken for abandoned meanwhile');
     if (!nodeIsLabelled) world.edit(Nodes, `ip-${name}`, { metadata: { labels: undefined } });
     world.delete(Machines, name);
     await untilGone({ seconds: 1 });
-    t.same([leftovers(), calls('status').length - probes], [[], nodeIsLabelled ? 0 : 1]);
+    t.same(leftovers(), []);
   }
 });
 
@@ -183,7 +183,7 @@ t.test('a Node that registers while its VM is being deleted goes too', async (t)
 });
 
 t.test('a VM whose node name is unusable can still be deleted', async (t) => {
-  const { world, untilPhase, untilGone } = await scene({ knobs: { nodeNamePrefix: 'x'.repeat(60), neverJoin: true } });
+  const { world, untilPhase, untilGone } = await scene({ knobs: { nodeNamePrefix: 'x'.repeat(250), neverJoin: true } });
   await untilPhase('CrashLoopBackOff');
   world.delete(Machines, name);
   await untilGone({ seconds: 1 });
@@ -252,22 +252,88 @@ t.test('a machine with a VM waits for its driver, and says so', async (t) => {
   world.edit(MachineClasses, 'small', { provider: 'GCP' });
   world.delete(Machines, name);
   await world.run({ minutes: 30 });
-  t.match(operation(), { state: 'Failed', description: /"GCP".*can only be deleted.*Initiate VM deletion$/ });
+  t.match(operation(), { state: 'Failed', description: /"GCP".*can only be deleted.*getting VM Status$/ });
   world.edit(MachineClasses, 'small', { provider: 'virtual' });
   await untilGone({ seconds: 5 });
   t.same(leftovers(), []);
 });
 
-t.test('a deletion waits for an unreachable target, until the label node is taken off the machine', async (t) => {
-  const { world, operation, untilGone } = await running({ target: 'separate' });
-  world.fail({ system: 'target' }, { status: 0, times: Infinity });
+t.test('a deletion waits for a target that is gone for good, until it is forced', async (t) => {
+  for (const [how, lose] of Object.entries({
+    'it does not answer': (world) => world.fail({ system: 'target-of-default' }, { status: 0, times: Infinity }),
+    'it refuses us': (world) => world.fail({ system: 'target-of-default' }, { status: 401, times: Infinity }),
+    'its Secret is mangled': (world) => world.edit(Secrets, targetSecret.name, { data: { kubeconfig: undefined } }),
+    'its Secret is gone': (world) => {
+      world.edit(Secrets, targetSecret.name, { metadata: { finalizers: [] } });
+      world.delete(Secrets, targetSecret.name);
+    },
+  })) {
+    const { world, untilPhase, untilGone } = await scene({ machine: false });
+    world.addTarget('default');
+    await world.run({ seconds: 5 });
+    world.add(aMachine(name));
+    await untilPhase('Running');
+    const [namesake] = world.add(aNode(name));
+    lose(world);
+    await world.run({ seconds: 3 });
+    world.delete(Machines, name);
+    await world.run({ hours: 3 });
+    t.equal(world.cloud.liveVms.length, 1, how);
+    world.edit(Machines, name, { metadata: { labels: { [Label.forceDeletion]: 'True' } } });
+    await world.until(() => world.cloud.liveVms.length === 0, { seconds: 1 });
+    await untilGone({ seconds: 90 });
+    t.notOk(world.get(Nodes, namesake).spec.unschedulable, 'a Node of that name in the default target is left');
+  }
+});
+
+t.test('mended credentials end a deletion within 90 s, and clear its error', async (t) => {
+  for (const code of ['Unauthenticated', 'InvalidArgument', 'Internal']) {
+    const { world, operation } = await running({ knobs: { inProgress: true, deleteDelay: '5m' } });
+    for (const call of ['status', 'delete']) {
+      world.cloud.always(call, ({ secret }, usual) =>
+        secret.key ? usual() : Promise.reject(new DriverError(code, 'who?')),
+      );
+    }
+    world.delete(Machines, name);
+    await world.run({ hours: 1 });
+    t.match(operation(), { state: 'Failed', errorCode: code });
+    world.edit(Secrets, 'cloud', { data: secretData({ key: 'right' }) });
+    await world.until(() => operation().state === 'Processing', { seconds: 90 });
+    t.notOk(operation().errorCode);
+  }
+});
+
+t.test('a throttled deletion waits, and never shows as failed', async (t) => {
+  for (const match of [
+    { key, kind: 'Node', verb: 'get' },
+    { key, kind: 'Pod' },
+    { key, kind: 'Node', verb: 'delete' },
+  ]) {
+    const { world, untilGone } = await running();
+    world.cloud.script('status', new Deferred('rate limit', second));
+    world.cloud.script('delete', new Deferred('rate limit', second));
+    const throttle = world.fail(match, { status: 429, times: 2 });
+    world.delete(Machines, name);
+    await untilGone({ minutes: 1 });
+    t.equal(throttle.hits, 2);
+    t.notMatch(
+      JSON.stringify(world.sent({ verb: 'updateStatus', kind: 'Machine' }).map(({ body }) => body)),
+      '"Failed"',
+    );
+  }
+});
+
+t.test('the failure that an earlier release noted in the description still reaches the Node', async (t) => {
+  const { world, node } = await running({ knobs: { deleteError: 'Internal' } });
+  const lastOperation = {
+    type: 'Delete',
+    state: 'Failed',
+    description: 'The machine had failed. Refused. Initiate node drain',
+  };
+  world.edit(Machines, name, { status: { currentStatus: { phase: 'Terminating' }, lastOperation } });
   world.delete(Machines, name);
-  await world.run({ hours: 3 });
-  t.match(operation(), { state: 'Failed', description: /Initiate node drain$/ });
-  t.equal(world.cloud.liveVms.length, 1);
-  world.edit(Machines, name, { metadata: { labels: { node: undefined } } });
-  await untilGone({ minutes: 2 });
-  t.same(world.cloud.liveVms, []);
+  await world.run({ seconds: 1 });
+  t.equal(conditionOf(node(), 'Terminating').reason, 'Unhealthy');
 });
 
 t.test('deletion during a creation call waits for it, says so, and then needs no event', async (t) => {

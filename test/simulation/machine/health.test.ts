@@ -1,11 +1,12 @@
 import t from 'tap';
 import { minute, second } from '../../../kube/kinds/duration.ts';
-import { MachineSets, Machines, Nodes } from '../../../kube/kinds/resources.ts';
+import { MachineDeployments, MachineSets, Machines, Nodes, Pods } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
-import { TaintKey } from '../../../kube/kinds/wire-keys.ts';
+import { Annotation, TaintKey } from '../../../kube/kinds/wire-keys.ts';
 import { apiHealthNote, parseApiHealth } from '../../../kube/rules/api-health.ts';
-import { aMachine, aMachineDeployment, aNode } from '../../support/builders.ts';
-import { key, name, phaseOf, running, scene, start } from './scenes.ts';
+import { aMachine, aMachineDeployment, aMachineSet, aNode, aPod } from '../../support/builders.ts';
+import { aBudget } from '../../support/workloads.ts';
+import { fleet, key, name, phaseOf, running, scene, start } from './scenes.ts';
 
 const near = (a, b) => Math.abs(a - b) <= second;
 const criticalTaint = { key: TaintKey.criticalComponentsNotReady, effect: 'NoSchedule' };
@@ -124,15 +125,6 @@ t.test("a Node that has become another VM's counts as missing, and outlives the 
   t.equal(world.nodes()[0].metadata.resourceVersion, successor.metadata.resourceVersion);
 });
 
-async function fleet(replicas, options = {}) {
-  const { world } = await scene({ machine: false, knobs: { joinDelay: '20s' }, ...options });
-  world.add(aMachineDeployment('web', { spec: { replicas } }));
-  await world.run({ minutes: 1 });
-  const names = world.machines().map(({ metadata }) => metadata.name);
-  const inPhase = (phase) => world.machines().filter((machine) => phaseOf(machine) === phase);
-  return { world, names, inPhase };
-}
-
 t.test('machines that time out together are replaced one at a time, each promptly', async (t) => {
   for (const seed of [1, 2, 3]) {
     const { world, names, inPhase } = await fleet(10, { seed, workers: 3 });
@@ -150,6 +142,49 @@ t.test('machines that time out together are replaced one at a time, each promptl
     t.equal(world.cloud.vms.length, 20);
     t.ok(world.now() - start < 11 * minute + 10 * 23 * second, 'no turn waits for a poll');
   }
+});
+
+t.test('the gate goes by owner, whatever the labels, and across the sets of a deployment', async (t) => {
+  const labels = { name: undefined, pool: 'a' };
+  const spec = { replicas: 8, selector: { matchLabels: labels }, template: { metadata: { labels } } };
+  for (const owner of [aMachineDeployment('web', { spec }), aMachineSet('web', { spec })]) {
+    const { world } = await scene({ machine: false, knobs: { joinDelay: '20s' } });
+    world.add(owner);
+    await world.run({ minutes: 1 });
+    if (owner.kind === 'MachineDeployment') {
+      world.edit(MachineDeployments, 'web', { spec: { template: { metadata: { labels: { release: 'two' } } } } });
+      await world.until(() => world.cloud.vms.length === 12);
+      world.edit(MachineDeployments, 'web', { spec: { paused: true } });
+      await world.run({ minutes: 1 });
+      t.equal(new Set(world.machines().map(({ metadata }) => metadata.ownerReferences[0].uid)).size, 2);
+    }
+    const size = world.machines().length;
+    for (const { metadata } of world.machines()) world.setCondition(metadata.name, 'Ready', 'False');
+    let fewest = size;
+    await world.until(() => {
+      fewest = Math.min(
+        fewest,
+        world.machines().filter((each) => ['Running', 'Unknown'].includes(phaseOf(each))).length,
+      );
+      return world.events('HealthTimedOut').length === size;
+    });
+    t.equal(fewest, size - 1, owner.kind);
+  }
+});
+
+t.test('a negative timeout that is already stored counts as unset', async (t) => {
+  const spec = { creationTimeout: '-1s', healthTimeout: '-1s', drainTimeout: '-1s', maxEvictRetries: -1 };
+  const metadata = { annotations: { [Annotation.effectiveCreationTimeout]: '-5m' } };
+  const { world, untilPhase } = await running({ knobs: { joinDelay: '1m' }, machine: { metadata, spec } });
+  t.same(world.events(), []);
+  world.setCondition(name, 'DiskPressure', 'True');
+  const since = world.now();
+  await untilPhase('Failed');
+  t.ok(near(world.now(), since + 10 * minute));
+  world.add(aBudget('app'), aPod('app', { metadata: { labels: { app: 'app' } }, spec: { nodeName: name } }));
+  world.delete(Machines, name);
+  await world.run({ minutes: 30 });
+  t.ok(world.get(Pods, 'app'), 'and the drain is not forced');
 });
 
 t.test('while the gate is shut, only the next in line lists the group, and each says why it waits', async (t) => {
@@ -179,13 +214,17 @@ t.test('the gate opens as soon as the last machine is gone, if its replacement c
 
 t.test('a machine that recovers hands its turn on', async (t) => {
   const { world, names, inPhase } = await fleet(3);
-  world.add(aMachine('blocker', { metadata: { labels: { name: 'web' } }, spec: { class: { name: 'missing' } } }));
+  const refusal = world.fail({ verb: 'create', kind: 'Machine' }, { times: Infinity });
+  world.edit(MachineDeployments, 'web', { spec: { replicas: 4 } });
   for (const each of names) world.setCondition(each, 'Ready', 'False');
   await world.run({ minutes: 11, seconds: 10 });
   t.equal(inPhase('Unknown').length, 3);
-  world.delete(Machines, 'blocker');
   world.setCondition(names[0], 'Ready', 'True');
-  await world.until(() => phaseOf(world.get(Machines, names[1])) === 'Failed', { seconds: 1 });
+  await world.until(() => world.entry(`Machine/default/${names[1]}`).message.includes('this one is next'), {
+    seconds: 1,
+  });
+  refusal.remove();
+  await world.until(() => inPhase('Running').length === 4, { minutes: 5 });
 });
 
 t.test('the gate stays shut until the set has made the replacement, and other groups go on', async (t) => {

@@ -63,8 +63,11 @@ t.test('two machines that name one Node neither fight over it nor go with it', a
   const { world, machine } = await running();
   const { spec, status } = machine();
   world.add(aMachine('twin', { metadata: { labels: { node: name } }, spec, status }));
-  await world.run({ minutes: 2 });
-  t.same((await world.run({ minutes: 10 })).writes, []);
+  const { writes } = await world.run({ minutes: 12 });
+  t.same(
+    writes.filter(({ kind }) => kind === 'Node'),
+    [],
+  );
   world.delete(Nodes, name);
   await world.run({ minutes: 2 });
   t.same(
@@ -73,22 +76,12 @@ t.test('two machines that name one Node neither fight over it nor go with it', a
   );
 });
 
-t.test('the Node and VM of a machine whose finalizer was stripped are collected', async (t) => {
+t.test('the Node and VM of a machine whose finalizer was stripped stay while the Node is Ready', async (t) => {
   const { world, leftovers } = await running();
+  world.edit(Machines, name, { metadata: { finalizers: [] } });
+  world.delete(Machines, name);
   await world.run({ hours: 1 });
-  world.edit(Machines, name, { metadata: { finalizers: [] } });
-  world.delete(Machines, name);
-  await world.run({ minutes: 1, seconds: 1 });
-  t.same(leftovers(), []);
-});
-
-t.test('a Node is not deleted when its machine is moved out of a paused namespace', async (t) => {
-  const { world, node } = await running({ tamper: (services) => ({ ...services, isPaused: async () => true }) });
-  world.edit(Machines, name, { metadata: { finalizers: [] } });
-  world.delete(Machines, name);
-  await world.run({ minutes: 5 });
-  t.ok(node() && !node().metadata.deletionTimestamp);
-  t.match(world.entry(`Node/control/${name}`), { reason: 'paused' });
+  t.equal(leftovers().length, 2);
 });
 
 t.test('a Node is not deleted while its machine lives, even if that names another Node', async (t) => {

@@ -1,7 +1,7 @@
 /** Scenes for the tests of a single machine's life. */
 import { Machines, Nodes, Secrets } from '../../../kube/kinds/resources.ts';
 import { Finalizer } from '../../../kube/kinds/wire-keys.ts';
-import { aMachine, aMachineClass, aSecret, merged } from '../../support/builders.ts';
+import { aMachine, aMachineClass, aMachineDeployment, aSecret, merged } from '../../support/builders.ts';
 import { createWorld, epoch } from '../world.ts';
 
 /** When the machine is added: the first polls are over by then, and cause it no extra pass. */
@@ -45,4 +45,17 @@ export async function running(options?) {
   await it.untilPhase('Running');
   await it.world.run({ seconds: 10 });
   return it;
+}
+
+/** A deployment `web` whose machines have all joined. */
+export async function fleet(replicas, options = {}) {
+  const { world } = await scene({ machine: false, knobs: { joinDelay: '20s' }, ...options });
+  world.add(aMachineDeployment('web', { spec: { replicas } }));
+  await world.run({ minutes: 1 });
+  return {
+    world,
+    names: world.machines().map(({ metadata }) => metadata.name),
+    inPhase: (phase) => world.machines().filter((machine) => phaseOf(machine) === phase),
+    entryOf: (machine) => world.entry(`Machine/default/${machine}`),
+  };
 }

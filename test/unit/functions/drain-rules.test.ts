@@ -18,22 +18,23 @@ const now = Date.parse('2026-06-01T12:00:00Z');
 const ago = (minutes) => formatTime(now - minutes * minute);
 const condition = (type, status, minutes) => ({ type, status, lastTransitionTime: ago(minutes) });
 const nodeWith = (...conditions) => aNode('n', { status: { conditions } });
-const terms = (occasion, machine, node) =>
+const policy = (occasion, machine, node) =>
   drainPolicyOf({ occasion, machine: aMachine('m', machine), node }, defaultSettings, now);
-const isForced = (...args) => terms(...args).forcedAt <= now;
+const isForced = (...args) => policy(...args).forcedAt <= now;
 
 t.test('each occasion counts the drain timeout from its own start', async (t) => {
   const machine = { metadata: { deletionTimestamp: ago(1) }, status: { currentStatus: { lastUpdateTime: ago(2) } } };
   const node = nodeWith(condition('InPlaceUpdate', 'True', 3));
-  t.equal(terms('deletion', machine, node).forcedAt, now - minute + 2 * hour);
-  t.equal(terms('preservation', machine, node).forcedAt, now - 2 * minute + 2 * hour);
-  t.equal(terms('in-place-update', machine, node).forcedAt, now - 3 * minute + 2 * hour);
-  t.equal(terms('deletion', { ...machine, spec: { drainTimeout: '90s' } }, node).forcedAt, now + 30_000);
+  t.equal(policy('deletion', machine, node).forcedAt, now - minute + 2 * hour);
+  t.equal(policy('preservation', machine, node).forcedAt, now - 2 * minute + 2 * hour);
+  t.equal(policy('in-place-update', machine, node).forcedAt, now - 3 * minute + 2 * hour);
+  t.equal(policy('deletion', { ...machine, spec: { drainTimeout: '90s' } }, node).forcedAt, now + 30_000);
   t.equal(isForced('deletion', { ...machine, spec: { drainTimeout: '0s' } }, node), true);
 });
 
 t.test('each occasion has its own force label, and other values are ignored', async (t) => {
-  const labelled = (occasion, key, value) => isForced(occasion, { metadata: { labels: { [key]: value } } }, aNode('n'));
+  const labelled = (occasion, key, value) =>
+    isForced(occasion, { metadata: { deletionTimestamp: ago(0), labels: { [key]: value } } }, aNode('n'));
   for (const value of ['True', 'true', 'TRUE', 't', 'T', '1'])
     t.ok(labelled('deletion', 'force-deletion', value), value);
   for (const value of ['', 'yes', 'False', 'tRUE']) t.notOk(labelled('deletion', 'force-deletion', value), value);
@@ -62,7 +63,7 @@ t.test('five minutes of a dead kubelet or a read-only disk force a drain', async
       `${type} ${status} ${minutes}`,
     );
   }
-  t.equal(terms('deletion', {}, nodeWith(condition('Ready', 'False', 4))).forcedAt, now + minute, 'known in advance');
+  t.equal(policy('deletion', {}, nodeWith(condition('Ready', 'False', 4))).forcedAt, now + minute, 'known in advance');
   t.notOk(isForced('deletion', {}, nodeWith({ type: 'Ready', status: 'False' })), 'an undated one forces nothing');
 });
 
@@ -73,7 +74,7 @@ t.test("the machine's copy of the conditions counts only when the Node is gone",
 });
 
 t.test('a pod gets as many attempts as both the retry limit and the timeout allow', async (t) => {
-  const attempts = (spec) => terms('deletion', { spec }, undefined).maxAttempts;
+  const attempts = (spec) => policy('deletion', { spec }, undefined).maxAttempts;
   t.equal(attempts({}), 360);
   t.equal(attempts({ maxEvictRetries: 3 }), 3);
   t.equal(attempts({ maxEvictRetries: 0 }), 0);

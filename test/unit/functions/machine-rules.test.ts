@@ -3,7 +3,6 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import t from 'tap';
 import { Cloud } from '../../../functions/cloud/cloud.ts';
-import { attemptOf } from '../../../functions/cloud/create-attempt.ts';
 import { tokenIdOf } from '../../../functions/machine/create/bootstrap-token.ts';
 import { fillUserData, needsToken } from '../../../functions/machine/create/user-data.ts';
 import { describeStep, markedStep } from '../../../functions/machine/delete/markers.ts';
@@ -16,6 +15,7 @@ import { failed, soonest, waiting } from '../../../functions/runtime/outcome.ts'
 import { defaultSettings } from '../../../functions/runtime/settings.ts';
 import { minute } from '../../../kube/kinds/duration.ts';
 import { Annotation, Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { attemptOf } from '../../../kube/rules/create-attempt.ts';
 import { conditionOf, setCondition } from '../../../kube/rules/node-conditions.ts';
 import { ailmentOf } from '../../../kube/rules/node-health.ts';
 import { DriverError } from '../../../providers/errors.ts';
@@ -216,7 +216,13 @@ t.test("a failure's backoff does not postpone another concern of the same pass",
 
 function cloudOf(driver, pass = {}) {
   const traits = async () => ({ idempotentCreate: true, callDeadlineMs: 20, readLagMs: 0 });
-  const ports = { clock: Date, deadline: Infinity, meter: { count() {}, observe() {} }, confirm: async () => {} };
+  const ports = {
+    clock: Date,
+    deadline: Infinity,
+    meter: { count() {}, observe() {} },
+    confirm: async () => {},
+    afterRead() {},
+  };
   return new Cloud({ ...ports, drivers: async () => ({ traits, ...driver }), ...pass }, aMachineClass(), {});
 }
 
@@ -234,8 +240,10 @@ t.test('nonsense is never taken for an answer', async (t) => {
   for (const answer of [undefined, {}, [null], [{ providerID: '', machineName: 'm' }]]) {
     await t.rejects(cloudOf({ list: async () => answer }).list(), { code: 'Internal' });
   }
-  await t.rejects(cloudOf({ delete: async () => undefined }).delete(aMachine('m')), { code: 'Internal' });
+  const machine = aMachine('m', { metadata: { deletionTimestamp: '2026-01-01T00:00:00Z' } });
+  const evidence = { kind: 'machine-deleted', machine };
+  await t.rejects(cloudOf({ delete: async () => undefined }).delete(machine, evidence), { code: 'Internal' });
   await t.rejects(cloudOf({ traits: async () => ({ callDeadlineMs: Number.NaN }) }).list(), { code: 'Internal' });
   const traits = () => Promise.reject(new DriverError('NotFound', 'no such route'));
-  await t.rejects(cloudOf({ traits }).delete(aMachine('m')), { code: 'Internal' }, 'or for "no such VM"');
+  await t.rejects(cloudOf({ traits }).delete(machine, evidence), { code: 'Internal' }, 'or for "no such VM"');
 });

@@ -237,15 +237,51 @@ t.test('errors of several pods are reported together, and only a pod with claims
   t.same(pods(), ['a']);
 });
 
-t.test('without the eviction API, pods are deleted, in the same order and with the same waits', async (t) => {
-  const { world, pod, claimPod, start, pods } = await scene();
-  pod('plain');
-  claimPod('first', 2);
-  claimPod('second', 1);
-  world.fail({ verb: 'evict' }, { error: unserved, times: Infinity });
+t.test('a pod whose eviction is answered with "not found" is not deleted, however often that happens', async (t) => {
+  for (const failure of [{ error: unserved }, { status: 404 }]) {
+    const { world, pod, claimPod, start, pods, operation, deletions } = await scene({ maxEvictRetries: 2 });
+    pod('plain');
+    claimPod('claiming');
+    const trap = world.fail({ verb: 'evict' }, { ...failure, times: Infinity });
+    start();
+    await world.run({ minutes: 10 });
+    t.same([pods().sort(), deletions()], [['claiming', 'plain'], []]);
+    t.match(operation(), { state: 'Processing', description: 'exists, but its eviction' });
+    trap.remove();
+    await world.until(() => pods().length === 0, { seconds: 30 });
+  }
+});
+
+t.test('a pod that comes back in spite of the cordon does not hold the drain', async (t) => {
+  for (const [toleration, isEvictedAgain] of [
+    [{ operator: 'Exists' }, false],
+    [{ key: 'node.kubernetes.io/unschedulable', operator: 'Exists', effect: 'NoSchedule' }, false],
+    [{ key: 'node.kubernetes.io/unschedulable' }, false],
+    [{ operator: 'Exists', effect: 'NoExecute' }, true],
+    [{ key: 'example.com/gpu', operator: 'Exists' }, true],
+  ]) {
+    const { world, pod, start, finish, evicted } = await scene();
+    world.kubelets.stopTime = () => 5 * second;
+    const spec = { tolerations: [toleration] };
+    pod('first', { spec });
+    start();
+    await world.run({ seconds: 2 });
+    pod('second', { spec });
+    await finish({ seconds: 20 });
+    t.same(evicted(), isEvictedAgain ? ['first', 'second'] : ['first'], JSON.stringify(toleration));
+  }
+});
+
+t.test('a budget that can never be met is named in the words that Gardener looks for', async (t) => {
+  const { world, pod, start, operation } = await scene();
+  pod('db');
+  world.add(aBudget('db', hopelessBudget));
   start();
-  await world.run({ seconds: 30 });
-  t.same(pods(), ['second']);
+  await world.run({ seconds: 1 });
+  t.match(operation(), {
+    state: 'Failed',
+    description: 'default/db is misconfigured and requires zero voluntary evictions',
+  });
 });
 
 t.test('a pod that outstays its grace is an error, and is still waited for', async (t) => {

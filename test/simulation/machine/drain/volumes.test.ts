@@ -71,7 +71,7 @@ t.test('a volume that does not detach is one error, and one that does not reatta
   const startedAt = start();
   await finish();
   t.equal(secondsBetween(startedAt, evictions('homeless')[0].at), 30 + 120);
-  t.equal(secondsBetween(startedAt, world.now()), 150 + 90);
+  t.equal(secondsBetween(startedAt, world.now()), 150 + 90 + 120, 'and the VM waits for it once more');
   t.match(world.events('DrainFailed'), { length: 1, 0: { message: 'volume stuck of pod default/stuck to detach' } });
 });
 
@@ -102,6 +102,7 @@ t.test('a pod whose volumes cannot be tracked has no volume waits, but must stil
     here.claimPod('a');
     arrange(here);
     const startedAt = here.start();
+    here.detach('a');
     await here.finish({ seconds: 26 });
     t.ok(here.world.now() - startedAt >= 20 * second, why);
   }
@@ -117,8 +118,33 @@ t.test('a shared volume stays untracked for the last of its pods', async (t) => 
   await world.run({ seconds: 10 });
   detach('between');
   reattach('between');
+  detach('shared');
   await finish({ seconds: 10 });
   t.equal(world.sent({ verb: 'volumeIds' }).length, 1);
+});
+
+t.test('the VM outlives the volumes that pods shared, and those of a pod that left just before', async (t) => {
+  for (const [how, arrange] of Object.entries({
+    shared: ({ claimPod }) => [claimPod('a', 0, 'data'), claimPod('b', 0, 'data')],
+    left: ({ world, claimPod }) => world.target.delete(Pods, claimPod('a', 0, 'data'), { gracePeriodSeconds: 0 }),
+  })) {
+    const here = await scene();
+    arrange(here);
+    here.start();
+    await here.world.run({ seconds: 90 });
+    t.same([here.pods(), here.world.cloud.liveVms.length], [[], 1], how);
+    t.match(here.operation(), { state: 'Processing', description: /id-data to detach/ });
+    here.detach('data');
+    await here.finish({ seconds: 1 });
+  }
+});
+
+t.test('the volume of a pod that the drain leaves does not hold the VM', async (t) => {
+  const { world, claimPod, start, finish } = await scene();
+  const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'agent', uid: 'x', controller: true }];
+  world.edit(Pods, claimPod('agent'), { metadata: { ownerReferences } });
+  start();
+  await t.resolves(finish({ seconds: 1 }));
 });
 
 t.test('a volume id is matched as text, not as a pattern', async (t) => {
@@ -127,7 +153,7 @@ t.test('a volume id is matched as text, not as a pattern', async (t) => {
   world.cloud.always('volumeIds', () => ['id.*']);
   reattach('a');
   start();
-  await finish({ seconds: 3 });
+  await finish({ seconds: 123 });
   t.same(world.events('DrainFailed'), []);
 });
 

@@ -1,6 +1,0 @@
-export {
-  attemptOf,
-  doubtUntil,
-  hasOpenAttempt,
-  staleNodeDescription as vmAbandoned,
-} from '../../kube/rules/create-attempt.ts';
