@@ -2,7 +2,9 @@
  * The cluster-autoscaler lowers `spec.replicas` and names the machines to go, in one write. Count and names must reach
  * the set in one write too, or the set would choose a machine of its own.
  */
+
 import { modify, modifyAsRead } from '../../kube/client/modify.ts';
+import { second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { MachineDeployments, Machines } from '../../kube/kinds/resources.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
@@ -12,11 +14,14 @@ import { annotationOf, isControlledBy, setAnnotation } from '../../kube/rules/me
 import { pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import {
+  addRemovals,
   appliedRemovalsOf,
   newlyNamed,
+  type RemovalDetail,
+  removalDetailsOf,
   removalRequestsOf,
-  setAppliedRemovals,
   setRemovalRequests,
+  setRemovals,
 } from '../../kube/rules/removal-requests.ts';
 import { isActive, isObserved, sizeOf } from '../../kube/rules/replication.ts';
 import { inBatch, readNamed, requeue } from '../machine-set/batch.ts';
@@ -56,7 +61,11 @@ async function findLate(scope: DeploymentScope, named: Named): Promise<string[]>
 
   const live = fresh.flatMap((name) => named.get(name) ?? []).filter(isCounted);
   const others = live.length < fresh.length ? (await listMachines(scope)).filter(isCounted) : [];
-  const replaced = others.map((machine) => annotationOf(machine, OwnAnnotation.replaces));
+  const retired = sets.flatMap((set) => [...removalDetailsOf(set)]).filter(([, { cause }]) => cause === 'max-age');
+  const replaced = [
+    ...others.map((each) => annotationOf(each, OwnAnnotation.replaces)),
+    ...retired.map(([name]) => name),
+  ];
 
   const failing = live.filter((machine) => isFailed(machine) && isOwn(scope, machine));
   const nodes = await readDecidingNodes(pass, failing);
@@ -78,7 +87,8 @@ async function pruneRequests(scope: DeploymentScope, named: Named, late: readonl
     const machine = named.get(request.machine);
     if (late.includes(request.machine) || (machine && !isOwn(scope, machine))) return false;
     return (
-      undelivered.has(request.machine) || (spentAt(request, machine) ?? Number.POSITIVE_INFINITY) > pass.clock.now()
+      undelivered.has(request.machine) ||
+      (spentAt(request, machine, sets) ?? Number.POSITIVE_INFINITY) > pass.clock.now()
     );
   });
   scope.deployment = await modifyAsRead(pass.cluster.control, MachineDeployments, deployment, (draft) => {
@@ -95,7 +105,7 @@ async function deliver(scope: DeploymentScope, named: Named): Promise<void> {
   const scaledAt = annotationOf(deployment, Annotation.lastScaledByAutoscaler);
   for (const { set, size, names } of planDeliveries(newlyNamed(deployment, sets), named, sets, sizeOf(deployment))) {
     await resize(scope, set.metadata.name, size, (draft) => {
-      setAppliedRemovals(draft, [...appliedRemovalsOf(draft), ...names]);
+      addRemovals(draft, names, { cause: 'autoscaler', at: Math.ceil(scope.pass.clock.now() / second) * second });
       if (scaledAt) setAnnotation(draft, Annotation.lastScaledByAutoscaler, scaledAt);
     });
   }
@@ -120,25 +130,32 @@ async function markNamed({ pass, deployment, concerns }: DeploymentScope, named:
   else if (left > 0) concerns.push(requeue(pass, 'marking', `Marking ${which}; the next pass goes on.`));
 }
 
-function reportPending({ pass, deployment, concerns }: DeploymentScope, named: Named): void {
+function reportPending({ pass, deployment, sets, concerns }: DeploymentScope, named: Named): void {
   const now = pass.clock.now();
   const requests = removalRequestsOf(deployment);
   if (requests.length === 0) return;
-  const times = requests.map((request) => spentAt(request, named.get(request.machine)) ?? now + requestRetention);
+  const times = requests.map((request) => spentAt(request, named.get(request.machine), sets) ?? now + requestRetention);
   const message =
     "The autoscaler's request to remove machines has been passed to their sets. " +
     'Each name is kept for up to two minutes after the deletion began, so that it is not asked for twice.';
   concerns.push(waiting('autoscaler-request', message, Math.min(...times)));
 }
 
-/** A name leaves the set after it has left the deployment, or it would count as new; and not before the set has acted. */
+/**
+ * A name leaves the set after it has left the deployment, or it would count as new; and not before the set has acted.
+ * One of our own stays as long as the autoscaler's would, which also outlasts a deletion that has to be tried again.
+ */
 async function forgetSpent(scope: DeploymentScope): Promise<void> {
+  const now = scope.pass.clock.now();
   const requested = removalRequestsOf(scope.deployment).map(({ machine }) => machine);
+  const keptUntil = ({ cause, at }: RemovalDetail): number => (cause === 'autoscaler' ? 0 : at + requestRetention);
   for (const set of scope.sets.filter((each) => appliedRemovalsOf(each).length > 0 && isObserved(each))) {
     await editSet(scope, set.metadata.name, (draft) => {
       const needed = new Set([...requested, ...pendingReplacementsOf(draft).map(({ machine }) => machine)]);
-      const kept = appliedRemovalsOf(draft).filter((name) => needed.has(name));
-      setAppliedRemovals(draft, kept);
+      const kept = [...removalDetailsOf(draft)].filter(([name, detail]) => needed.has(name) || keptUntil(detail) > now);
+      setRemovals(draft, kept);
     });
+    const next = Math.min(...[...removalDetailsOf(set).values()].map(keptUntil).filter((until) => until > now));
+    scope.tidyAt = Math.min(scope.tidyAt, next);
   }
 }

@@ -1,11 +1,13 @@
 /** What a deployment is waiting for, in the words that `millwright why` shows. */
+
 import { second } from '../../kube/kinds/duration.ts';
 import { sizeOf, sum } from '../../kube/rules/replication.ts';
 import { describeProblems, problemsOf } from '../../kube/rules/validation.ts';
 import type { Concern } from '../machine-set/scope.ts';
 import { settled, waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
-import { isComplete, progressDeadline, progressingIs } from './progress.ts';
+import { isAtRest } from './plan-rollout.ts';
+import { hasBegun, isComplete, progressDeadline, progressingIs } from './progress.ts';
 import { isEmpty, newSetIn, oldSetsIn, type RolloutState } from './rollout-state.ts';
 import { type DeploymentScope, rolloutState } from './scope.ts';
 
@@ -13,10 +15,24 @@ import { type DeploymentScope, rolloutState } from './scope.ts';
 export function explainWait(scope: DeploymentScope): Concern {
   const state = rolloutState(scope);
   const now = scope.pass.clock.now();
-  if (isComplete(scope) && !Number.isFinite(scope.recheckAt)) return settled;
+  const soonAt = Math.min(scope.recheckAt, scope.tidyAt);
+  const hold = scope.permit?.hold;
+  if (hold?.kind === 'failed') return hold;
+  if (hold?.kind === 'waiting' && (!hasBegun(scope) || isAtRest(state)))
+    return { ...hold, wakeAt: Math.min(hold.wakeAt, soonAt) };
+  if (isComplete(scope) && !Number.isFinite(scope.recheckAt)) {
+    const message =
+      'The names of replaced machines are kept for two minutes, in case the autoscaler asks for them too.';
+    return Number.isFinite(soonAt) ? waiting('autoscaler-request', message, soonAt) : settled;
+  }
 
   const deadline = progressDeadline(scope);
-  const wakeAt = Math.min(scope.recheckAt, now + retryDelay.long, (deadline ?? Number.POSITIVE_INFINITY) + second);
+  const wakeAt = Math.min(soonAt, now + retryDelay.long, (deadline ?? Number.POSITIVE_INFINITY) + second);
+  // The cause of a halt, or of replacing machines by age, says more than that machines are awaited.
+  const cause = scope.concerns.find(
+    (each) => each.kind === 'waiting' && ['rollout-halted', 'max-age'].includes(each.reason),
+  );
+  if (cause?.kind === 'waiting') return { ...cause, wakeAt };
   const overdue = progressingIs(scope, 'ProgressDeadlineExceeded') ? 'The progress deadline has passed. ' : '';
   const [reason, message] = blameInvalidSet(scope) ?? describe(state, scope.deployment.spec?.paused ?? false);
   return waiting(reason, overdue + message, wakeAt, deadline);

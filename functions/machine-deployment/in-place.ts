@@ -6,17 +6,19 @@ import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { labelOf, setLabel } from '../../kube/rules/metadata.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { isActive, isManualInPlace, isObserved, sizeOf } from '../../kube/rules/replication.ts';
-import { allInBatch } from '../machine-set/batch.ts';
+import { allInBatch, writesPerPass } from '../machine-set/batch.ts';
 import { dueIn, isInTransit } from '../machine-set/plan.ts';
 import { waiting } from '../runtime/outcome.ts';
 import { isSelected } from './node-marks.ts';
 import { isCleared, markNodes } from './node-sweep.ts';
 import { editNode, type OwnedMachine, readOwnedMachines, setNameOf } from './owned-machines.ts';
 import { finishTransfers, isUpdated, moveMachine } from './ownership-transfer.ts';
+import { takeGrants } from './permit.ts';
 import { checkedAgainst, nodesToSelect, planInPlaceSizes } from './plan-in-place.ts';
 import { resize, resizeAll } from './resize.ts';
 import type { RolloutState } from './rollout-state.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, rolloutState } from './scope.ts';
+import { applyStep } from './take-machines.ts';
 
 const recheck = { updating: 5 * second, idle: minute };
 
@@ -32,7 +34,8 @@ export async function updateInPlace(scope: DeploymentScope): Promise<void> {
   await markNodes(scope, owned);
 
   const sizes = planInPlaceSizes(stateAmong(scope, owned));
-  if (sizes.size > 0) return resizeAll(scope, sizes);
+  await applyStep(scope, sizes);
+  if (sizes.size > 0) return;
   if (await moveUpdated(scope, owned)) return settle(scope, owned);
   if (!isManualInPlace(scope.deployment)) await selectNodes(scope, owned);
   reportWait(scope, owned);
@@ -86,7 +89,12 @@ async function selectNodes(scope: DeploymentScope, owned: readonly OwnedMachine[
     ({ machine, node }) => node && labelOf(node, Label.candidateForUpdate) && !isSelected(node) && !isFailed(machine),
   );
   const count = nodesToSelect(stateAmong(scope, owned), old.filter(({ node }) => isSelected(node)).length);
-  await allInBatch(scope.pass, candidates.slice(0, count), async (member) => {
+  const chosen = candidates.slice(0, Math.min(count, writesPerPass));
+  await takeGrants(
+    scope,
+    chosen.map(({ machine }) => machine.metadata.name),
+  );
+  await allInBatch(scope.pass, chosen, async (member) => {
     await editNode(scope.pass, member, (draft) => setLabel(draft, Label.selectedForUpdate, 'true'));
     await scope.pass.remember(member.machine, 'Its Node was selected for an in-place update.');
   });

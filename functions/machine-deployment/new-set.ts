@@ -12,12 +12,11 @@ import { sizeOf } from '../../kube/rules/replication.ts';
 import { selects } from '../../kube/rules/selector.ts';
 import { setNameFor, templateHash } from '../../kube/rules/template.ts';
 import { asKubeError, requeue } from '../machine-set/batch.ts';
-import { findCondition } from '../machine-set/conditions.ts';
 import { isCounted } from '../machine-set/plan.ts';
 import { failed } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { listMachines } from './owned-machines.ts';
-import { setProgressing } from './progress.ts';
+import { hasBegun, isUnderWay, notePause, setProgressing } from './progress.ts';
 import { recordScaling, resize, sizingAnnotations } from './resize.ts';
 import { copyableAnnotations, handDown, nextRevision, revisionOf } from './revisions.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf } from './scope.ts';
@@ -29,8 +28,10 @@ export async function updateNewSet(scope: DeploymentScope): Promise<void> {
   if (labelOf(newSet, Label.scaleUpDisabled)) await shrinkToMachines(scope, newSet);
   const revision = nextRevision(oldSetsOf(scope));
   await editSet(scope, name, (draft) => handDown(draft, scope.deployment, revision));
-  if (!findCondition(scope.conditions, 'Progressing')) {
-    setProgressing(scope, 'FoundNewMachineSet', `Found new machine set "${name}"`);
+  // A return to an earlier template is a new rollout, which owes nothing to how the last one fared.
+  if (revisionOf(newSet) < revision && isUnderWay(scope)) {
+    setProgressing(scope, 'MachineSetUpdated', `MachineSet "${name}" is progressing.`);
+    notePause(scope);
   }
   await recordRevision(scope);
 }
@@ -65,7 +66,8 @@ export async function createNewSet(scope: DeploymentScope, size: number): Promis
     await reportRefusal(scope, name, asKubeError(error));
     return false;
   }
-  setProgressing(scope, 'NewMachineSetCreated', `Created new machine set "${name}"`);
+  if (hasBegun(scope) || isUnderWay(scope))
+    setProgressing(scope, 'NewMachineSetCreated', `Created new machine set "${name}"`);
   await recordScaling(scope, name, 0, size);
   await recordRevision(scope);
   return true;

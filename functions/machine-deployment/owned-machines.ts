@@ -22,7 +22,8 @@ export function setNameOf({ machine }: OwnedMachine): string | undefined {
   return controllerOf(machine)?.name;
 }
 
-export async function listMachines({ pass, deployment, sets }: DeploymentScope): Promise<Machine[]> {
+export async function listMachines({ pass, deployment, sets, machines }: DeploymentScope): Promise<readonly Machine[]> {
+  if (machines) return machines;
   // A machine need only have the labels that its own set selects, and an adopted set may select fewer than we do.
   const shared = Object.entries(deployment.spec?.selector?.matchLabels ?? {}).filter(([key, value]) =>
     sets.every(({ spec }) => spec?.selector?.matchLabels?.[key] === value),

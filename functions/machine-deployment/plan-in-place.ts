@@ -35,5 +35,5 @@ export function nodesToSelect(state: RolloutState, busy: number): number {
   if (!allReported(state) || roomToShrink(state) <= busy) return 0;
   const spare = sum(state.sets, dependable) - state.minAvailable;
   const needed = state.replicas - (newSetIn(state)?.size ?? 0);
-  return Math.max(0, Math.min(spare, needed) - busy);
+  return Math.max(0, Math.min(Math.min(spare, needed) - busy, state.permit?.allowance ?? needed));
 }

@@ -6,16 +6,22 @@ import { parseTime } from '../../kube/kinds/time.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { isControlledBy } from '../../kube/rules/metadata.ts';
 import { pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
-import type { RemovalRequest } from '../../kube/rules/removal-requests.ts';
+import { type RemovalRequest, removalDetailsOf } from '../../kube/rules/removal-requests.ts';
 import { integerAnnotation, isActive, sizeOf } from '../../kube/rules/replication.ts';
 
 /** Long enough for the autoscaler's cache to show the deletion, so that it does not ask a second time. */
 export const requestRetention = 2 * minute;
 
 /** When an entry may be dropped. Undefined while its machine is not being deleted yet. */
-export function spentAt({ time }: RemovalRequest, machine: Machine | undefined): number | undefined {
+export function spentAt(
+  request: RemovalRequest,
+  machine: Machine | undefined,
+  sets: readonly MachineSet[],
+): number | undefined {
+  // An entry without a time counts from when it was passed to its set.
+  const time = request.time ?? Math.max(0, ...sets.map((set) => removalDetailsOf(set).get(request.machine)?.at ?? 0));
   const deletedAt = machine ? parseTime(machine.metadata.deletionTimestamp) : 0;
-  return deletedAt === undefined ? undefined : Math.max(deletedAt, time ?? 0) + requestRetention;
+  return deletedAt === undefined ? undefined : Math.max(deletedAt, time) + requestRetention;
 }
 
 /** How far `spec.replicas` has fallen since a set was last sized. */

@@ -5,6 +5,7 @@
 import { sum } from '../../kube/rules/replication.ts';
 import {
   dependable,
+  expendable,
   isEmpty,
   newSetIn,
   oldSetsIn,
@@ -21,7 +22,15 @@ export function allReported({ sets }: RolloutState): boolean {
 export function surgedSize(state: RolloutState): number {
   const { replicas, surge, sets } = state;
   const room = replicas + surge - sum(sets, ({ size, population }) => Math.max(size, population));
-  return Math.min(replicas, (newSetIn(state)?.size ?? 0) + Math.max(0, room));
+  const present = newSetIn(state)?.size ?? 0;
+  const unfilled = replicas - sum(oldSetsIn(state), (set) => set.size - replaceable(state, set));
+  const allowed = state.permit?.maySurge === false ? Math.max(present, unfilled) : replicas;
+  return Math.min(replicas, allowed, present + Math.max(0, room));
+}
+
+/** The unavailable machines that a rollout may take. One that waits for a budget leaves those of a scale-up to start. */
+function replaceable({ permit }: RolloutState, set: SetState): number {
+  return expendable(set) - (permit?.maySurge === false ? (set.starting ?? 0) : 0);
 }
 
 /** How far the old sets may shrink in all, if every machine of the new set that is not available were lost. */
@@ -45,10 +54,25 @@ export function shrinkOldSets(state: RolloutState): Map<string, number> {
     }
   };
   const room = roomToShrink(state);
-  const unavailable = (set: SetState): number => set.size - dependable(set);
-  spend(room, unavailable);
-  spend(room - sum(old, unavailable), dependable);
+  const spare = room - sum(old, (set) => set.size - dependable(set));
+  spend(room, (set) => replaceable(state, set));
+  spend(Math.min(spare, state.permit?.allowance ?? spare), dependable);
   return sizes;
+}
+
+/** The old set with an unavailable machine that it would not give up by itself, once nothing else can move the rollout on. */
+export function setInTheWay(state: RolloutState): SetState | undefined {
+  const newSet = newSetIn(state);
+  if (!newSet || !isAtRest(state) || state.permit?.maySurge === false || roomToShrink(state) <= 0) return undefined;
+  const canGrow = state.strategy === 'InPlaceUpdate' ? newSet.size < state.replicas : surgedSize(state) > newSet.size;
+  if (canGrow || shrinkOldSets({ ...state, permit: undefined }).size > 0) return undefined;
+  return oldSetsIn(state).find((set) => dependable(set) < set.size);
+}
+
+/** No new machine is on its way, and none is being deleted. */
+export function isAtRest(state: RolloutState): boolean {
+  const isSteady = (set: SetState): boolean => set.population <= set.size && (!set.isNew || set.available >= set.size);
+  return allReported(state) && state.sets.every(isSteady);
 }
 
 export function planRollingStep(state: RolloutState): Sizes {

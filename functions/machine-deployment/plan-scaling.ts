@@ -1,6 +1,14 @@
 /** Following a change of `spec.replicas`, at rest or in mid-rollout. */
 import { sum } from '../../kube/rules/replication.ts';
-import { isEmpty, newSetIn, type RolloutState, type SetState, type Sizes } from './rollout-state.ts';
+import {
+  dependable,
+  expendable,
+  isEmpty,
+  newSetIn,
+  type RolloutState,
+  type SetState,
+  type Sizes,
+} from './rollout-state.ts';
 
 /**
  * Undefined unless the sets were sized for another number of replicas. Otherwise it names every active set, even one
@@ -18,7 +26,9 @@ export function planScaling(state: RolloutState, paused: boolean): Sizes | undef
   if (!only) return undefined;
   // A rollout may leave no set active for a while. Filling the new one then would ignore the machines still draining.
   const alone = sets.every((set) => set === only || isEmpty(set));
-  const offSize = only.size !== replicas && alone && (paused || only.size === 0);
+  // So may the maximum age, which takes a machine before it makes the next if there is no surge.
+  const isReplacing = only.population > 0 && only.sizedFor === replicas;
+  const offSize = only.size !== replicas && alone && (paused || (only.size === 0 && !isReplacing));
   return rescaled || offSize ? new Map([[only.name, replicas]]) : undefined;
 }
 
@@ -29,30 +39,40 @@ function rescaleSeveral(state: RolloutState, active: readonly SetState[]): Sizes
   if (newSet?.size === replicas && newSet.sizedFor === replicas && newSet.available === replicas && replicas > 0) {
     return new Map(active.map(({ name, isNew }) => [name, isNew ? replicas : 0]));
   }
-  if (strategy !== 'RollingUpdate') return sizes;
+  if (strategy !== 'RollingUpdate' && !state.permit) return sizes;
 
-  const allowed = replicas === 0 ? 0 : replicas + surge;
-  const delta = allowed - sum(active, ({ size }) => size);
+  const total = sum(active, ({ size }) => size);
+  // Under a budget the next step may be a long time coming, so surge must not swallow a change of replicas.
+  const fall = Math.min(...active.map(({ sizedFor = replicas }) => sizedFor - replicas));
+  const wanted = state.permit ? Math.min(Math.max(replicas, total - fall), replicas + surge) : replicas + surge;
+  const allowed = replicas === 0 ? 0 : wanted;
+  const delta = allowed - total;
   if (delta < 0) return shrinkInProportion(state, active, allowed);
   if (newSet?.size) sizes.set(newSet.name, Math.min(replicas, newSet.size + delta));
   return sizes;
 }
 
-function shrinkInProportion({ sets }: RolloutState, active: readonly SetState[], allowed: number): Sizes {
+/** In proportion, as far as that takes no available machine that is needed while an unavailable one could go instead. */
+function shrinkInProportion(state: RolloutState, active: readonly SetState[], allowed: number): Sizes {
   const largestFirst = active.toSorted((a, b) => b.size - a.size);
-  const population = sum(sets, (set) => set.population);
+  const population = sum(state.sets, (set) => set.population);
+  const sizes = new Map(active.map(({ name, size }) => [name, size]));
   let excess = sum(active, ({ size }) => size) - allowed;
-  const sizes = new Map<string, number>();
-  const cut = ({ name, size }: SetState, wanted: number): void => {
-    const before = sizes.get(name) ?? size;
-    const amount = Math.max(0, Math.min(wanted, excess, before));
-    sizes.set(name, before - amount);
+  let spare = Math.max(0, sum(active, dependable) - state.minAvailable);
+
+  const cut = (set: SetState, wanted: number, { atAnyCost = false } = {}): void => {
+    const before = sizes.get(set.name) ?? 0;
+    const free = Math.max(0, expendable(set) - (set.size - before));
+    const amount = Math.max(0, Math.min(wanted, excess, before, atAnyCost ? before : free + spare));
+    sizes.set(set.name, before - amount);
     excess -= amount;
+    spare -= Math.max(0, amount - free);
   };
   for (const set of largestFirst) {
     const allowedBefore = set.sizedForWithSurge || population || 1;
     cut(set, set.size - Math.round((set.size * allowed) / allowedBefore));
   }
   for (const set of largestFirst) cut(set, excess);
+  for (const set of largestFirst) cut(set, excess, { atAnyCost: true });
   return sizes;
 }

@@ -1,8 +1,10 @@
 /** What a deployment hands down to the set that has its template. Editors change their argument. */
+
 import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import type { KubeObject, Labels } from '../../kube/kinds/meta.ts';
 import { Annotation, Label, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
+import { setFailedJoins } from '../../kube/rules/failed-joins.ts';
 import { annotationOf, setAnnotation, setLabel } from '../../kube/rules/metadata.ts';
 import { integerAnnotation } from '../../kube/rules/replication.ts';
 import { updateLiveFields } from '../../kube/rules/template.ts';
@@ -21,6 +23,13 @@ const neverCopied = new Set<string>([
   OwnAnnotation.appliedRemovals,
   OwnAnnotation.pendingReplacements,
   OwnAnnotation.nameCounter,
+  OwnAnnotation.removalDetails,
+  OwnAnnotation.joined,
+  OwnAnnotation.failedJoins,
+  OwnAnnotation.maxAge,
+  OwnAnnotation.onFailedRollout,
+  OwnAnnotation.lastCompleteSet,
+  OwnAnnotation.rolledBackFrom,
 ]);
 
 export function copyableAnnotations({ metadata }: KubeObject): Labels {
@@ -58,6 +67,8 @@ function raiseRevision(draft: MachineSet, revision: number): void {
   const previous = revisionOf(draft);
   if (previous >= revision) return;
   setAnnotation(draft, Annotation.revision, String(revision));
+  // Whoever returns to a template that failed has probably mended its class.
+  setFailedJoins(draft, undefined);
   if (previous <= 0) return;
   const history = annotationOf(draft, Annotation.revisionHistory);
   setAnnotation(draft, Annotation.revisionHistory, history ? `${history},${previous}` : String(previous));

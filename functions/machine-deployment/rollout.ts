@@ -1,8 +1,9 @@
 /** One step towards the deployment's template, by its strategy. */
+
 import { isConflict } from '../../kube/client/errors.ts';
 import { MachineSets } from '../../kube/kinds/resources.ts';
 import { isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
-import { isManualInPlace, isObserved, sizeOf } from '../../kube/rules/replication.ts';
+import { isActive, isManualInPlace, isObserved, sizeOf } from '../../kube/rules/replication.ts';
 import { inBatch } from '../machine-set/batch.ts';
 import { failed } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
@@ -10,9 +11,12 @@ import { updateInPlace } from './in-place.ts';
 import { createNewSet } from './new-set.ts';
 import { isRollingOut, markNodes } from './node-sweep.ts';
 import { listMachines } from './owned-machines.ts';
+import { takeGrants } from './permit.ts';
 import { allReported, planRecreateStep, planRollingStep, surgedSize } from './plan-rollout.ts';
+import { hasBegun } from './progress.ts';
 import { resizeAll } from './resize.ts';
 import { type DeploymentScope, newSetOf, oldSetsOf, recheckIn, rolloutState } from './scope.ts';
+import { applyStep } from './take-machines.ts';
 
 export async function rollOut(scope: DeploymentScope): Promise<void> {
   const state = rolloutState(scope);
@@ -23,15 +27,25 @@ export async function rollOut(scope: DeploymentScope): Promise<void> {
     return;
   }
   if (!newSetOf(scope)) {
-    const size = isManualInPlace(scope.deployment) ? 0 : surgedSize(state);
+    const waits = isManualInPlace(scope.deployment) || (state.strategy === 'InPlaceUpdate' && !hasBegun(scope));
+    const size = waits ? 0 : surgedSize(state);
     if (!allReported(state) || !(await createNewSet(scope, size))) return;
   }
-  if (state.strategy === 'InPlaceUpdate') return updateInPlace(scope);
-  await markNodes(scope);
-  await resizeAll(scope, planRollingStep(rolloutState(scope)));
+  if (state.strategy === 'InPlaceUpdate') {
+    // Until it begins, the old set must stay free to replace its own machines.
+    return hasBegun(scope) || scope.sets.filter(isActive).length > 1 ? updateInPlace(scope) : undefined;
+  }
+  if (hasBegun(scope)) await markNodes(scope);
+  await applyStep(scope, planRollingStep(rolloutState(scope)));
 }
 
 async function recreate(scope: DeploymentScope): Promise<void> {
+  if (scope.permit?.hold) {
+    // Scaling goes by the new set, and Gardener waits for it to exist.
+    if (!newSetOf(scope)) await createNewSet(scope, 0);
+    return;
+  }
+  if (scope.permit?.allowance && oldSetsOf(scope).some(isActive)) await takeGrants(scope, [undefined]);
   await markNodes(scope);
   const newSet = newSetOf(scope);
   const replicas = sizeOf(scope.deployment);
@@ -52,7 +66,7 @@ async function oldMachinesRemain(scope: DeploymentScope): Promise<boolean> {
 export async function trimHistory(scope: DeploymentScope): Promise<void> {
   const { pass, deployment } = scope;
   const limit = deployment.spec?.revisionHistoryLimit;
-  if (limit === undefined) return;
+  if (limit === undefined || limit < 0) return;
   const history = oldSetsOf(scope).filter((set) => !isDeleting(set));
   const spent = history
     .slice(0, Math.max(0, history.length - limit))
@@ -60,7 +74,7 @@ export async function trimHistory(scope: DeploymentScope): Promise<void> {
   const { errors } = await inBatch(pass, spent, async (set) => {
     await pass.cluster.control.delete(MachineSets, set, { ifUnchanged: true });
     const text = `Deleted by MachineDeployment ${deployment.metadata.name}, which keeps ${limit} old sets.`;
-    await pass.remember(set, text);
+    await pass.remember(set, text, 'deletion');
   });
   // A set that changed wakes the deployment anyway.
   const error = errors.find((each) => !isConflict(each));

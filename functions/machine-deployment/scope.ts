@@ -1,12 +1,26 @@
 import { KubeError } from '../../kube/client/errors.ts';
 import { type Edit, modify } from '../../kube/client/modify.ts';
+import type { Machine } from '../../kube/kinds/machine.ts';
 import type { DeploymentCondition, MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
+import type { MachineDisruptionBudget } from '../../kube/kinds/machine-disruption-budget.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineSets } from '../../kube/kinds/resources.ts';
-import { sameRevision } from '../../kube/rules/template.ts';
+import { newSetAmong } from '../../kube/rules/template.ts';
 import type { Concern } from '../machine-set/scope.ts';
 import type { Pass } from '../runtime/pass.ts';
-import { type RolloutState, rolloutStateOf } from './rollout-state.ts';
+import { type Allowance, type RolloutState, rolloutStateOf } from './rollout-state.ts';
+
+/** What the disruption budgets allow a deployment in this pass. */
+export interface Permit extends Allowance {
+  /** As last written, so that a grant is conditional on what was decided. */
+  readonly budgets: readonly MachineDisruptionBudget[];
+  /** Undefined unless the deployment has the turn. */
+  readonly turnSince?: number | undefined;
+  /** When a window may close. */
+  readonly validUntil: number;
+  /** What it waits for, if it has machines to take and may take none. */
+  readonly hold: Concern | undefined;
+}
 
 /** What the steps of a deployment's pass share. Each step records its own writes here. */
 export interface DeploymentScope {
@@ -17,17 +31,22 @@ export interface DeploymentScope {
   sets: readonly MachineSet[];
   /** The names of all sets in the namespace, whoever owns them. */
   readonly setNames: ReadonlySet<string>;
+  /** Of all its sets. Read only when the sets' counts do not tell enough. */
+  machines?: readonly Machine[];
+  /** Absent when no disruption budget governs the deployment. */
+  permit?: Permit;
   /** These two go into the status at the end of the pass. */
   conditions: readonly DeploymentCondition[];
   collisionCount: number | undefined;
   readonly concerns: Concern[];
   /** When Machines or Nodes, of which a deployment is not told, should be read again. */
   recheckAt: number;
+  /** When a set's record of named machines can be trimmed. Nothing waits for that. */
+  tidyAt: number;
 }
 
-/** The set that has the deployment's template. Of several, the oldest. */
 export function newSetOf({ deployment, sets }: DeploymentScope): MachineSet | undefined {
-  return sets.find((set) => sameRevision(set.spec?.template, deployment.spec?.template));
+  return newSetAmong(deployment, sets);
 }
 
 export function oldSetsOf(scope: DeploymentScope): MachineSet[] {
@@ -36,7 +55,8 @@ export function oldSetsOf(scope: DeploymentScope): MachineSet[] {
 }
 
 export function rolloutState(scope: DeploymentScope): RolloutState {
-  return rolloutStateOf(scope.deployment, scope.sets, newSetOf(scope));
+  const { pass, deployment, sets, machines, permit } = scope;
+  return { ...rolloutStateOf(deployment, sets, machines, pass.clock.now()), permit };
 }
 
 export function recheckIn(scope: DeploymentScope, ms: number): void {

@@ -5,6 +5,7 @@ import { sameMeaning } from '../../kube/rules/equality.ts';
 import { budgetOf, sizeOf, sum } from '../../kube/rules/replication.ts';
 import { conditionOfSet, withoutBlanks, withoutCondition } from '../machine-set/conditions.ts';
 import { putCondition } from './progress.ts';
+import { sampleRollout } from './rollout-samples.ts';
 import { type DeploymentScope, newSetOf, oldSetsOf } from './scope.ts';
 
 export function countsOf(scope: DeploymentScope): MachineDeploymentStatus {
@@ -27,10 +28,11 @@ export async function writeStatus(scope: DeploymentScope): Promise<void> {
   judgeAvailability(scope, counts);
   copyReplicaFailure(scope);
   const own = { observedGeneration: deployment.metadata.generation, conditions: [...scope.conditions], collisionCount };
-  await modifyStatus(pass.cluster.control, MachineDeployments, deployment, (draft) => {
+  const written = await modifyStatus(pass.cluster.control, MachineDeployments, deployment, (draft) => {
     const status = { ...withoutBlanks({ ...draft.status, ...counts, ...own }), collisionCount };
     if (!sameMeaning(draft.status, status)) draft.status = status;
   });
+  await sampleRollout(pass, deployment, written);
 }
 
 function judgeAvailability(scope: DeploymentScope, counts: MachineDeploymentStatus): void {

@@ -1,4 +1,5 @@
 /** Creating the machines that a set lacks. */
+
 import { isAlreadyExists, KubeError } from '../../kube/client/errors.ts';
 import { modify } from '../../kube/client/modify.ts';
 import { MachineSets, Machines } from '../../kube/kinds/resources.ts';
@@ -13,6 +14,8 @@ import { waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { asKubeError, hasTimeLeft, parallelRequests, requeue, writesPerPass } from './batch.ts';
 import { deploymentOf } from './deployment-of.ts';
+import { allowedByHalt } from './halt.ts';
+import { asksTooMuch, withinCap } from './machine-cap.ts';
 import { freeNames, raiseCounter } from './names.ts';
 import { draftMachine } from './new-machine.ts';
 import { judgeClaim } from './ownership.ts';
@@ -26,21 +29,28 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
   const { pass, set } = scope;
   if (!mayGrow(set)) return true;
   const { additions, refills, held } = planCreations(set, machinesOf(scope), pass.clock.now());
-  reportHold(scope, held);
+  const allowed = additions + refills.length + held.length > 0 ? await allowedByHalt(scope) : 0;
+  if (allowed > 0) reportHold(scope, held);
 
-  const replaced = refills.length > 0 && (await mayRefill(scope)) ? refills.map(({ machine }) => machine) : [];
-  const wanted = replaced.length + additions;
+  const mayReplace = allowed > 0 && refills.length > 0 && (await mayRefill(scope));
+  const replaced = mayReplace ? refills.map(({ machine }) => machine) : [];
+  const wanted = Math.min(allowed, replaced.length + (additions > 0 && asksTooMuch(scope) ? 0 : additions));
   const taken = new Set(scope.machines.keys());
   if (wanted > 0) {
     // Only a change that asks for fewer machines starts the pass over, or a size that keeps rising would starve it.
-    const fresh = await pass.cluster.control.get(MachineSets, set.metadata);
-    if (fresh?.metadata.uid !== set.metadata.uid || !mayGrow(fresh) || sizeOf(fresh) < sizeOf(set)) return false;
-    const made = await createInWaves(scope, freeNames(set, taken, Math.min(wanted, writesPerPass)), replaced, taken);
-    if (made < wanted && !scope.failure) {
+    const sets = await pass.cluster.control.list(MachineSets, { namespace: set.metadata.namespace });
+    const fresh = sets.find(({ metadata }) => metadata.uid === set.metadata.uid);
+    if (!fresh || !mayGrow(fresh) || sizeOf(fresh) < sizeOf(set)) return false;
+    await withinCap(scope, sets, wanted, async (count) => {
+      const made = await createInWaves(scope, freeNames(set, taken, Math.min(count, writesPerPass)), replaced, taken);
+      if (made === count || (scope.failure && !scope.failure.isCapped)) return;
       scope.concerns.push(
         requeue(pass, 'creating-machines', 'More machines are to be created; the next pass goes on.'),
       );
-    }
+    });
+  }
+  if (scope.failure?.reason === 'FailedCreate') {
+    await pass.events.warn(set, 'FailedCreate', `Error creating: ${scope.failure.message}`);
   }
 
   const machines = machinesOf(scope);
@@ -99,10 +109,7 @@ async function createInWaves(
     const errors = results.flatMap((result) => (result.status === 'rejected' ? [asKubeError(result.reason)] : []));
     made += wave.length - errors.length;
     const error = errors.find((each) => !isAlreadyExists(each));
-    if (error) {
-      scope.failure ??= { reason: 'FailedCreate', error };
-      await scope.pass.events.warn(scope.set, 'FailedCreate', `Error creating: ${error.message}`);
-    }
+    if (error) scope.failure = { reason: 'FailedCreate', message: error.message };
     if (errors.length > 0) break;
   }
   return made;

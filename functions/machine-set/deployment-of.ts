@@ -11,6 +11,9 @@ export async function deploymentOf(pass: Pass, set: MachineSet): Promise<Machine
   const owner = controllerOf(set);
   if (owner?.kind !== MachineDeployments.kind) return undefined;
   const found = await pass.cluster.control.get(MachineDeployments, { ...set.metadata, name: owner.name });
-  if (found?.metadata.uid !== owner.uid) return undefined;
-  return problemsOf(found).length > 0 || isEmptySelector(found.spec?.selector ?? {}) ? undefined : found;
+  return found?.metadata.uid === owner.uid && isServed(found) ? found : undefined;
+}
+
+export function isServed(deployment: MachineDeployment): boolean {
+  return problemsOf(deployment).length === 0 && !isEmptySelector(deployment.spec?.selector ?? {});
 }

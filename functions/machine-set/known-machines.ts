@@ -1,4 +1,5 @@
 /** Finding a set's machines. */
+
 import { minute } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
@@ -7,6 +8,7 @@ import { isDeleting } from '../../kube/rules/metadata.ts';
 import { formatSelector } from '../../kube/rules/selector.ts';
 import { selectorFault } from '../../kube/rules/validation.ts';
 import type { Pass } from '../runtime/pass.ts';
+import { scanNamespace } from './machine-cap.ts';
 import { claim, judgeClaim } from './ownership.ts';
 
 const noteLifetime = 10 * minute;
@@ -33,8 +35,7 @@ export async function claimMachines(pass: Pass, set: MachineSet): Promise<Machin
 
 async function findStrays(pass: Pass, set: MachineSet, known: ReadonlySet<string>): Promise<Machine[]> {
   const strays: Machine[] = [];
-  const query = { namespace: set.metadata.namespace, metadataOnly: true };
-  for await (const seen of pass.cluster.control.scan(Machines, query)) {
+  for (const seen of await scanNamespace(pass)) {
     if (known.has(seen.metadata.name) || judgeClaim(set, seen) !== 'release') continue;
     const machine = await pass.cluster.control.get(Machines, seen.metadata);
     if (machine) strays.push(machine);

@@ -4,6 +4,7 @@ import type { Draft } from '../../kube/kinds/meta.ts';
 import { Annotation, Finalizer, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { defaultPriority } from '../../kube/rules/machine-state.ts';
 import { annotationOf, controllerReference } from '../../kube/rules/metadata.ts';
+import { hookAnnotationsOf } from './hooks.ts';
 
 /** It is born with the finalizer and priority that its own first pass would otherwise spend a write on. */
 export function draftMachine(set: MachineSet, name: string, replaces?: string): Draft<Machine> {
@@ -18,6 +19,7 @@ export function draftMachine(set: MachineSet, name: string, replaces?: string): 
       annotations: {
         [Annotation.priority]: String(defaultPriority),
         ...metadata?.annotations,
+        ...hookAnnotationsOf(set),
         ...(creationTimeout !== undefined && { [Annotation.effectiveCreationTimeout]: creationTimeout }),
         ...(replaces !== undefined && { [OwnAnnotation.replaces]: replaces }),
       },

@@ -11,13 +11,18 @@ import { type PendingReplacement, pendingReplacementsOf } from '../../kube/rules
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { appliedRemovalsOf } from '../../kube/rules/removal-requests.ts';
 import { sizeOf } from '../../kube/rules/replication.ts';
-import { inScaleDownOrder, isPending, markedAt, priorityOf, removalPriority } from './scale-down-order.ts';
+import { inScaleDownOrder, isPending, markedAt, priorityOf, removalPriority, type Slot } from './scale-down-order.ts';
 
 /** Keeps the annotation well inside the API server's limit. Further failed machines are replaced without a hold. */
 const mostPending = 1000;
 
 export function isCounted(machine: Machine): boolean {
   return !isDeleting(machine) && phaseOf(machine) !== 'Terminating';
+}
+
+/** A deleted machine says `Running` until its own pass comes round, and a rollout must not spend it again. */
+export function isAvailable(slot: Slot): boolean {
+  return !isPending(slot) && !isDeleting(slot) && (phaseOf(slot) === 'Running' || phaseOf(slot) === 'Available');
 }
 
 /** Moved here by an in-place update, which has yet to raise the set's size to match. */
@@ -33,7 +38,7 @@ export function mayGrow(set: MachineSet): boolean {
   return labelOf(set, Label.freeze) !== 'True' && !isBarredFromGrowing(set) && !isDeleting(set);
 }
 
-/** Tells the machines that the autoscaler wants gone, whatever the replica count. */
+/** Tells the machines that were named for removal, whatever the replica count. */
 export function dueIn(set: MachineSet): (machine: Machine) => boolean {
   const named = new Set(appliedRemovalsOf(set));
   const scaledAt = parseTime(annotationOf(set, Annotation.lastScaledByAutoscaler)) ?? Number.NaN;
@@ -59,9 +64,19 @@ function openReplacements(set: MachineSet, machines: readonly Machine[]): Pendin
   return unfilledReplacements(set, machines).filter(({ machine }) => !present.has(machine));
 }
 
+function isResident(machine: Machine): boolean {
+  return isCounted(machine) && !isInTransit(machine);
+}
+
+/** What fills the set's size: its machines that are to stay, and its pending replacements. */
+export function slotsOf(set: MachineSet, machines: readonly Machine[]): Slot[] {
+  const isDue = dueIn(set);
+  return [...machines.filter((machine) => isResident(machine) && !isDue(machine)), ...openReplacements(set, machines)];
+}
+
 export interface Removal {
   readonly machine: Machine;
-  readonly cause: 'autoscaler' | 'surplus' | 'failed' | 'set-deleted';
+  readonly cause: 'named' | 'surplus' | 'failed' | 'set-deleted';
 }
 
 export interface RemovalInput {
@@ -70,6 +85,8 @@ export interface RemovalInput {
   readonly now: number;
   /** How long the slot of a machine that never joined stays empty. */
   readonly hold: number;
+  /** While true, surplus machines stay. */
+  readonly defersSurplus?: boolean;
   /** Asked of failed machines. */
   isSpared(machine: Machine): boolean;
 }
@@ -82,12 +99,9 @@ export interface RemovalPlan {
 
 export function planRemovals(input: RemovalInput): RemovalPlan {
   const { set, machines, now } = input;
-  const isDue = dueIn(set);
-  const resident = machines.filter((machine) => isCounted(machine) && !isInTransit(machine));
-  const slots = [...resident.filter((machine) => !isDue(machine)), ...openReplacements(set, machines)];
-
-  const excess = Math.max(0, slots.length - sizeOf(set));
-  const ordered = excess > 0 ? inScaleDownOrder(slots, new Set(appliedRemovalsOf(set)), now) : slots;
+  const slots = slotsOf(set, machines);
+  const excess = input.defersSurplus ? 0 : Math.max(0, slots.length - sizeOf(set));
+  const ordered = excess > 0 ? inScaleDownOrder(slots, set, now) : slots;
   const surplus = ordered.slice(0, excess).flatMap((slot) => (isPending(slot) ? [] : [slot]));
   const kept = ordered.slice(excess);
   const failed = kept.flatMap((slot) => (!isPending(slot) && isFailed(slot) && !input.isSpared(slot) ? [slot] : []));
@@ -95,7 +109,10 @@ export function planRemovals(input: RemovalInput): RemovalPlan {
   const opened = isBarredFromGrowing(set) ? [] : failed.map((machine) => replacementFor(machine, input));
   return {
     removals: [
-      ...resident.filter(isDue).map((machine): Removal => ({ machine, cause: 'autoscaler' })),
+      ...machines
+        .filter(isResident)
+        .filter(dueIn(set))
+        .map((machine): Removal => ({ machine, cause: 'named' })),
       ...failed.map((machine): Removal => ({ machine, cause: 'failed' })),
       ...surplus.map((machine): Removal => ({ machine, cause: 'surplus' })),
     ],

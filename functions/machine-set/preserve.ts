@@ -1,4 +1,5 @@
 /** A set's part in preservation: which failed machines it keeps, within its limit. */
+
 import { modifyAsRead } from '../../kube/client/modify.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
@@ -11,15 +12,19 @@ import {
   unmarkAutoPreserved,
   verdictOnFailed,
 } from '../../kube/rules/auto-preservation.ts';
-import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { hadJoined, nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
 import { expiryOf, isExpired, isFailed } from '../../kube/rules/preservation.ts';
+import { budgetOf, sizeOf } from '../../kube/rules/replication.ts';
+import { hasOutdatedMachines } from '../../kube/rules/rollout-status.ts';
+import { sameRevision } from '../../kube/rules/template.ts';
 import { belongsToAnotherVm } from '../machine/node/own-node.ts';
 import { failed, waiting } from '../runtime/outcome.ts';
 import type { Pass } from '../runtime/pass.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { asKubeError, readNamed } from './batch.ts';
-import { dueIn, isCounted } from './plan.ts';
+import { deploymentOf } from './deployment-of.ts';
+import { dueIn, isAvailable, isCounted } from './plan.ts';
 import { machinesOf, recordMachine, type SetScope } from './scope.ts';
 
 export async function preserveFailed(scope: SetScope): Promise<void> {
@@ -27,11 +32,13 @@ export async function preserveFailed(scope: SetScope): Promise<void> {
   scope.nodes = await readDecidingNodes(pass, machinesOf(scope));
   const now = pass.clock.now();
   const limit = set.spec?.autoPreserveFailedMachineMax ?? 0;
+  const neverJoinedLimit = limit > 0 ? await spareRolloutSlots(scope) : undefined;
   const isDue = dueIn(set);
   const vacated = new Set(pendingReplacementsOf(set).map(({ machine }) => machine));
   const { release, preserve } = planAutoPreservation({
     machines: machinesOf(scope),
     limit,
+    neverJoinedLimit,
     now,
     nodeOf: (machine) => scope.nodes.get(machine.metadata.name),
     isLeaving: (machine) => isDue(machine) || vacated.has(machine.metadata.name),
@@ -41,12 +48,35 @@ export async function preserveFailed(scope: SetScope): Promise<void> {
   for (const machine of release) {
     recordMachine(scope, machine, await modifyAsRead(pass.cluster.control, Machines, machine, unmarkAutoPreserved));
     if (isExpired(machine, now)) continue;
-    await pass.remember(machine, `No longer preserved: ${name} now keeps at most ${limit} failed machines.`);
+    const isInTheWay = neverJoinedLimit !== undefined && !hadJoined(machine);
+    const why = isInTheWay
+      ? 'needs its slot to go on replacing machines'
+      : `now keeps at most ${limit} failed machines`;
+    await pass.remember(machine, `No longer preserved: ${name} ${why}.`);
   }
   for (const machine of preserve) {
     recordMachine(scope, machine, await modifyAsRead(pass.cluster.control, Machines, machine, markAutoPreserved));
     await pass.remember(machine, `Preserved by ${name}, which keeps up to ${limit} failed machines.`);
   }
+}
+
+/**
+ * How many machines that never joined can be kept while the set is taking over from older machines. One slot must stay
+ * free for the next attempt, or nothing would move until the preservation ends. Undefined if there is no such limit.
+ */
+async function spareRolloutSlots(scope: SetScope): Promise<number | undefined> {
+  const { pass, set } = scope;
+  const live = machinesOf(scope).filter(isCounted);
+  if (!live.some((machine) => isFailed(machine) && !hadJoined(machine))) return undefined;
+  const deployment = await deploymentOf(pass, set);
+  if (!deployment || !sameRevision(set.spec?.template, deployment.spec?.template)) return undefined;
+
+  const { replicas, surge, minAvailable } = budgetOf(deployment);
+  const unavailable = replicas - minAvailable;
+  if (!hasOutdatedMachines(deployment)) return sizeOf(set) > replicas ? sizeOf(set) - replicas - 1 : undefined;
+  // The set grows no further than the replicas, so towards the end it has fewer slots than the surge.
+  const lacking = replicas - live.filter(isAvailable).length;
+  return Math.max(0, Math.min(surge || unavailable, lacking + unavailable) - 1);
 }
 
 /** By machine name, the Nodes on whose annotation a failed machine's fate hangs. */

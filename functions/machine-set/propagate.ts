@@ -1,4 +1,5 @@
 /** Pushing the template fields that need no new machine to the existing ones. */
+
 import { modify } from '../../kube/client/modify.ts';
 import type { Machine, MachineSpec } from '../../kube/kinds/machine.ts';
 import { Machines } from '../../kube/kinds/resources.ts';
@@ -6,6 +7,7 @@ import { isControlledBy } from '../../kube/rules/metadata.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { liveFields, staleFields, updateLiveFields } from '../../kube/rules/template.ts';
 import { allInBatch, requeue } from './batch.ts';
+import { hasStaleHooks, updateHooks } from './hooks.ts';
 import { isCounted } from './plan.ts';
 import { machinesOf, recordMachine, type SetScope } from './scope.ts';
 
@@ -16,13 +18,16 @@ export async function propagateTemplate(scope: SetScope): Promise<void> {
     isCounted(machine) && !isFailed(machine) ? liveFields : [];
   const stale = machinesOf(scope).filter(
     (machine) =>
+      hasStaleHooks(machine, set) ||
       machine.spec?.class?.kind !== wanted.class?.kind ||
       staleFields(machine.spec, wanted, fieldsFor(machine)).length > 0,
   );
 
   const left = await allInBatch(pass, stale, async (machine) => {
     const after = await modify(pass.cluster.control, Machines, machine, (draft) => {
-      if (isControlledBy(draft, set)) draft.spec = updateLiveFields(draft.spec, wanted, fieldsFor(draft));
+      if (!isControlledBy(draft, set)) return;
+      draft.spec = updateLiveFields(draft.spec, wanted, fieldsFor(draft));
+      updateHooks(draft, set);
     });
     recordMachine(scope, machine, after);
   });

@@ -1,4 +1,5 @@
 /** One pass over a MachineSet: count its machines from a consistent read, correct the count, and report. */
+import { minute } from '../../kube/kinds/duration.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineSets } from '../../kube/kinds/resources.ts';
 import { isDeleting } from '../../kube/rules/metadata.ts';
@@ -67,8 +68,12 @@ async function report(scope: SetScope): Promise<void> {
 
 function outcomeOf({ pass, failure, concerns }: SetScope): Concern {
   if (!failure) return soonest(pass.clock.now(), concerns);
+  if (failure.isCapped) {
+    const capped = waiting('max-machines', `Cannot create machines: ${failure.message}.`, pass.clock.now() + minute);
+    return soonest(pass.clock.now(), [capped, ...concerns]);
+  }
   const verb = failure.reason === 'FailedCreate' ? 'create' : 'delete';
-  const message = `Cannot ${verb} machines, and will try again: ${failure.error.message}`;
+  const message = `Cannot ${verb} machines, and will try again: ${failure.message}`;
   return soonest(pass.clock.now(), [failed(`${verb}-refused`, message, retryDelay.short), ...concerns]);
 }
 

@@ -1,4 +1,3 @@
-import type { KubeError } from '../../kube/client/errors.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import type { ObservedNode } from '../../kube/rules/auto-preservation.ts';
@@ -21,7 +20,7 @@ export interface SetScope {
   /** By machine name, for the failed machines whose fate hangs on their Node. */
   nodes: ReadonlyMap<string, ObservedNode>;
   readonly concerns: Concern[];
-  failure?: { readonly reason: 'FailedCreate' | 'FailedDelete'; readonly error: KubeError };
+  failure?: { readonly reason: 'FailedCreate' | 'FailedDelete'; readonly message: string; readonly isCapped?: true };
 }
 
 export function machinesOf(scope: SetScope): Machine[] {

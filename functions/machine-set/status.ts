@@ -6,10 +6,10 @@ import { formatTime } from '../../kube/kinds/time.ts';
 import { isAutoPreserved, isKeptForInspection } from '../../kube/rules/auto-preservation.ts';
 import { sameMeaning } from '../../kube/rules/equality.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
-import { isDeleting } from '../../kube/rules/metadata.ts';
 import { isPreservedFailed } from '../../kube/rules/preservation.ts';
 import { selects } from '../../kube/rules/selector.ts';
 import { conditionOfSet, withCondition, withoutBlanks, withoutCondition } from './conditions.ts';
+import { isAvailable } from './plan.ts';
 import { machinesOf, type SetScope } from './scope.ts';
 
 export function fullyLabeled(set: MachineSet, machines: readonly Machine[]): Machine[] {
@@ -20,16 +20,14 @@ export function fullyLabeled(set: MachineSet, machines: readonly Machine[]): Mac
 function statusOf(scope: SetScope, now: number): MachineSetStatus {
   const { set } = scope;
   const machines = machinesOf(scope);
-  // A deleted machine says `Running` until its own pass comes round, and a rollout must not spend it again.
-  const phases = machines.filter((each) => !isDeleting(each)).map(phaseOf);
-  const ready = phases.filter((phase) => phase === 'Running').length;
+  const available = machines.filter(isAvailable);
   return {
     ...set.status,
     observedGeneration: set.metadata.generation,
     replicas: machines.length,
     fullyLabeledReplicas: fullyLabeled(set, machines).length,
-    readyReplicas: ready,
-    availableReplicas: ready + phases.filter((phase) => phase === 'Available').length,
+    readyReplicas: available.filter((machine) => phaseOf(machine) === 'Running').length,
+    availableReplicas: available.length,
     preservedFailedReplicas: machines.filter(isPreservedFailed).length,
     autoPreserveFailedMachineCount: machines.filter(isAutoPreserved).length,
     failedMachines: failedMachinesOf(scope),
@@ -54,8 +52,8 @@ function conditionsOf({ set, failure }: SetScope, now: number): Condition[] | un
   const conditions = set.status?.machineSetCondition;
   if (!failure) return withoutCondition(conditions, 'ReplicaFailure');
   if (conditionOfSet(set, 'ReplicaFailure')) return conditions;
-  const { reason, error } = failure;
-  return withCondition(conditions, { type: 'ReplicaFailure', status: 'True', reason, message: error.message }, now);
+  const { reason, message } = failure;
+  return withCondition(conditions, { type: 'ReplicaFailure', status: 'True', reason, message }, now);
 }
 
 export async function writeStatus(scope: SetScope): Promise<void> {

@@ -2,9 +2,11 @@
  * Preservation as a set sees it. A pass reads the Nodes of the machines for which `dependsOnNode` holds, carries out
  * `planAutoPreservation`, and only then asks `verdictOnFailed` about each machine as it now stands.
  */
+
 import type { Node } from '../kinds/core.ts';
 import type { Machine } from '../kinds/machine.ts';
 import { Annotation } from '../kinds/wire-keys.ts';
+import { hadJoined } from './machine-state.ts';
 import { createdAt, isDeleting, setAnnotation } from './metadata.ts';
 import {
   asksForPreservation,
@@ -34,6 +36,8 @@ export interface AutoPreservationInput {
   /** All of the set's machines, from a read that includes its earlier writes. */
   readonly machines: readonly Machine[];
   readonly limit: number;
+  /** How many of them may be machines that never joined. No further limit if absent. */
+  readonly neverJoinedLimit?: number | undefined;
   readonly now: number;
   nodeOf(machine: Machine): ObservedNode;
   /** A machine that is going anyway, as when the autoscaler named it, is not worth a slot. */
@@ -51,16 +55,25 @@ export function planAutoPreservation(input: AutoPreservationInput): AutoPreserva
   const annotated = machines.filter(isAutoPreserved);
   // An expired machine is about to go. Left in its slot, it would cost another machine its life.
   const expired = annotated.filter((machine) => isExpired(machine, now));
-  const holders = annotated.filter((machine) => !isExpired(machine, now)).sort(oldestFirst);
+  const unexpired = annotated.filter((machine) => !isExpired(machine, now)).sort(oldestFirst);
+  const { neverJoinedLimit = Number.POSITIVE_INFINITY } = input;
+  const neverJoined = unexpired.filter((machine) => !hadJoined(machine));
+  const inTheWay = neverJoined.slice(0, Math.max(0, neverJoined.length - neverJoinedLimit));
+  const holders = unexpired.filter((machine) => !inTheWay.includes(machine));
   const free = Math.max(0, input.limit) - holders.length;
-  if (free <= 0) return { release: [...expired, ...holders.slice(0, -free)], preserve: [] };
+  if (free <= 0) return { release: [...expired, ...inTheWay, ...holders.slice(0, -free)], preserve: [] };
 
   const isCandidate = (machine: Machine): boolean => {
     if (!dependsOnNode(machine) || isAutoPreserved(machine) || input.isLeaving(machine)) return false;
     const node = input.nodeOf(machine);
     return node !== 'unreadable' && effectiveWish(machine, node) === 'none';
   };
-  return { release: expired, preserve: machines.filter(isCandidate).sort(oldestFirst).reverse().slice(0, free) };
+  const candidates = machines.filter(isCandidate).sort(oldestFirst).reverse();
+  const passedOver = candidates
+    .filter((each) => !hadJoined(each))
+    .slice(Math.max(0, neverJoinedLimit - neverJoined.length));
+  const preserve = candidates.filter((machine) => !passedOver.includes(machine)).slice(0, free);
+  return { release: [...expired, ...inTheWay], preserve };
 }
 
 function oldestFirst(a: Machine, b: Machine): number {

@@ -1,6 +1,6 @@
 import t from 'tap';
 import { MachineDeployments, Machines } from '../../../kube/kinds/resources.ts';
-import { Annotation } from '../../../kube/kinds/wire-keys.ts';
+import { Annotation, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { aMachineDeployment } from '../../support/builders.ts';
 import {
   annotate,
@@ -11,9 +11,11 @@ import {
   holdMachines,
   liveNames,
   messages,
+  nameOf,
   progress,
   rolling,
   rollTo,
+  setFor,
   sizes,
   useClass,
   web,
@@ -35,12 +37,16 @@ t.test('a paused deployment scales but does not roll, and goes on when resumed',
   editWeb(world, { paused: false });
   await world.run({ minutes: 1 });
   editWeb(world, { paused: true });
+  await world.run({ minutes: 1 });
+  editWeb(world, { paused: false });
+  await world.until(() => progress(world) === 'DeploymentResumed');
+  t.has(condition(world, 'Progressing'), { status: 'Unknown', message: 'Deployment is resumed' });
+
+  editWeb(world, { paused: true });
   release();
   await world.run({ minutes: 3 });
   t.same([sizes(world), world.entry(deploymentKey).reason], [{ small: 2, large: 1 }, 'paused']);
   editWeb(world, { paused: false });
-  await world.until(() => progress(world) === 'DeploymentResumed');
-  t.has(condition(world, 'Progressing'), { status: 'Unknown', message: 'Deployment is resumed' });
   await world.run({ minutes: 1 });
   t.same(sizes(world), { small: 0, large: 3 });
 });
@@ -49,7 +55,7 @@ t.test('a missed progress deadline is reported on time, survives a pause, and is
   const world = await withDeployment({ replicas: 1, progressDeadlineSeconds: 200 });
   useClass(world, 'broken');
   await world.run({ seconds: 199 });
-  t.equal(progress(world), 'MachineSetUpdated');
+  t.equal(progress(world), 'NewMachineSetCreated');
   await world.run({ seconds: 3 });
   t.match(condition(world, 'Progressing'), {
     status: 'False',
@@ -81,7 +87,11 @@ t.test('a rollback takes over the template and annotations of an earlier revisio
     t.same(classesOf(world), [className, className]);
   }
   t.same(web(world).spec.template, aMachineDeployment('web').spec.template);
-  t.same(web(world).metadata.annotations, { first: 'yes', [Annotation.revision]: '5' });
+  t.same(web(world).metadata.annotations, {
+    first: 'yes',
+    [Annotation.revision]: '5',
+    [OwnAnnotation.lastCompleteSet]: nameOf(setFor(world, 'large')),
+  });
   t.same(
     messages(world, 'DeploymentRollback'),
     [2, 1].map((revision) => `Rolled back deployment "web" to revision ${revision}`),

@@ -197,8 +197,8 @@ t.test('a preserved failed machine leaves the deployment available, and lets a r
   useClass(world, 'broken');
   await world.run({ minutes: 21 });
   t.same(sizes(world), { small: 1, broken: 1 }, 'a rollout does not count it as available');
-  editWeb(world, { strategy: rolling(1, 1) });
-  await world.run({ minutes: 1 });
+  editWeb(world, { strategy: { type: 'Recreate' } });
+  await world.run({ minutes: 25 });
   t.same([classesOf(world), progress(world)], [['broken'], 'NewMachineSetAvailable']);
 });
 

@@ -16,7 +16,7 @@ export const annotation = (object, key) => object.metadata.annotations?.[key];
 
 export const web = (world) => world.get(MachineDeployments, 'web');
 export const condition = (world, type) => web(world).status?.conditions?.find((each) => each.type === type);
-export const progress = (world) => condition(world, 'Progressing').reason;
+export const progress = (world) => condition(world, 'Progressing')?.reason;
 export const setFor = (world, className) =>
   world.list(MachineSets).find(({ spec }) => spec.template.spec.class.name === className);
 /** By class name. */

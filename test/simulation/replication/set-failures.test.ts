@@ -28,7 +28,11 @@ t.test('a failed machine is deleted, and then replaced without waiting for it to
   t.equal(world.machines().length, 3);
   t.equal(world.machines().filter((machine) => annotation(machine, OwnAnnotation.replaces) === name).length, 1);
   t.notOk(annotation(webSet(world), OwnAnnotation.pendingReplacements));
-  t.equal(world.measurements.filter((each) => each.name === 'mcm_machine_stale_machines_total').length, 1);
+  const counted = world.measurements.filter((each) => each.name === 'mcm_machine_stale_machines_total');
+  t.same(
+    counted.map(({ labels }) => labels?.namespace),
+    [undefined, 'default'],
+  );
   t.match(world.history(`Machine/default/${name}`).join('\n'), /it had failed \(It was unhealthy\)/);
 });
 

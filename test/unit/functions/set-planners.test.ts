@@ -23,11 +23,12 @@ t.test('scale-down goes by preservation, priority, mark, phase, age and name', a
   const { priority, markedForDeletion: marked, preserve } = Annotation;
   const { replaces } = OwnAnnotation;
   const expected = [
-    machine('stands-in-for-named', { [replaces]: 'named' }),
+    machine('replaces-named', { [replaces]: 'named' }),
     machine('negative', { [priority]: '-1' }),
     machine('marked-early', { [priority]: '1', [marked]: at('11:00') }),
     machine('marked-late', { [priority]: '1', [marked]: at('11:30'), phase: 'Pending' }),
     machine('marked-badly', { [priority]: '1', [marked]: 'noon', phase: 'Failed' }),
+    machine('given-up', { phase: 'Failed', operation: 'Create', expiry: '20:00', [priority]: '1', created: '11:00' }),
     { machine: 'pending', holdUntil: now, priority: 3 },
     machine('young-replacement', { [replaces]: 'x', phase: 'Pending', created: '11:56' }),
     machine('updating', { phase: 'InPlaceUpdating', created: '09:00' }),
@@ -37,10 +38,10 @@ t.test('scale-down goes by preservation, priority, mark, phase, age and name', a
     machine('unknown', { phase: 'Unknown' }),
     machine('aged-replacement', { [replaces]: 'x', phase: 'Pending', created: '11:55' }),
     machine('available', { phase: 'Available' }),
+    machine('running-replacement', { [replaces]: 'x', created: '11:59' }),
     machine('z-older', { created: '09:00' }),
     machine('a'),
     machine('b'),
-    machine('running-replacement', { [replaces]: 'x', created: '11:59' }),
     machine('precious', { [priority]: '10', phase: 'Failed' }),
     machine('automatic', { expiry: '20:00', [preserve]: 'auto-preserved' }),
     machine('requested-short', { expiry: '13:00' }),
@@ -50,7 +51,12 @@ t.test('scale-down goes by preservation, priority, mark, phase, age and name', a
   holds(
     t,
     [shuffled],
-    (slots) => String(inScaleDownOrder(slots, new Set(['named']), now).map(nameOf)) === String(expected.map(nameOf)),
+    (slots) =>
+      String(
+        inScaleDownOrder(slots, setOf(1, { annotations: { [OwnAnnotation.appliedRemovals]: 'named' } }), now).map(
+          nameOf,
+        ),
+      ) === String(expected.map(nameOf)),
     200,
   );
 });
@@ -80,7 +86,7 @@ t.test('a set deletes what is due, failed or surplus, and keeps the slots of fai
     ],
     ['a surplus failure leaves no slot', setOf(1), [a, stuck], ['stuck: surplus'], []],
     ['a spared one stays', setOf(1), [machine('spared', { phase: 'Failed' })], [], []],
-    ['a due machine is the surplus', setOf(1, { annotations: naming('b') }), [a, b], ['b: autoscaler'], []],
+    ['a due machine is the surplus', setOf(1, { annotations: naming('b') }), [a, b], ['b: named'], []],
     ['a pending replacement absorbs a decrement', setOf(2, held), [a, b], [], []],
     ['a pending replacement stays while it fits', setOf(3, held), [a, b], [], ['old+60']],
     ['a named one is erased', setOf(3, { annotations: { ...held.annotations, ...naming('old') } }), [a], [], []],

@@ -1,0 +1,95 @@
+import t from 'tap';
+import { MachineDeployments, Machines } from '../../../kube/kinds/resources.ts';
+import { Annotation } from '../../../kube/kinds/wire-keys.ts';
+import { phaseOf } from '../../support/namespace.ts';
+import {
+  annotate,
+  annotation,
+  classesOf,
+  editWeb,
+  failMachine,
+  isLive,
+  liveNames,
+  progress,
+  rolling,
+  staysQuiet,
+  useClass,
+  watchBounds,
+  web,
+  withDeployment,
+} from './scenes.ts';
+
+const working = (world) => world.machines().filter((each) => isLive(each) && phaseOf(each) === 'Running').length;
+
+for (const [maxSurge, maxUnavailable, expected] of [
+  [1, 0, [5, 5, 5, 5, 4]],
+  [2, 1, [4, 4, 4, 4, 3]],
+]) {
+  t.test(
+    `scaling a stalled rollout keeps the machines that work (surge ${maxSurge}, unavailable ${maxUnavailable})`,
+    async (t) => {
+      const world = await withDeployment({ replicas: 6, strategy: rolling(maxSurge, maxUnavailable) });
+      useClass(world, 'broken');
+      await world.run({ minutes: 1 });
+      const counts = [];
+      for (const replicas of [5, 10, 5, 9, 4]) {
+        editWeb(world, { replicas });
+        await world.run({ minutes: 1 });
+        counts.push(working(world));
+      }
+      t.same(counts, expected);
+    },
+  );
+}
+
+const unavailable = {
+  'failed and preserved': (world, name) => failMachine(world, name),
+  'unhealthy, with a high priority': (world, name) => {
+    annotate(world, Machines, name, { [Annotation.priority]: '9' });
+    world.setCondition(name, 'Ready', 'False');
+  },
+};
+
+for (const [what, spoil] of Object.entries(unavailable)) {
+  for (const [maxSurge, maxUnavailable] of [
+    [1, 0],
+    [0, 1],
+    [2, 1],
+  ]) {
+    t.test(
+      `an old machine that is ${what} costs no available one (surge ${maxSurge}, unavailable ${maxUnavailable})`,
+      async (t) => {
+        const strategy = rolling(maxSurge, maxUnavailable);
+        const world = await withDeployment({ replicas: 4, strategy, autoPreserveFailedMachineMax: 1 });
+        const name = liveNames(world)[2];
+        spoil(world, name);
+        await world.run({ seconds: 30 });
+        const bounds = watchBounds(world);
+        useClass(world, 'large');
+        await world.run({ minutes: 5 });
+        t.equal(bounds.fewestAvailable, 3);
+        t.same([classesOf(world), progress(world)], [Array(4).fill('large'), 'NewMachineSetAvailable']);
+        await staysQuiet(t, world);
+      },
+    );
+  }
+}
+
+t.test('an autoscaler that writes bare names from a lagging cache shrinks the pool by one', async (t) => {
+  const world = await withDeployment({ replicas: 5 });
+  const [name] = liveNames(world);
+  const entries = () => annotation(web(world), Annotation.triggerDeletion);
+  // Its cache goes on showing the machine, so only the entry keeps it from asking again.
+  for (let round = 0; round < 11; round++) {
+    if (entries() !== name) {
+      const metadata = { annotations: { [Annotation.triggerDeletion]: name } };
+      world.edit(MachineDeployments, 'web', { metadata, spec: { replicas: web(world).spec.replicas - 1 } });
+    }
+    if (round === 5) world.flushRedis();
+    await world.run({ seconds: 10 });
+  }
+  t.same([web(world).spec.replicas, world.machines().length, entries()], [4, 4, name]);
+  await world.run({ seconds: 15 });
+  t.equal(entries(), undefined);
+  await staysQuiet(t, world);
+});

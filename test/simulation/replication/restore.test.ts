@@ -1,0 +1,126 @@
+import t from 'tap';
+import { Deployments, MachineDeployments, MachineSets, Machines } from '../../../kube/kinds/resources.ts';
+import { Label } from '../../../kube/kinds/wire-keys.ts';
+import { aPlaceholder, merged } from '../../support/builders.ts';
+import { phaseOf } from '../../support/namespace.ts';
+import { editWeb, liveNames, nameOf, progress, sizes, staysQuiet, withDeployment } from './scenes.ts';
+
+const switchTo = (world, replicas) => world.edit(Deployments, 'machine-controller-manager', { spec: { replicas } });
+const liveVms = (world) => world.cloud.vms.filter(({ deletedAt }) => deletedAt === undefined);
+
+/** Takes the objects away as a migration does, and gives what a backup keeps of them. The VMs and Nodes stay. */
+async function backUp(world, hash) {
+  world.add(aPlaceholder({ spec: { replicas: 0 } }));
+  await world.run({ seconds: 10 });
+  const hashLabel = hash && { [Label.templateHash]: hash };
+  const [deployments, sets, machines] = [MachineDeployments, MachineSets, Machines].map((resource) =>
+    world.list(resource).map((object) => {
+      world.edit(resource, object, { metadata: { finalizers: [] } });
+      world.delete(resource, object);
+      const { apiVersion, kind, spec, metadata } = object;
+      const { name, namespace, labels, annotations } = metadata;
+      const saved = { apiVersion, kind, spec, metadata: { name, namespace, labels, annotations } };
+      if (!hash || kind === 'MachineDeployment') return saved;
+      const relabelled = merged(saved, { metadata: { labels: hashLabel } });
+      if (kind === 'Machine') return relabelled;
+      const setSpec = { selector: { matchLabels: hashLabel }, template: { metadata: { labels: hashLabel } } };
+      return merged(relabelled, { metadata: { name: `web-${hash}` }, spec: setSpec });
+    }),
+  );
+  await world.run({ seconds: 10 });
+  return { deployments, sets, machines };
+}
+
+async function endsAsItWas(t, world, { machines }) {
+  await world.run({ minutes: 5 });
+  const names = machines.map(nameOf);
+  t.same(world.machines().map(nameOf), names);
+  t.same(
+    liveVms(world)
+      .map(({ providerID }) => providerID)
+      .sort(),
+    machines.map(({ spec }) => spec.providerID).sort(),
+  );
+  t.same(world.nodes().map(nameOf).sort(), names);
+  t.ok(world.machines().every((machine) => phaseOf(machine) === 'Running'));
+  t.equal(progress(world), 'NewMachineSetAvailable');
+  await staysQuiet(t, world);
+}
+
+t.test("a restore in Gardener's order creates and deletes nothing", async (t) => {
+  const world = await withDeployment({ replicas: 4 });
+  const backup = await backUp(world);
+  world.add(backup.machines.slice(0, 2), backup.sets, backup.machines.slice(2));
+  await world.run({ seconds: 20 });
+  world.add(backup.deployments.map((each) => merged(each, { metadata: { annotations: undefined } })));
+  switchTo(world, 1);
+  await endsAsItWas(t, world, backup);
+  t.equal(world.cloud.vms.length, 4);
+});
+
+for (const seconds of [3, 40]) {
+  t.test(`a backup whose parents come ${seconds} s before its Machines ends with the original VMs`, async (t) => {
+    const world = await withDeployment({ replicas: 4 });
+    const backup = await backUp(world);
+    switchTo(world, 1);
+    world.add(backup.sets, backup.deployments);
+    await world.run({ seconds });
+    t.equal(world.machines().length, 4, 'the set has made stand-ins');
+    for (const machine of backup.machines) {
+      world.add(machine);
+      await world.run({ ms: 700 });
+    }
+    await endsAsItWas(t, world, backup);
+
+    editWeb(world, { replicas: 5 });
+    await world.run({ minutes: 1 });
+    t.equal(liveNames(world).length, 5, 'scaling works as before');
+  });
+}
+
+t.test("a deployment that comes before a set with upstream's hash gives up the set that it made", async (t) => {
+  const world = await withDeployment({ replicas: 3 });
+  const backup = await backUp(world, '1771132415');
+  switchTo(world, 1);
+  for (const objects of [backup.deployments, backup.sets, backup.machines]) {
+    world.add(objects);
+    await world.run({ seconds: 15 });
+  }
+  await endsAsItWas(t, world, backup);
+});
+
+t.test('a set waits a minute at most for a restored machine, and never lets its VM run on', async (t) => {
+  const world = await withDeployment({ replicas: 2 });
+  const { sets, machines } = await backUp(world);
+  const stalled = world.fail(({ key, isWrite }) => key.startsWith('Machine/') && isWrite, {
+    status: 500,
+    times: Infinity,
+  });
+  world.add(merged(sets[0], { spec: { replicas: 1 } }), machines);
+  switchTo(world, 1);
+  await world.run({ seconds: 50 });
+  t.same(
+    [liveNames(world).length, world.entry(`MachineSet/default/${nameOf(sets[0])}`).reason],
+    [2, 'restore-pending'],
+  );
+  await world.run({ seconds: 20 });
+  t.same([liveNames(world).length, world.machines().length], [1, 2]);
+  stalled.remove();
+  await world.run({ minutes: 5 });
+  t.same([world.machines().length, liveVms(world).length], [1, 1]);
+});
+
+t.test("a copy of a machine's YAML is the one too many", async (t) => {
+  const world = await withDeployment({ replicas: 3 });
+  const before = liveNames(world);
+  const { apiVersion, kind, metadata, spec } = world.machines()[1];
+  const { namespace, labels, annotations, ownerReferences, finalizers } = metadata;
+  world.add({
+    apiVersion,
+    kind,
+    spec,
+    metadata: { name: 'copy', namespace, labels, annotations, ownerReferences, finalizers },
+  });
+  await world.run({ minutes: 5 });
+  t.same([world.machines().map(nameOf), liveVms(world).length, sizes(world)], [before, 3, { small: 3 }]);
+});
