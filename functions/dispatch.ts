@@ -5,6 +5,7 @@ import { reconcileExtension } from './extension/reconcile.ts';
 import { reconcileMachine } from './machine/reconcile.ts';
 import { reconcileMachineClass } from './machine-class/reconcile.ts';
 import { reconcileMachineDeployment } from './machine-deployment/reconcile.ts';
+import { reconcileMachineDisruptionBudget } from './machine-disruption-budget/reconcile.ts';
 import { reconcileMachineSet } from './machine-set/reconcile.ts';
 import { reconcileNode } from './node/reconcile.ts';
 import { probeApiHealth, recordOutage } from './periodic/api-health.ts';
@@ -30,6 +31,7 @@ const reconcilers = {
   MachineSet: reconcileMachineSet,
   MachineDeployment: reconcileMachineDeployment,
   MachineClass: reconcileMachineClass,
+  MachineDisruptionBudget: reconcileMachineDisruptionBudget,
   OrphanVms: sweepOrphanVms,
   ApiHealth: probeApiHealth,
   Secrets: reconcileSecrets,
@@ -50,7 +52,6 @@ export function createReconciler(services: Services): Reconciler {
     if (kind === 'Consent') {
       return runPass(run, { key, targeting: { kind: 'none' }, gate: openGate }, reconcileConsent(clusters));
     }
-    if (kind === 'MachineDisruptionBudget') return { outcome: gone };
     if (kind === 'Extension') return passOverExtension(run, key);
     return passInNamespace(run, key, reconcilers[kind]);
   }
