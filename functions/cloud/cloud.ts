@@ -90,14 +90,14 @@ export class Cloud {
   }
 
   /** The only way to delete a VM. */
-  async delete(machine: MachineIdentity, evidence?: VmEvidence, handle?: string): ReturnType<Driver['delete']> {
-    if (evidence) checkVmEvidence(machine, evidence);
+  async delete(machine: MachineIdentity, evidence: VmEvidence, handle?: string): ReturnType<Driver['delete']> {
+    checkVmEvidence(machine, evidence);
     const deletion = await this.#operate('delete_machine', machine, (driver, request) =>
       driver.delete({ ...request, machine, handle }),
     );
     const { metadata, spec } = machine;
     this.#pass.log.info(
-      { machine: metadata.name, providerID: spec?.providerID, evidence: evidence?.kind },
+      { machine: metadata.name, providerID: spec?.providerID, evidence: evidence.kind },
       'VM is deleted',
     );
     return deletion;

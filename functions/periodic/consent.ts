@@ -4,7 +4,12 @@ import { hour, second } from '../../kube/kinds/duration.ts';
 import type { KubeObject } from '../../kube/kinds/meta.ts';
 import { Machines, machineResources, Namespaces, type Resource, Secrets } from '../../kube/kinds/resources.ts';
 import { Finalizer, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
-import { type ClusterStatus, clusterStatusNote, parseClusterStatus } from '../../kube/rules/cluster-status.ts';
+import {
+  type ClusterStatus,
+  clusterStatusNote,
+  isLongOutage,
+  parseClusterStatus,
+} from '../../kube/rules/cluster-status.ts';
 import { activeSince, type Consent } from '../../kube/rules/consent.ts';
 import { isRecorded, recordConsent } from '../../kube/rules/consent-record.ts';
 import { periodicKey } from '../../kube/rules/key.ts';
@@ -60,8 +65,7 @@ async function record(
   noted: ClusterStatus | undefined,
 ): Promise<number | undefined> {
   const now = clock.now();
-  const unknownMs = noted?.consent.state === 'unknown' ? noted.seenAt - noted.stateSince : 0;
-  const restart = unknownMs >= settings.machineSafetyApiserverStatuscheckTimeout && unknownMs > 0;
+  const restart = isLongOutage(noted, settings.machineSafetyApiserverStatuscheckTimeout);
   const namespace = await modifyAsRead(cluster.control, Namespaces, inputs?.namespace as KubeObject, (draft) => {
     recordConsent(draft, consent.state, now, restart);
     // A pause that is only in Redis would be lost with it.

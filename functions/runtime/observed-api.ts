@@ -6,7 +6,7 @@ import { namespaceOfTarget } from '../../kube/rules/key.ts';
 import type { Change } from '../../kube/rules/routing.ts';
 import type { Clock } from '../../queue/ports.ts';
 import type { Cooldown } from './cooldown.ts';
-import { checkNodeEvidence, type NodeEvidence } from './evidence.ts';
+import { checkNodeEvidence, type NodeEvidence, NoEvidence } from './evidence.ts';
 import type { Observations } from './observations.ts';
 import type { Act, TargetApi } from './pass.ts';
 import type { Target } from './services.ts';
@@ -126,6 +126,15 @@ export class ObservedTarget extends ObservedApi implements TargetApi {
     this.id = id;
     this.server = server;
     this.isFromSecret = namespaceOfTarget(id) !== undefined;
+  }
+
+  override async delete<T extends KubeObject>(
+    resource: Resource<T>,
+    object: T,
+    options?: DeleteOptions,
+  ): Promise<T | undefined> {
+    if (resource.kind === Nodes.kind) throw new NoEvidence('A Node is deleted only with evidence, through deleteNode.');
+    return super.delete(resource, object, options);
   }
 
   async deleteNode(node: Node, evidence: NodeEvidence): Promise<Node | undefined> {

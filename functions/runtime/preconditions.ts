@@ -1,7 +1,7 @@
 /** Reasons not to start a pass at all. */
 import { second } from '../../kube/kinds/duration.ts';
 import { MachineDisruptionBudgets, Machines, machineResources } from '../../kube/kinds/resources.ts';
-import { clusterStatusNote, parseClusterStatus } from '../../kube/rules/cluster-status.ts';
+import { clusterStatusNote, isLongOutage, parseClusterStatus } from '../../kube/rules/cluster-status.ts';
 import type { Consent } from '../../kube/rules/consent.ts';
 import { type Key, periodicKey } from '../../kube/rules/key.ts';
 import { isForceDeleted } from '../../kube/rules/machine-state.ts';
@@ -16,14 +16,20 @@ import type { Services } from './services.ts';
 import { tick } from './shared-read.ts';
 
 /** The state in which a pass begins. Its writes are checked again, each for itself. */
-export async function consentToBegin({ notes }: Services, clusters: Clusters, key: Key): Promise<Consent> {
+export async function consentToBegin(services: Services, clusters: Clusters, key: Key): Promise<Consent> {
+  const { notes, clock, settings } = services;
   const began = tick();
+  const noted = parseClusterStatus(await notes.get(clusterStatusNote(key.scope)));
   // Periodic jobs mostly only read, so they go by what the pool last found, and an idle cluster costs no request.
-  const noted = key.name === '-' ? parseClusterStatus(await notes.get(clusterStatusNote(key.scope))) : undefined;
-  if (noted?.consent.state === 'active') return noted.consent;
-  const { consent } = await clusters.consent.of(key.scope);
+  if (key.name === '-' && noted?.consent.state === 'active') return noted.consent;
+
+  let { consent } = await clusters.consent.of(key.scope);
   // The wake-up may be the very news that the namespace is active again, so an older read cannot turn it away.
-  return consent.state === 'active' ? consent : (await clusters.consent.of(key.scope, began)).consent;
+  if (consent.state !== 'active') ({ consent } = await clusters.consent.of(key.scope, began));
+  if (consent.since === undefined) return consent;
+  // The end of an outage reaches the Namespace's record a moment after passes have begun again.
+  const isJustBack = isLongOutage(noted, settings.machineSafetyApiserverStatuscheckTimeout);
+  return { ...consent, since: isJustBack ? clock.now() : Math.max(consent.since, noted?.consent.since ?? 0) };
 }
 
 /** Leaves no digest, so the key gets a pass as soon as its namespace is active. */

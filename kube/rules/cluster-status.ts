@@ -17,6 +17,11 @@ export function parseClusterStatus(note: string | undefined): ClusterStatus | un
   return note === undefined ? undefined : JSON.parse(note);
 }
 
+/** Whether the state has been unknown for so long that timeouts count anew once it is active. */
+export function isLongOutage(status: ClusterStatus | undefined, limitMs: number): boolean {
+  return status?.consent.state === 'unknown' && status.seenAt - status.stateSince >= Math.max(limitMs, 1);
+}
+
 /** A VM without a Machine that the sweep will not delete. */
 export interface SparedVm {
   readonly providerID: string;
