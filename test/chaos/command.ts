@@ -3,10 +3,13 @@ import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError } from 'commander';
 import { median, progress, seconds } from '../bench/figures.ts';
 import { inScope } from '../bench/scope.ts';
+import { runContainment } from './containment.ts';
+import { runDepartures } from './departures.ts';
 import { faults, hangs } from './faults.ts';
 import { runChaos } from './run.ts';
 
 const targetSeconds = 10;
+const containmentTargets = { slowdown: 2, shownSeconds: 60, mebibytes: 512 };
 
 const atLeast = (least) => (text) => {
   if (/^\d{1,9}$/.test(text) && Number(text) >= least) return Number(text);
@@ -20,10 +23,21 @@ const command = new Command('npm run chaos --')
   .option('--machines <count>', 'the size of the pool', atLeast(2), 100)
   .option('--workers <count>', 'worker processes', atLeast(2), 3)
   .option('--faults <count>', 'faults in each of the four stages', atLeast(1), Object.keys(faults).length)
-  .option('--hangs', 'also freeze Redis, the API server, etcd and the webhooks')
+  .option('--hangs', 'also freeze Redis, the API server, etcd and the webhooks, and make Redis full or read-only')
+  .option('--containment', 'instead, time a healthy cluster beside a bad one, and with a Redis that stops working')
+  .option('--departures <count>', 'instead, let this many clusters come and go', atLeast(1))
   .option('--keep-logs', "keep the processes' logs, as after a failure")
   .parse();
-const { seed = randomInt(1e6), machines, workers, faults: steps, hangs: withHangs, keepLogs } = command.opts();
+const {
+  seed = randomInt(1e6),
+  machines,
+  workers,
+  faults: steps,
+  hangs: withHangs,
+  keepLogs,
+  containment,
+  departures,
+} = command.opts();
 const kinds = withHangs ? { ...faults, ...hangs } : faults;
 
 async function runAndReport(scope) {
@@ -33,12 +47,41 @@ async function runAndReport(scope) {
   const took = await seconds(async () => {
     result = await runChaos(keepLogs ? { ...scope, passing: () => false } : scope, options);
   });
-  const { violations, struck, resumptions, vms } = result;
+  const { violations, struck, resumptions, vms, longestGap } = result;
   console.log(`Seed ${seed}: ${struck.length} faults and ${vms} VMs in ${Math.round(took)} s.`);
   if (resumptions.length > 0) console.log(describeResumptions(resumptions));
+  console.log(`The longest gap in the cloud's ledger was ${longestGap.toFixed(1)} s.`);
   // Throwing keeps the logs.
   if (violations.length > 0) throw new Error(violations.join('\n'));
   console.log('No violation.');
+}
+
+async function reportContainment(scope) {
+  const { usual, faults, peaks, leftovers } = await runContainment(scope, {
+    machines,
+    rounds: 3,
+    neighbours: 60,
+    report: progress,
+  });
+  const { slowdown, shownSeconds, mebibytes } = containmentTargets;
+  console.log(`Peak memory in MiB: ${JSON.stringify(peaks)}`);
+  const violations = [
+    ...faults
+      .filter(({ healthy }) => healthy > slowdown * usual)
+      .map(({ fault }) => `${fault}: the healthy cluster was slowed`),
+    ...faults.filter(({ shown }) => shown > shownSeconds).map(({ fault }) => `${fault}: it showed late`),
+    ...Object.keys(peaks)
+      .filter((name) => peaks[name] > mebibytes)
+      .map((name) => `${name} passed its memory limit`),
+    ...leftovers.map((leftover) => `${leftover} is left`),
+  ];
+  if (violations.length > 0) throw new Error(violations.join('\n'));
+  console.log('No violation.');
+}
+
+async function reportDepartures(scope) {
+  const { last } = await runDepartures(scope, { clusters: departures, report: progress });
+  console.log(`After ${departures} more: ${JSON.stringify(last)}. No trace of a cluster lasts.`);
 }
 
 function describeResumptions(all) {
@@ -48,9 +91,9 @@ function describeResumptions(all) {
 }
 
 try {
-  await inScope(runAndReport);
+  await inScope(containment ? reportContainment : departures ? reportDepartures : runAndReport);
   process.exit(0);
 } catch (error) {
-  console.error(`Seed ${seed} failed:\n${error.message}`);
+  console.error(`${containment || departures ? 'The run' : `Seed ${seed}`} failed:\n${error.message}`);
   process.exit(1);
 }

@@ -1,6 +1,7 @@
 /** What goes wrong. Each fault strikes, and gives a function that mends it. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { leaseMs } from '../../queue/redis/locks.ts';
+import { redisFaults } from '../support/redis-faults.ts';
 import { killInMidPass } from './workers.ts';
 
 const outage = (process, needs, longestMs) => ({
@@ -18,6 +19,14 @@ const hang = (process, needs) => ({
     const name = process ?? worker;
     sandbox.signal(name, 'SIGSTOP');
     return () => sleep(leaseMs + 1000 + severity * 5000).then(() => sandbox.signal(name, 'SIGCONT'));
+  },
+});
+
+const refusal = ({ strike, mend }) => ({
+  needs: ['redis'],
+  async strike({ sandbox: { redis: admin } }, severity) {
+    await strike({ admin });
+    return () => sleep(leaseMs + severity * 5000).then(() => mend({ admin }));
   },
 });
 
@@ -53,6 +62,8 @@ export const faults = {
 /** A server that hangs carries out the requests that it had taken long after their senders have given up. */
 export const hangs = {
   'Redis hangs': hang('redis', ['redis']),
+  'Redis is full': refusal(redisFaults.full),
+  'Redis is read-only': refusal(redisFaults['read-only']),
   'the API server hangs': hang('apiserver', ['apiserver']),
   'etcd hangs': hang('etcd', ['apiserver']),
   'the webhooks hang': hang('serve', ['serve']),

@@ -73,5 +73,11 @@ export async function runChaos(
     ...(await ns.leftovers()).map((leftover) => `${leftover} is left`),
     ...[...names, 'serve', 'relay'].filter((name) => !isAlive(sandbox.pidOf(name))).map((name) => `${name} crashed`),
   );
-  return { violations, struck, resumptions, vms: vms.length };
+  return { violations, struck, resumptions, vms: vms.length, longestGap: longestGap(vms) };
+}
+
+/** In seconds, between one VM's creation or deletion and the next. */
+function longestGap(vms) {
+  const times = vms.flatMap(({ createdAt, deletedAt }) => [createdAt, deletedAt ?? createdAt].map(Date.parse));
+  return Math.max(...times.sort((a, b) => a - b).map((at, index) => at - (times[index - 1] ?? at))) / 1000;
 }

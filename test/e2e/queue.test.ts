@@ -9,6 +9,7 @@ import { readStats } from '../../queue/redis/inspection.ts';
 import { Membership } from '../../queue/redis/membership.ts';
 import { parseRedisUrl } from '../../queue/redis/url.ts';
 import { QueueWorker } from '../../queue/worker.ts';
+import { redisFaults } from '../support/redis-faults.ts';
 import { startRedisProxy } from '../support/redis-proxy.ts';
 import { startBareRedis } from '../support/servers.ts';
 import { until } from '../support/until.ts';
@@ -340,25 +341,7 @@ t.test('1,000 clusters that have come and gone leave nothing in Redis that does 
   t.equal(await redis.hlen('{millwright}:entries'), 2);
 });
 
-const redisFaults = {
-  silent: {
-    said: 'Redis is not available',
-    strike: ({ proxy }) => proxy.silence(),
-    mend: ({ proxy }) => proxy.mend(),
-  },
-  full: {
-    said: 'Redis is full, so no work is done',
-    strike: ({ admin }) => admin.config('SET', 'maxmemory', 1),
-    mend: ({ admin }) => admin.config('SET', 'maxmemory', 0),
-  },
-  'read-only': {
-    said: 'Redis is read-only, so no work is done',
-    strike: ({ admin, port }) => admin.replicaof('127.0.0.1', port),
-    mend: ({ admin }) => admin.replicaof('NO', 'ONE'),
-  },
-};
-
-for (const [name, { said, strike, mend }] of Object.entries(redisFaults)) {
+for (const [name, { logged, strike, mend }] of Object.entries(redisFaults)) {
   t.test(`a Redis that is ${name} is reported in one line, and work goes on once it is mended`, async (t) => {
     const server = await startBareRedis(t);
     const proxy = await startRedisProxy(t, server.url);
@@ -371,12 +354,11 @@ for (const [name, { said, strike, mend }] of Object.entries(redisFaults)) {
     await queue.untilPasses('A/n/x', 2);
     t.ok(monitor.isWorking);
 
-    // Told to follow itself, a Redis stays a replica without a master.
-    await strike({ proxy, admin, port: new URL(server.url).port });
-    await until('the trouble is reported', () => !monitor.isWorking && queue.complaints.includes(said));
-    const until3s = Date.now() + 3000;
-    await until('it has lasted a while', () => Date.now() > until3s);
-    t.same(queue.complaints, [said]);
+    await strike({ proxy, admin });
+    await until('the trouble is reported', () => !monitor.isWorking && queue.complaints.includes(logged));
+    const endsAt = Date.now() + 3000;
+    await until('it has lasted a while', () => Date.now() > endsAt);
+    t.same(queue.complaints, [logged]);
     if (name !== 'silent') t.ok(await until('the queue can be read', () => readStats(queue.backend)));
 
     const passes = queue.count('A/n/x');

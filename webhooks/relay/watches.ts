@@ -121,7 +121,11 @@ export function watchNodes({ id, api }: WatchedTarget, { sender, log }: Outlet, 
       listed: hasChanged,
       synced: () => sender.requestResync(id),
       changed,
-      failed: ({ message }) => log.warn({ kind: 'Node', target: id, cause: message }, 'a watch failed; retrying'),
+      failed({ message }) {
+        log.warn({ kind: 'Node', target: id, cause: message }, 'a watch failed; retrying');
+        // A worker then meets the same trouble, and shows it on the cluster.
+        sender.requestResync(id);
+      },
     },
     signal,
   );
