@@ -1,6 +1,7 @@
 /** What a deployment is waiting for, in the words that `millwright why` shows. */
 
 import { second } from '../../kube/kinds/duration.ts';
+import type { Reason } from '../../kube/reasons/table.ts';
 import { sizeOf, sum } from '../../kube/rules/replication.ts';
 import { describeProblems, problemsOf } from '../../kube/rules/validation.ts';
 import type { Concern } from '../machine-set/scope.ts';
@@ -38,7 +39,7 @@ export function explainWait(scope: DeploymentScope): Concern {
   return waiting(reason, overdue + message, wakeAt, deadline);
 }
 
-type Wait = [reason: string, message: string];
+type Wait = [reason: Reason, message: string];
 
 /** Such a set acts on no new size, so waiting for its machines would be in vain. */
 function blameInvalidSet({ sets }: DeploymentScope): Wait | undefined {

@@ -2,6 +2,7 @@
 
 import { minute, second } from '../../kube/kinds/duration.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
+import type { Reason } from '../../kube/reasons/table.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { labelOf, setLabel } from '../../kube/rules/metadata.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
@@ -104,7 +105,7 @@ function reportWait(scope: DeploymentScope, owned: readonly OwnedMachine[]): voi
   const old = inOldSets(scope, owned);
   const busy = old.filter(({ node }) => isSelected(node));
   const stuck = busy.filter(({ machine }) => phaseOf(machine) === 'InPlaceUpdateFailed');
-  const wait = (reason: string, message: string, ms: number): void => {
+  const wait = (reason: Reason, message: string, ms: number): void => {
     scope.concerns.push(waiting(reason, message, scope.pass.clock.now() + ms));
   };
   const nodes = (stuck.length > 0 ? stuck : busy).map(({ node }) => node?.metadata.name);

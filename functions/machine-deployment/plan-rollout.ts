@@ -28,7 +28,7 @@ export function surgedSize(state: RolloutState): number {
   return Math.min(replicas, allowed, present + Math.max(0, room));
 }
 
-/** The unavailable machines that a rollout may take. One that waits for a budget leaves those of a scale-up to start. */
+/** The unavailable machines that a rollout may take. One that waits for a budget leaves alone those that are starting. */
 function replaceable({ permit }: RolloutState, set: SetState): number {
   return expendable(set) - (permit?.maySurge === false ? (set.starting ?? 0) : 0);
 }

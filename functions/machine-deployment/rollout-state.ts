@@ -2,10 +2,10 @@
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineDeployment, StrategyType } from '../../kube/kinds/machine-deployment.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
-import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
+import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
-import { annotationOf, isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
-import { isPreserved } from '../../kube/rules/preservation.ts';
+import { isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
+import { isFailed, isPreserved } from '../../kube/rules/preservation.ts';
 import { type Budget, budgetOf, integerAnnotation, isObserved, sizeOf } from '../../kube/rules/replication.ts';
 import { newSetAmong } from '../../kube/rules/template.ts';
 import { problemsOf } from '../../kube/rules/validation.ts';
@@ -100,13 +100,14 @@ function counted(state: SetState, set: MachineSet, machines: readonly Machine[],
     population: Math.max(state.population, own.length + empty + slots.filter(isPending).length),
     available: Math.min(state.available, [...slots, ...arriving].filter(isAvailable).length),
     expendable: empty + ahead.length,
-    starting: empty + ahead.filter(isStarting).length,
+    starting: empty + ahead.filter((slot) => isStarting(slot, now)).length,
   };
 }
 
-/** A replacement is not merely starting: it stands for a machine that failed. */
-function isStarting(slot: Slot): boolean {
-  return !isPending(slot) && (phaseOf(slot) ?? 'Pending') === 'Pending' && !annotationOf(slot, OwnAnnotation.replaces);
+/** Whether the set is seeing to the slot by itself, with no sign so far that its template fails to join. */
+function isStarting(slot: Slot, now: number): boolean {
+  if (isPending(slot)) return slot.holdUntil <= now;
+  return isFailed(slot) || (phaseOf(slot) ?? 'Pending') === 'Pending';
 }
 
 export function expendable(set: SetState): number {

@@ -27,9 +27,10 @@ export async function rollOut(scope: DeploymentScope): Promise<void> {
     return;
   }
   if (!newSetOf(scope)) {
-    const waits = isManualInPlace(scope.deployment) || (state.strategy === 'InPlaceUpdate' && !hasBegun(scope));
-    const size = waits ? 0 : surgedSize(state);
+    const size = isManualInPlace(scope.deployment) || !hasBegun(scope) ? 0 : surgedSize(state);
     if (!allReported(state) || !(await createNewSet(scope, size))) return;
+    // If the replicas changed along with the template, the next pass gives them to the old set.
+    if (!hasBegun(scope)) return recheckIn(scope, 0);
   }
   if (state.strategy === 'InPlaceUpdate') {
     // Until it begins, the old set must stay free to replace its own machines.

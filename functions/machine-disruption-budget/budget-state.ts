@@ -8,7 +8,7 @@ import { type WindowState, windowStateAt } from '../../kube/rules/disruption-win
 import { isDeleting } from '../../kube/rules/metadata.ts';
 import { sizeOf, sum } from '../../kube/rules/replication.ts';
 import { describeProblems } from '../../kube/rules/validation.ts';
-import type { DeploymentState } from './deployment-state.ts';
+import { type DeploymentState, wantsTurn } from './deployment-state.ts';
 
 /** Much longer than a lock's lease, so that the pass which got a grant cannot still be about to use it. */
 const grantLifetime = 2 * minute;
@@ -40,8 +40,9 @@ export function budgetStateOf(
     const member = members.find(({ name }) => name === grant.deployment);
     const machine = member?.machines.get(grant.machine ?? '');
     if (machine?.isTaken) return Number.POSITIVE_INFINITY;
-    const isOver = !member || (grant.machine !== undefined && !machine) || grant.deployment === asking;
-    return isOver ? 0 : (parseTime(grant.grantedAt) ?? 0) + grantLifetime;
+    const isGone = grant.machine !== undefined && !machine;
+    const mayBeUsed = member && !isGone && wantsTurn(member, now) && grant.deployment !== asking;
+    return mayBeUsed ? (parseTime(grant.grantedAt) ?? 0) + grantLifetime : 0;
   };
   const grants = (budget.status?.grants ?? []).filter((grant) => endOf(grant) > now);
   const replicas = sum(members, ({ deployment }) => sizeOf(deployment));

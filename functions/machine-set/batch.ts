@@ -1,10 +1,12 @@
 /** Work on many objects, cut so that one pass neither floods the API server nor outlasts its host. */
+
 import pMap from 'p-map';
 import type { KubeApi } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import type { KubeObject } from '../../kube/kinds/meta.ts';
 import type { Resource } from '../../kube/kinds/resources.ts';
+import type { Reason } from '../../kube/reasons/table.ts';
 import type { Waiting } from '../../queue/ports.ts';
 import { waiting } from '../runtime/outcome.ts';
 import type { Pass } from '../runtime/pass.ts';
@@ -18,7 +20,7 @@ export function hasTimeLeft(pass: Pass): boolean {
 }
 
 /** Asks for another pass at once. */
-export function requeue(pass: Pass, reason: string, message: string): Waiting {
+export function requeue(pass: Pass, reason: Reason, message: string): Waiting {
   return waiting(reason, message, pass.clock.now());
 }
 

@@ -1,7 +1,6 @@
 import t from 'tap';
 import { MachineDeployments, MachineSets, Machines, Nodes } from '../../../kube/kinds/resources.ts';
-import { Annotation, Label, TaintKey } from '../../../kube/kinds/wire-keys.ts';
-import { conditionOf } from '../../../kube/rules/node-conditions.ts';
+import { Annotation, Label } from '../../../kube/kinds/wire-keys.ts';
 import { aMachine, aMachineDeployment, aMachineSet, aPod } from '../../support/builders.ts';
 import {
   deploymentKey,
@@ -12,10 +11,11 @@ import {
   liveNames,
   marksOf,
   marksOn,
-  nameOf,
   progress,
   rolling,
   rollTo,
+  runUpdater,
+  selected,
   setFor,
   sizes,
   staysQuiet,
@@ -24,36 +24,8 @@ import {
   withDeployment,
 } from './scenes.ts';
 
-const selected = (world) =>
-  world
-    .nodes()
-    .filter(({ metadata }) => metadata.labels?.[Label.selectedForUpdate])
-    .map(nameOf);
 const label = (world, name, labels) => world.edit(Nodes, name, { metadata: { labels } });
 const isComplete = (world) => progress(world) === 'NewMachineSetAvailable';
-
-/** Plays the agent that updates a Node once it is drained, and Gardener, which lifts the taint afterwards. */
-function runUpdater(world, resultFor = () => 'successful') {
-  const updater = { updated: [], mostSelected: 0 };
-  world.target.watch(({ before, after }) => {
-    if (after?.kind !== 'Node') return;
-    const name = nameOf(after);
-    updater.mostSelected = Math.max(updater.mostSelected, selected(world).length);
-    const isReady = (node) => conditionOf(node, 'InPlaceUpdate')?.reason === 'ReadyForUpdate';
-    const isTainted = (node) => node?.spec?.taints?.some(({ key }) => key === TaintKey.criticalComponentsNotReady);
-    const later = (ms, edit) => world.clock.after(ms, () => world.get(Nodes, name) && world.edit(Nodes, name, edit));
-    if (isReady(after) && !isReady(before)) {
-      updater.updated.push(name);
-      later(20_000, { metadata: { labels: { [Label.updateResult]: resultFor(name) } } });
-    }
-    if (isTainted(after) && !isTainted(before)) {
-      later(5000, ({ spec }) => {
-        spec.taints = spec.taints.filter(({ key }) => key !== TaintKey.criticalComponentsNotReady);
-      });
-    }
-  });
-  return updater;
-}
 
 t.test('an automatic update keeps every VM, and takes Nodes by name within the budget', async (t) => {
   const world = await withDeployment({ replicas: 5, strategy: inPlace('Auto', 0, 2) });

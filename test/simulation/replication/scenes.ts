@@ -1,6 +1,8 @@
 /** Worlds with one set or deployment named `web`, and ways to look at them. */
+
 import { MachineDeployments, MachineSets, Machines, Nodes } from '../../../kube/kinds/resources.ts';
-import { Annotation, Finalizer, Label } from '../../../kube/kinds/wire-keys.ts';
+import { Annotation, Finalizer, Label, TaintKey } from '../../../kube/kinds/wire-keys.ts';
+import { conditionOf } from '../../../kube/rules/node-conditions.ts';
 import { aMachineClass, aMachineDeployment, aMachineSet, aSecret } from '../../support/builders.ts';
 import { phaseOf } from '../../support/namespace.ts';
 import { createWorld } from '../world.ts';
@@ -132,4 +134,33 @@ export async function staysQuiet(t, world) {
     world.logs.filter(({ level }) => level === 'error'),
     [],
   );
+}
+
+export const selected = (world) =>
+  world
+    .nodes()
+    .filter(({ metadata }) => metadata.labels?.[Label.selectedForUpdate])
+    .map(nameOf);
+
+/** Plays the agent that updates a Node once it is drained, and Gardener, which lifts the taint afterwards. */
+export function runUpdater(world, resultFor = () => 'successful') {
+  const updater = { updated: [], mostSelected: 0 };
+  world.target.watch(({ before, after }) => {
+    if (after?.kind !== 'Node') return;
+    const name = nameOf(after);
+    updater.mostSelected = Math.max(updater.mostSelected, selected(world).length);
+    const isReady = (node) => conditionOf(node, 'InPlaceUpdate')?.reason === 'ReadyForUpdate';
+    const isTainted = (node) => node?.spec?.taints?.some(({ key }) => key === TaintKey.criticalComponentsNotReady);
+    const later = (ms, edit) => world.clock.after(ms, () => world.get(Nodes, name) && world.edit(Nodes, name, edit));
+    if (isReady(after) && !isReady(before)) {
+      updater.updated.push(name);
+      later(20_000, { metadata: { labels: { [Label.updateResult]: resultFor(name) } } });
+    }
+    if (isTainted(after) && !isTainted(before)) {
+      later(5000, ({ spec }) => {
+        spec.taints = spec.taints.filter(({ key }) => key !== TaintKey.criticalComponentsNotReady);
+      });
+    }
+  });
+  return updater;
 }
