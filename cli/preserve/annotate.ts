@@ -95,16 +95,16 @@ function startsAtOnce({ value }: Order, machine: Machine): boolean {
 }
 
 function forecast(order: Order, machine: Machine): string {
-  const subject = `Machine ${machine.metadata.name}`;
+  const named = `Machine ${machine.metadata.name}`;
   if (order.value === 'false') {
     return isFailed(machine) && controllerOf(machine)?.kind === 'MachineSet'
-      ? `${subject} has failed, so its set now deletes and replaces it.`
-      : `${subject} is released, and will not be preserved automatically.`;
+      ? `${named} has failed, so its set now deletes and replaces it.`
+      : `${named} is released, and will not be preserved automatically.`;
   }
   const length = order.term === undefined ? '' : ` for ${formatDuration(order.term)}`;
-  if (!startsAtOnce(order, machine)) return `${subject} will be preserved${length} if it fails.`;
+  if (!startsAtOnce(order, machine)) return `${named} will be preserved${length} if it fails.`;
   const expiry = expiryOf(machine);
   return expiry === undefined
-    ? `${subject} will be preserved${length}, starting now.`
-    : `${subject} is preserved until ${formatTime(expiry)}.`;
+    ? `${named} will be preserved${length}, starting now.`
+    : `${named} is preserved until ${formatTime(expiry)}.`;
 }

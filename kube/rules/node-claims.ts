@@ -24,10 +24,10 @@ export function shareVm(a: Machine, b: Machine): boolean {
 }
 
 /** Of Machines that claim one VM or Node: the one that the VM's tags name, else the Node's label, else the oldest. */
-export function bestClaim(claimants: readonly Machine[], taggedName?: string, node?: Node): Machine | undefined {
+export function bestClaim(machines: readonly Machine[], taggedName?: string, node?: Node): Machine | undefined {
   const prefer = (name: string | undefined, a: Machine, b: Machine): number =>
     Number(b.metadata.name === name) - Number(a.metadata.name === name);
-  return claimants.toSorted(
+  return machines.toSorted(
     (a, b) =>
       prefer(taggedName, a, b) ||
       prefer(node && labelOf(node, Label.machineName), a, b) ||

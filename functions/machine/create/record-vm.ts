@@ -1,6 +1,12 @@
 import { Nodes } from '../../../kube/kinds/resources.ts';
 import { Annotation, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
-import { attemptOf, hasOpenAttempt, setAttempt, staleNodeDescription } from '../../../kube/rules/create-attempt.ts';
+import {
+  attemptOf,
+  hasOpenAttempt,
+  hasOwnAttempt,
+  setAttempt,
+  staleNodeDescription,
+} from '../../../kube/rules/create-attempt.ts';
 import { defaultPriority, setNodeName } from '../../../kube/rules/machine-state.ts';
 import { annotationOf, createdAt, setAnnotation } from '../../../kube/rules/metadata.ts';
 import type { Vm } from '../../../providers/driver.ts';
@@ -20,7 +26,7 @@ export async function record(creation: Creation): Promise<Progress | undefined> 
   if (scope.pass.cluster.target && !hasUsableNodeName(vm)) {
     throw new DriverError('Internal', `the node name of VM ${vm.providerID} is empty, or not a valid name`);
   }
-  const isNew = hasOpenAttempt(scope.machine);
+  const isNew = hasOpenAttempt(scope.machine) && hasOwnAttempt(scope.machine);
   if (isNew && (await meetsStaleNode(scope, vm))) return abandon(creation, vm);
   await storeVm(creation, vm, 'create');
   if (isNew) measureDuration(scope, 'create', createdAt(scope.machine));

@@ -14,8 +14,8 @@ const startWithin = minute / 2;
 
 /** A forced drain: no eviction, no disruption budget and no waiting. Only errors hold it. */
 export async function deletePods({ pass, target, machine, policy }: Drain, pods: readonly Pod[]): Promise<Blocker[]> {
-  const standing = pods.filter((pod) => pod.metadata.deletionGracePeriodSeconds !== 0);
-  if (standing.length === 0) return [];
+  const remaining = pods.filter((pod) => pod.metadata.deletionGracePeriodSeconds !== 0);
+  if (remaining.length === 0) return [];
   const stopAt = pass.clock.now() + startWithin;
 
   const remove = async (pod: Pod): Promise<Blocker[]> => {
@@ -29,8 +29,8 @@ export async function deletePods({ pass, target, machine, policy }: Drain, pods:
       (error) => failure(kubeFailure(error).message),
     );
   };
-  const blockers = (await pMap(standing, remove, { concurrency: parallelPods })).flat();
-  const tally = `Deleted ${standing.length - blockers.length} of ${standing.length} pods without a grace period.`;
+  const blockers = (await pMap(remaining, remove, { concurrency: parallelPods })).flat();
+  const tally = `Deleted ${remaining.length - blockers.length} of ${remaining.length} pods without a grace period.`;
   const message = `The drain was forced: ${policy.cause}. ${tally} ${describeBlockers(blockers)}`;
   await pass.events.warn(machine, 'DrainForced', message.trim());
   return blockers;

@@ -10,16 +10,16 @@ import { isDeleting } from '../../../kube/rules/metadata.ts';
  */
 export async function removeVolumeAttachments(target: KubeApi, node: Node | undefined): Promise<void> {
   if (!node?.status?.volumesAttached?.length) return;
-  const standing: VolumeAttachment[] = [];
+  const remaining: VolumeAttachment[] = [];
   try {
     for await (const attachment of target.scan(VolumeAttachments)) {
-      if (attachment.spec.nodeName === node.metadata.name && !isDeleting(attachment)) standing.push(attachment);
+      if (attachment.spec.nodeName === node.metadata.name && !isDeleting(attachment)) remaining.push(attachment);
     }
   } catch (error) {
     if (!isUnserved(error)) throw error;
   }
   // One that cannot be deleted must not keep the others attached.
-  const results = await Promise.allSettled(standing.map((each) => target.delete(VolumeAttachments, each)));
+  const results = await Promise.allSettled(remaining.map((each) => target.delete(VolumeAttachments, each)));
   const failure = results.find((result) => result.status === 'rejected');
   if (failure) throw failure.reason;
 }

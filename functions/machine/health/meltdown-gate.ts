@@ -4,6 +4,7 @@
  * Safety comes from one consistent list and a conditional write. A note says whose turn it is, so that only that member
  * lists the group; losing the note costs a few lists.
  */
+
 import { minute, second } from '../../../kube/kinds/duration.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import type { MachineSet } from '../../../kube/kinds/machine-set.ts';
@@ -12,6 +13,7 @@ import { keyFor } from '../../../kube/rules/key.ts';
 import { hadJoined } from '../../../kube/rules/machine-state.ts';
 import { controllerOf, isControlledBy, isDeleting } from '../../../kube/rules/metadata.ts';
 import { isFailed, isPreservedFailed } from '../../../kube/rules/preservation.ts';
+import { formatSelector, selectorProblem } from '../../../kube/rules/selector.ts';
 import type { Waiting } from '../../../queue/ports.ts';
 import { waiting } from '../../runtime/outcome.ts';
 import type { Pass } from '../../runtime/pass.ts';
@@ -109,8 +111,16 @@ async function readGroup(pass: Pass, group: string): Promise<{ sets: MachineSet[
   const sets = (await scanAll(control, MachineSets, query)).filter((set) => groupOf(set) === group);
   for (const { metadata } of sets) await pass.notes.set(groupNote(metadata.uid), group, groupKeptFor);
   const members: Machine[] = [];
-  for await (const machine of control.scan(Machines, query)) {
+  for await (const machine of control.scan(Machines, { ...query, labelSelector: sharedSelector(sets) })) {
     if (sets.some((set) => isControlledBy(machine, set))) members.push(machine);
   }
   return { sets, members };
+}
+
+/** Spares the API server the machines of other groups. One that its set no longer selects is about to be released. */
+function sharedSelector(sets: readonly MachineSet[]): string | undefined {
+  const [first = {}, ...rest] = sets.map(({ spec }) => spec?.selector?.matchLabels ?? {});
+  const shared = Object.entries(first).filter(([key, value]) => rest.every((labels) => labels[key] === value));
+  const selector = { matchLabels: Object.fromEntries(shared) };
+  return selectorProblem(selector) ? undefined : formatSelector(selector) || undefined;
 }

@@ -54,7 +54,7 @@ export async function readOutages({ pass, target, machine, node }: MachineScope,
   const provesTarget = node !== undefined && hadJoined(machine);
   if (provesTarget && known.isTargetSuspect) return checkCluster(pass, target);
   if (provesTarget && !isSilent(node) && known.failures.length === 0) return known;
-  return pass.clock.now() - known.checkedAt < maxAgeMs ? known : checkCluster(pass, target);
+  return Math.abs(pass.clock.now() - known.checkedAt) < maxAgeMs ? known : checkCluster(pass, target);
 }
 
 export function failureHolding({ failures }: Outages, { metadata }: Machine): SharedFailure | undefined {

@@ -5,6 +5,8 @@ import { annotationOf, isDeleting, setAnnotation } from '../../../kube/rules/met
 import { decidePreservation, expiryOf, nodeGoverns, wishOf } from '../../../kube/rules/preservation.ts';
 import type { Alarm } from '../../../queue/ports.ts';
 import { copyConditions } from '../health/health.ts';
+import { maxAge, readOutages } from '../health/outages.ts';
+import { suspectTarget } from '../preconditions.ts';
 import type { MachineScope, Progress } from '../scope.ts';
 import { preserve } from './preserve.ts';
 import { stopPreserving } from './stop.ts';
@@ -18,6 +20,9 @@ export async function applyPreservation(scope: MachineScope): Promise<Progress |
   await warnOfUnknownValues(scope);
   const now = pass.clock.now();
   const step = decidePreservation(machine, node, now);
+  // In the wrong cluster, the annotation on the Node would seem to be gone, and the marks on it could not be removed.
+  const stopsUnseen = step.action === 'stop' && !node && expiryOf(machine) !== undefined;
+  if (stopsUnseen && (await readOutages(scope, maxAge.destroying)).isTargetSuspect) throw suspectTarget(scope);
   const outcome =
     step.action === 'preserve' ? await preserve(scope, step.automatic) : await stopPreserving(scope, step);
   if (step.action === 'preserve' || !step.removeAnnotations) await recordNodeValue(scope, machine, node);

@@ -45,59 +45,62 @@ t.test('a machine comes up in few requests, without Events, and then causes no w
   t.same((await world.run({ hours: 13 })).writes, []);
 });
 
-t.test('an obstacle leaves the machine untouched, is named in one Event, and ends when it is mended', async (t) => {
-  const capacity = { cpu: 2, memory: '1Gi' };
-  const nodeTemplate = { capacity, instanceType: 'small', region: 'r', zone: '' };
-  for (const [reason, message, options, mend] of [
-    [
-      'MachineClassMissing',
-      '"large" does not exist',
-      { machine: { spec: { class: { name: 'large' } } } },
-      (world) => world.add(aMachineClass('large')),
-    ],
-    [
-      'ValidationFailed',
-      'spec.class.kind',
-      { machine: { spec: { class: { kind: '' } } } },
-      (world) => world.edit(Machines, name, { spec: { class: { kind: 'MachineClass' } } }),
-    ],
-    [
-      'MachineClassUnusable',
-      'lacks capacity.gpu, zone',
-      { machineClass: { nodeTemplate } },
-      (world) => world.edit(MachineClasses, 'small', { nodeTemplate: { capacity: { gpu: 0 }, zone: 'a' } }),
-    ],
-    [
-      'MachineClassUnusable',
-      'being deleted',
-      { machineClass: { metadata: { deletionTimestamp: formatTime(start), finalizers: ['example.com/keep'] } } },
-      (world) => {
-        world.edit(MachineClasses, 'small', { metadata: { finalizers: [] } });
-        world.add(aMachineClass());
-      },
-    ],
-    [
-      'ProviderUnknown',
-      'the provider "GCP"',
-      { machineClass: { provider: 'GCP' } },
-      (world) => world.edit(MachineClasses, 'small', { provider: 'virtual' }),
-    ],
-    [
-      'UserDataMissing',
-      'Secret cloud',
-      { secret: { data: undefined } },
-      (world) => world.edit(Secrets, 'cloud', { data: secretData({ userData: 'boot' }) }),
-    ],
-  ]) {
-    const { world, machine, untilPhase, calls } = await scene(options);
-    await world.run({ minutes: 5 });
-    t.same([machine().status, calls('status')], [undefined, []], reason);
-    t.equal(world.events().length, 1);
-    t.match(world.events()[0], { reason, message });
-    mend(world);
-    await untilPhase('Running', { seconds: 10 });
-  }
-});
+t.test(
+  'an unmet precondition leaves the machine untouched, is named in one Event, and ends when it is mended',
+  async (t) => {
+    const capacity = { cpu: 2, memory: '1Gi' };
+    const nodeTemplate = { capacity, instanceType: 'small', region: 'r', zone: '' };
+    for (const [reason, message, options, mend] of [
+      [
+        'MachineClassMissing',
+        '"large" does not exist',
+        { machine: { spec: { class: { name: 'large' } } } },
+        (world) => world.add(aMachineClass('large')),
+      ],
+      [
+        'ValidationFailed',
+        'spec.class.kind',
+        { machine: { spec: { class: { kind: '' } } } },
+        (world) => world.edit(Machines, name, { spec: { class: { kind: 'MachineClass' } } }),
+      ],
+      [
+        'MachineClassUnusable',
+        'lacks capacity.gpu, zone',
+        { machineClass: { nodeTemplate } },
+        (world) => world.edit(MachineClasses, 'small', { nodeTemplate: { capacity: { gpu: 0 }, zone: 'a' } }),
+      ],
+      [
+        'MachineClassUnusable',
+        'being deleted',
+        { machineClass: { metadata: { deletionTimestamp: formatTime(start), finalizers: ['example.com/keep'] } } },
+        (world) => {
+          world.edit(MachineClasses, 'small', { metadata: { finalizers: [] } });
+          world.add(aMachineClass());
+        },
+      ],
+      [
+        'ProviderUnknown',
+        'the provider "GCP"',
+        { machineClass: { provider: 'GCP' } },
+        (world) => world.edit(MachineClasses, 'small', { provider: 'virtual' }),
+      ],
+      [
+        'UserDataMissing',
+        'Secret cloud',
+        { secret: { data: undefined } },
+        (world) => world.edit(Secrets, 'cloud', { data: secretData({ userData: 'boot' }) }),
+      ],
+    ]) {
+      const { world, machine, untilPhase, calls } = await scene(options);
+      await world.run({ minutes: 5 });
+      t.same([machine().status, calls('status')], [undefined, []], reason);
+      t.equal(world.events().length, 1);
+      t.match(world.events()[0], { reason, message });
+      mend(world);
+      await untilPhase('Running', { seconds: 10 });
+    }
+  },
+);
 
 t.test('a VM that exists is adopted, and initialized only if it says so', async (t) => {
   for (const initialized of [true, false]) {

@@ -74,6 +74,26 @@ t.test(
   },
 );
 
+t.test('a drain that could not begin for longer than its timeout is not forced', async (t) => {
+  for (const [cause, begin] of Object.entries({
+    credentials: (world) =>
+      [world.cloud.always('status', 'Unauthenticated'), () => world.cloud.always('status', 'OK')][1],
+    target(world) {
+      const trap = world.fail({ system: 'target' }, { status: 0, times: Infinity });
+      return () => trap.remove();
+    },
+  })) {
+    const { world } = await running({ target: 'separate' });
+    world.add(aBudget('app'), anApp());
+    const mend = begin(world);
+    world.delete(Machines, name);
+    await world.run({ hours: 3 });
+    mend();
+    await world.run({ minutes: 10 });
+    t.same([world.list(Pods).length, world.sent({ verb: 'evict' }).length > 0], [1, true], cause);
+  }
+});
+
 async function pauseForAnHour(world, meanwhile = () => {}) {
   const pause = (value) =>
     world.edit(Namespaces, 'default', { metadata: { annotations: { [OwnAnnotation.paused]: value } } });

@@ -2,7 +2,7 @@
 import t from 'tap';
 import { minute, second } from '../../../kube/kinds/duration.ts';
 import { MachineDeployments, Machines, Nodes, Pods, Secrets } from '../../../kube/kinds/resources.ts';
-import { Label, targetSecret } from '../../../kube/kinds/wire-keys.ts';
+import { Annotation, Label, targetSecret } from '../../../kube/kinds/wire-keys.ts';
 import { aMachine, aMachineClass, aMachineDeployment, aNode, aPod, secretData } from '../../support/builders.ts';
 import { aBudget } from '../../support/workloads.ts';
 import { fleet, name, phaseOf, running } from './scenes.ts';
@@ -75,6 +75,17 @@ t.test('the health timeout counts from when the target was mended', async (t) =>
   const mendedAt = world.now();
   await world.until(() => phaseOf(world.get(Machines, names[0])) === 'Failed', { minutes: 12 });
   t.ok(world.now() - mendedAt >= 10 * minute);
+});
+
+t.test('a preservation that its Node asks for outlasts a wrong target', async (t) => {
+  const { world, names } = await fleet(2);
+  const expiry = () => world.get(Machines, names[0]).status.currentStatus.preserveExpiryTime;
+  world.edit(Nodes, names[0], { metadata: { annotations: { [Annotation.preserve]: 'now' } } });
+  const until = await world.until(expiry);
+  await world.run({ seconds: 5 });
+  world.addTarget('default');
+  await world.run({ minutes: 5 });
+  t.equal(expiry(), until);
 });
 
 /** `web` has five machines in zone a, and `db` six in zone b. */

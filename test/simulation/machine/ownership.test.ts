@@ -65,6 +65,17 @@ t.test('a restored machine does not fail while the provider refuses us', async (
   await untilPhase('Running', { minutes: 4 });
 });
 
+t.test(
+  'a machine that was backed up in mid-create adopts its VM, although its Node is older and has no id',
+  async (t) => {
+    const { world, machine, untilPhase } = await running({ knobs: { nodeNamePrefix: 'ip-' } });
+    world.edit(Nodes, `ip-${name}`, { spec: { providerID: undefined } });
+    restore(world, merged(machine(), { metadata: { labels: { node: undefined } }, spec: { providerID: undefined } }));
+    await untilPhase('Running', { seconds: 3 });
+    t.same([world.cloud.vms.length, world.cloud.liveVms.length], [1, 1]);
+  },
+);
+
 t.test('a machine that died between its VM and its phase is not taken for restored', async (t) => {
   const { world, machine, untilPhase } = await scene({ knobs: { neverJoin: true } });
   const crash = world.crash({ verb: 'initialize' }, 'before');
