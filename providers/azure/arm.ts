@@ -86,7 +86,10 @@ export class Arm {
       action: ref.kind === 'NIC' ? 'network' : 'write',
       method: 'PUT',
       json,
-      ...(ref.kind === 'VM' && { headers: { 'if-none-match': '*' }, expected: ['PreconditionFailed'] }),
+      ...(ref.kind === 'VM' && {
+        headers: { 'if-none-match': '*' },
+        expected: ['PreconditionFailed', 'PropertyChangeNotAllowed'],
+      }),
     });
     return body?.properties && body;
   }

@@ -121,12 +121,10 @@ export class OpenStack {
   }
 
   async #send(kind: Kind, call: Call): Promise<RestReply> {
-    if (call.method === 'GET') return this.#api.call('read', () => this.#exchange(kind, call)).catch(withoutEffect);
-    const reply = await this.#api.call(
-      call.verb === 'delete' ? 'delete' : 'write',
-      () => this.#exchange(kind, call),
-      'urgent',
-    );
+    const action = collections[kind].service.toLowerCase() as Lowercase<Service>;
+    const sent = this.#api.call(action, () => this.#exchange(kind, call));
+    if (call.method === 'GET') return sent.catch(withoutEffect);
+    const reply = await sent;
     const { progress } = this.#connection;
     if (progress) progress.hasChanged = true;
     return reply;

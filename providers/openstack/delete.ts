@@ -1,4 +1,5 @@
 /** First the server, then the ports and volumes that were made for it, whether or not it ever came to be. */
+import { minute } from '../../kube/kinds/duration.ts';
 import type { MachineIdentity, MachineRequest } from '../driver.ts';
 import { DriverError, InProgress } from '../errors.ts';
 import type { Progress } from '../shared/long-operation.ts';
@@ -10,7 +11,12 @@ import { namedVolumes, pollMs, type Volume } from './volumes.ts';
 
 const busyVolumeStates = ['creating', 'downloading', 'detaching', 'deleting'];
 
-export async function deleteServer(api: OpenStack, request: MachineRequest, progress: Progress): Promise<void> {
+export async function deleteServer(
+  api: OpenStack,
+  request: MachineRequest,
+  progress: Progress,
+  now: number,
+): Promise<void> {
   const { machine } = request;
   const providerID = machine.spec?.providerID;
   const recorded = providerID ? await recordedServer(api, providerID, machine.metadata.namespace) : undefined;
@@ -19,9 +25,9 @@ export async function deleteServer(api: OpenStack, request: MachineRequest, prog
   const doomed = (providerID ? [recorded ?? []].flat() : named).filter(({ status }) => status !== 'DELETED');
   for (const server of doomed) {
     if (server.status === 'SOFT_DELETED') await api.purge(server.id);
-    if (stateOf(server) === 'gone') continue;
+    if (stateOf(server) === 'gone' && !hasStalled(server, now)) continue;
     // Nova accepts a deletion that it then fails to carry out. Asking again in silence would hide that for ever.
-    if (server.status === 'ERROR' && progress.step === 'server') {
+    if (server.status === 'ERROR' && stateOf(server) !== 'gone' && progress.step === 'server') {
       throw toServerError('delete the server', await faultOf(api, server));
     }
     await api.delete('server', server.id);
@@ -46,6 +52,11 @@ export async function deleteServer(api: OpenStack, request: MachineRequest, prog
     isPending = true;
   }
   if (isPending) throw new InProgress('OpenStack is deleting the boot volume', 'volume', pollMs);
+}
+
+/** A deletion that was sent to a host as it died never ends. Asked again, Nova does without the host. */
+function hasStalled({ status, updated = '' }: Server, now: number): boolean {
+  return status !== 'SOFT_DELETED' && now > Date.parse(updated) + 2 * minute;
 }
 
 /** A class may have made volumes before it was edited. But where it makes none, Cinder's trouble holds nothing up. */

@@ -76,7 +76,8 @@ export class OpenStackDriver implements Driver {
 
   delete(request: MachineRequest): Promise<object> {
     return advance(request.handle, async (progress) => {
-      await deleteServer(await this.#connect(request, 'urgent', progress), request, progress);
+      const api = await this.#connect(request, 'urgent', progress);
+      await deleteServer(api, request, progress, this.#services.clock.now());
       return {};
     });
   }

@@ -14,6 +14,7 @@ export interface Tagged {
 
 export interface Server extends Tagged {
   readonly created?: string;
+  readonly updated?: string;
   readonly fault?: { readonly message?: string };
   readonly addresses?: Readonly<Record<string, readonly { readonly addr: string }[]>>;
   readonly 'OS-EXT-STS:task_state'?: string | null;

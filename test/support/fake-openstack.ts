@@ -73,6 +73,8 @@ export async function startFakeOpenStack({ clock = Date, tls, ...knobs } = {}) {
     /** The fault of each coming build, and of each coming deletion, that is accepted and then fails. */
     buildFaults: [],
     deleteFaults: [],
+    /** How many deletions are sent to a host that has just died. */
+    lostDeletions: 0,
     failingVolumes: 0,
     softDelete: false,
     withoutCinder: false,
@@ -218,6 +220,8 @@ export async function startFakeOpenStack({ clock = Date, tls, ...knobs } = {}) {
   function deleteServer(_, id) {
     const server = serverOf(id);
     server['OS-EXT-STS:task_state'] = 'deleting';
+    server.updated = new Date(clock.now()).toISOString();
+    if (cloud.lostDeletions-- > 0) return new Reply(204, '');
     const message = cloud.deleteFaults.shift();
     after(cloud.serverMs, () => {
       server['OS-EXT-STS:task_state'] = null;

@@ -201,6 +201,13 @@ await t.test('a failed deletion is reported, and a soft one is made final', asyn
   t.same([cloud.vms(), cloud.companions()], [[], []]);
 });
 
+await t.test('a deletion that stalls is asked for again', async (t) => {
+  const { cloud, request, finish } = await setUp(t, { lostDeletions: 1 });
+  await finish('create', request('m'));
+  await finish('delete', request('m'));
+  t.same([cloud.vms(), cloud.sent('deleteServer').length], [[], 2]);
+});
+
 await t.test('only a class that makes volumes needs Cinder', async (t) => {
   const { request, finish } = await setUp(t, { withoutCinder: true });
   await t.resolves(finish('delete', request('m')));
@@ -268,7 +275,7 @@ await t.test('throttling is a wait, and is progress once a port is made', async 
   cloud.failNext('listServers', new Reply(429, 'slow down', { 'retry-after': '7' }));
   const held = await outcomeOf(driver.create(request('m')));
   t.same([held.constructor, held.waitMs, buckets.slowed], [Deferred, 7000, [buckets.taken[0]]]);
-  t.match(buckets.taken[0], /^openstack:[0-9a-f]{32}:RegionOne:read$/);
+  t.match(buckets.taken[0], /^openstack:[0-9a-f]{32}:RegionOne:nova$/);
   cloud.failNext('createServer', fault(413, 'overLimit', 'This request was rate-limited.', { 'retry-after': '3' }));
   t.type(await outcomeOf(driver.create(request('m', { subnetID: cloud.networks.nodes.subnetId }))), InProgress);
 });
