@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import { createInterface } from 'node:readline';
 import colors from 'picocolors';
 import { printable } from '../../inspect/fleet/wording.ts';
 import { checkClass } from '../../providers/class-check.ts';
@@ -7,6 +6,7 @@ import { checkContract, type Finding } from '../../providers/contract/run.ts';
 import { createDrivers, type ProviderOptions } from '../../providers/registry.ts';
 import { realTime } from '../../providers/shared/time.ts';
 import type { Meter } from '../../queue/ports.ts';
+import { confirm } from '../confirm.ts';
 import { readClass, readSecrets } from './class-files.ts';
 
 export interface CheckOptions {
@@ -37,7 +37,7 @@ export async function checkProvider(
   console.error(
     `This makes up to three real VMs of the class ${metadata.name} on ${provider}, which may cost money, and deletes them.`,
   );
-  if (!options.yes && !(await confirm())) throw new Error('nothing was made; answer y, or pass --yes');
+  if (!options.yes && !(await confirm('Go ahead?'))) throw new Error('nothing was made; answer y, or pass --yes');
 
   const stop = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM']) {
@@ -55,12 +55,4 @@ export async function checkProvider(
   await checkContract({ driver, machineClass, secret, time: realTime, runId }, report, stop.signal);
   console.log(`\n${counts.passed} passed, ${counts.failed} failed, ${counts.skipped} skipped`);
   return counts.failed === 0 && !stop.signal.aborted;
-}
-
-async function confirm(): Promise<boolean> {
-  process.stderr.write('Go ahead? [y/N] ');
-  const lines = createInterface({ input: process.stdin });
-  const { value: answer = '' } = await lines[Symbol.asyncIterator]().next();
-  lines.close();
-  return /^y(es)?$/i.test(answer.trim());
 }
