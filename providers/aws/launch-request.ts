@@ -11,6 +11,7 @@ import type {
 } from '@aws-sdk/client-ec2';
 import type { CreateRequest, MachineIdentity } from '../driver.ts';
 import { DriverError } from '../errors.ts';
+import { requireUserData } from '../shared/user-data.ts';
 import { namespaceTag, nameTag } from './instances.ts';
 import { ec2Placement, type ProviderSpec, rootDevice } from './provider-spec.ts';
 
@@ -21,7 +22,6 @@ export function launchRequest(
   { machine, secret, token }: Pick<CreateRequest, 'machine' | 'secret' | 'token'>,
   rootDeviceName: string | undefined,
 ): RunInstancesRequest {
-  if (!secret.userData?.length) throw new DriverError('InvalidArgument', "the class's Secret has no userData");
   const { instanceMetadataOptions: metadata, cpuOptions: cpu } = spec;
   const Tags = tagsOf(spec, machine);
   return {
@@ -32,7 +32,7 @@ export function launchRequest(
     InstanceType: spec.machineType as _InstanceType,
     IamInstanceProfile: { Name: spec.iam.name, Arn: spec.iam.arn },
     KeyName: spec.keyName,
-    UserData: secret.userData.toString('base64'),
+    UserData: requireUserData(secret).toString('base64'),
     TagSpecifications: (['instance', 'volume', 'network-interface'] as const).map((ResourceType) => ({
       ResourceType,
       Tags,

@@ -3,12 +3,12 @@ import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
 import { EC2Client } from '@aws-sdk/client-ec2';
 import { AssumeRoleWithWebIdentityCommand, GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
-import { LRUCache } from 'lru-cache';
 import { hour, minute, second } from '../../kube/kinds/duration.ts';
 import type { ClassRequest } from '../driver.ts';
 import { DriverError } from '../errors.ts';
 import { redact } from '../shared/redact.ts';
 import { fingerprintOf, secretValue } from '../shared/secret-keys.ts';
+import { SessionCache } from '../shared/session-cache.ts';
 import { readIdentityToken } from '../shared/workload-identity.ts';
 import { answerLimit } from './answer-limit.ts';
 import { readCredentials, type StaticKeys, type WebIdentity } from './credentials.ts';
@@ -19,31 +19,20 @@ export interface Session {
   readonly client: EC2Client;
   /** Proven to AWS, or else derived from the secret, so that no tenant can spend another's rate limit. */
   readonly account: string;
+  readonly lifetimeMs: number;
 }
 
 interface Identity {
   readonly credentials: StaticKeys & { readonly sessionToken?: string | undefined };
   readonly account: string | undefined;
-  readonly validMs: number;
+  readonly lifetimeMs: number;
 }
 
 const stsDeadline = 5 * second;
-const renewalMargin = 5 * minute;
-
-type Open = () => Promise<Session & { readonly validMs: number }>;
 
 export class Sessions {
   readonly #settings: AwsServices['settings'];
-  readonly #open = new LRUCache<string, Session, Open>({
-    max: 1000,
-    ttl: minute,
-    ignoreFetchAbort: true,
-    async fetchMethod(_key, _stale, { context: open, options }) {
-      const session = await open();
-      options.ttl = session.validMs;
-      return session;
-    },
-  });
+  readonly #open = new SessionCache<Session>();
   readonly #agents = { httpAgent: new HttpAgent({ keepAlive: true }), httpsAgent: new HttpsAgent({ keepAlive: true }) };
 
   constructor(settings: AwsServices['settings']) {
@@ -53,18 +42,15 @@ export class Sessions {
   get(request: ClassRequest, region: string): Promise<Session> {
     const given = readCredentials(request.secret);
     const fingerprint = fingerprintOf([given, secretValue(request.secret, 'token')]);
-    const open: Open = async () => {
+    // A role is granted to one namespace's token, so a session must not serve another.
+    return this.#open.get(`${request.machineClass.metadata.namespace}/${region}/${fingerprint}`, async () => {
       const shared = { ...request, signal: AbortSignal.timeout(stsDeadline) };
       const identity =
         'roleArn' in given ? this.#assumeRole(given, region, shared) : this.#identify(given, region, shared);
-      const { credentials, account = fingerprint, validMs } = await identity;
+      const { credentials, account = fingerprint, lifetimeMs } = await identity;
       const client = new EC2Client({ ...this.#config(region, this.#settings.endpoints.endpoint), credentials });
       client.middlewareStack.use(answerLimit);
-      return { client, account, validMs };
-    };
-    // A role is granted to one namespace's token, so a session must not serve another.
-    return this.#open.forceFetch(`${request.machineClass.metadata.namespace}/${region}/${fingerprint}`, {
-      context: open,
+      return { client, account, lifetimeMs };
     });
   }
 
@@ -72,10 +58,10 @@ export class Sessions {
     try {
       const sts = this.#sts(region, credentials);
       const { Account } = await sts.send(new GetCallerIdentityCommand(), { abortSignal: signal });
-      return { credentials, account: Account, validMs: hour };
+      return { credentials, account: Account, lifetimeMs: hour };
     } catch {
       // Static keys work without STS, which some networks cannot reach. EC2 reports them if they are wrong.
-      return { credentials, account: undefined, validMs: 5 * minute };
+      return { credentials, account: undefined, lifetimeMs: 10 * minute };
     }
   }
 
@@ -101,7 +87,7 @@ export class Sessions {
     return {
       credentials: { accessKeyId: AccessKeyId, secretAccessKey: SecretAccessKey, sessionToken: SessionToken },
       account: roleArn.split(':')[4],
-      validMs: Math.max(second, Math.round(Expiration.getTime() - Date.now() - renewalMargin)),
+      lifetimeMs: Expiration.getTime() - Date.now(),
     };
   }
 

@@ -31,11 +31,10 @@ const deleting = 'Compute Engine is deleting the instance';
 /** An instance has its Machine's name, which is unique in a zone, so no repeat can make a second one. */
 export class GcpDriver implements Driver {
   readonly #services: GcpServices;
-  readonly #sessions: Sessions;
+  readonly #sessions = new Sessions();
 
   constructor(services: GcpServices) {
     this.#services = services;
-    this.#sessions = new Sessions(services.settings);
   }
 
   async traits(): Promise<Traits> {
@@ -139,7 +138,10 @@ export class GcpDriver implements Driver {
       project: known.project ?? project,
       zone: known.zone ?? readZone(request.machineClass.providerSpec),
     };
-    return new Compute(this.#services, await this.#sessions.get(account, request), place, { request, priority });
+    return new Compute(this.#services, await this.#sessions.get(account, request, this.#services.settings), place, {
+      request,
+      priority,
+    });
   }
 }
 

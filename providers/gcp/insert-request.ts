@@ -1,7 +1,8 @@
 /** Builds the body of `instances.insert`. */
 import { isUtf8 } from 'node:buffer';
-import type { MachineRequest, SecretData } from '../driver.ts';
+import type { MachineRequest } from '../driver.ts';
 import { DriverError } from '../errors.ts';
+import { requireUserData } from '../shared/user-data.ts';
 import { namespaceLabel } from './instances.ts';
 import { type ProviderSpec, resourceName } from './provider-spec.ts';
 
@@ -30,7 +31,7 @@ export function insertRequest(spec: ProviderSpec, project: string, { machine, se
     disks: spec.disks.map((disk) => diskOf(disk, zone)),
     networkInterfaces: spec.networkInterfaces.map((each) => interfaceOf(each, project, spec.region)),
     serviceAccounts: spec.serviceAccounts,
-    metadata: { items: [userDataOf(secret), ...spec.metadata] },
+    metadata: { items: [userDataOf(requireUserData(secret)), ...spec.metadata] },
     guestAccelerators: gpu && [
       {
         acceleratorType: `projects/${project}/zones/${zone}/acceleratorTypes/${gpu.acceleratorType}`,
@@ -46,8 +47,7 @@ export function insertRequest(spec: ProviderSpec, project: string, { machine, se
   };
 }
 
-function userDataOf({ userData }: SecretData): object {
-  if (!userData?.length) throw new DriverError('InvalidArgument', "the class's Secret has no userData");
+function userDataOf(userData: Buffer): object {
   if (userData.length > largestUserData || !isUtf8(userData)) {
     throw new DriverError('InvalidArgument', "the Secret's userData must be text of at most 256 KiB");
   }

@@ -1,13 +1,13 @@
-import { LRUCache } from 'lru-cache';
-import { hour, minute, second } from '../../kube/kinds/duration.ts';
 import type { ClassRequest } from '../driver.ts';
 import { fingerprintOf, secretValue } from '../shared/secret-keys.ts';
+import { SessionCache } from '../shared/session-cache.ts';
 import type { Account } from './credentials.ts';
 import type { GcpServices } from './settings.ts';
 import { signIn } from './sign-in.ts';
 
 export interface Session {
   readonly token: string;
+  readonly lifetimeMs: number;
   readonly fingerprint: string;
   /** Projects that have accepted the token. Until one has, its rate limit is not this tenant's to spend. */
   readonly provenProjects: Set<string>;
@@ -15,27 +15,27 @@ export interface Session {
   drop(): void;
 }
 
-const renewalMargin = 5 * minute;
-
 /** One access token for each namespace and set of credentials. */
 export class Sessions {
-  readonly #open: LRUCache<string, Session, { account: Account; request: ClassRequest }>;
+  readonly #open = new SessionCache<Session>();
 
-  constructor(settings: GcpServices['settings']) {
-    this.#open = new LRUCache({
-      max: 1000,
-      ttl: minute,
-      ignoreFetchAbort: true,
-      fetchMethod: async (fingerprint, _stale, { context: { account, request }, options }) => {
-        const { token, expiresAt } = await signIn(account, request, settings);
-        options.ttl = Math.min(hour, Math.max(second, Math.round(expiresAt - Date.now() - renewalMargin)));
-        return { token, fingerprint, provenProjects: new Set(), drop: () => void this.#open.delete(fingerprint) };
-      },
+  get(account: Account, request: ClassRequest, settings: GcpServices['settings']): Promise<Session> {
+    const fingerprint = fingerprintOf([
+      request.machineClass.metadata.namespace,
+      account,
+      secretValue(request.secret, 'token'),
+    ]);
+    return this.#open.get(fingerprint, async () => {
+      const { token, expiresAt } = await signIn(account, request, settings);
+      const drop = (): void => this.#open.forget(fingerprint, session);
+      const session: Session = {
+        token,
+        fingerprint,
+        lifetimeMs: expiresAt - Date.now(),
+        provenProjects: new Set(),
+        drop,
+      };
+      return session;
     });
-  }
-
-  get(account: Account, request: ClassRequest): Promise<Session> {
-    const key = fingerprintOf([request.machineClass.metadata.namespace, account, secretValue(request.secret, 'token')]);
-    return this.#open.forceFetch(key, { context: { account, request } });
   }
 }
