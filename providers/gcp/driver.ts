@@ -1,7 +1,8 @@
 import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
 import { minute, second } from '../../kube/kinds/duration.ts';
 import type { ClassRequest, CreateRequest, Driver, ListedVm, MachineRequest, Traits, Vm, VmStatus } from '../driver.ts';
-import { Deferred, DriverError } from '../errors.ts';
+import { Deferred, DriverError, hasCode } from '../errors.ts';
+import { advance } from '../shared/long-operation.ts';
 import { requireTags } from '../shared/ownership.ts';
 import type { Priority } from '../shared/rate-limit.ts';
 import { Compute, type Instance, type Operation, type Place } from './compute.ts';
@@ -19,7 +20,7 @@ import {
   stateOf,
   vmOf,
 } from './instances.ts';
-import { inProgress, parseHandle, resume, stillInDoubt } from './operations.ts';
+import { failedPoll, inProgress, parseHandle, resume } from './operations.ts';
 import { readOwnershipTags, readSpec, readZone, resourceName } from './provider-spec.ts';
 import { Sessions } from './sessions.ts';
 import type { GcpServices } from './settings.ts';
@@ -41,14 +42,18 @@ export class GcpDriver implements Driver {
     return { idempotentCreate: true, callDeadlineMs, readLagMs: this.#services.settings.readLagMs };
   }
 
-  async create(request: CreateRequest): Promise<Vm> {
+  create(request: CreateRequest): Promise<Vm> {
+    return advance(request.handle, ({ step }) => this.#create({ ...request, handle: step }));
+  }
+
+  async #create(request: CreateRequest): Promise<Vm> {
     const { machine, machineClass, handle, token } = request;
     const compute = await this.#connect(request, 'follow-up', { zone: parseHandle(handle).zone }).catch(
-      handle ? stillInDoubt : undefined,
+      handle ? failedPoll : undefined,
     );
     const { project, zone } = compute.place;
     const operation =
-      (await resume(compute, handle, 'insert', machine.metadata.name).catch(stillInDoubt)) ??
+      (await resume(compute, handle, 'insert', machine.metadata.name)) ??
       (await compute.insert(insertRequest({ ...readSpec(machineClass.providerSpec), zone }, project, request), token));
 
     if (operation && operation.status !== 'DONE') throw inProgress(creating, compute, operation);
@@ -64,7 +69,10 @@ export class GcpDriver implements Driver {
   async #created(compute: Compute, request: CreateRequest, operation: Operation | undefined): Promise<Vm> {
     const { name, namespace } = request.machine.metadata;
     const instance = await compute.instance(name).catch((error: unknown) => {
-      throw error instanceof Deferred ? inProgress(creating, compute, operation) : stillInDoubt(error);
+      // The operation may be this very call's, and has had its effect.
+      throw error instanceof Deferred || (!request.handle && hasCode(error, 'Unavailable'))
+        ? inProgress(creating, compute, operation)
+        : failedPoll(error);
     });
     if (instance && !isOwned(instance, readOwnershipTags(request.machineClass.providerSpec), namespace)) {
       throw new DriverError('AlreadyExists', `an instance of another cluster or namespace has the name ${name}`);
@@ -93,7 +101,11 @@ export class GcpDriver implements Driver {
   }
 
   /** Disks go with their instance, and a failed insert leaves none. */
-  async delete(request: MachineRequest): Promise<object> {
+  delete(request: MachineRequest): Promise<object> {
+    return advance(request.handle, ({ step }) => this.#delete({ ...request, handle: step }));
+  }
+
+  async #delete(request: MachineRequest): Promise<object> {
     const { compute, name } = await this.#locate(request, 'urgent');
     let operation = await resume(compute, request.handle, 'delete', name);
     if (!operation) {

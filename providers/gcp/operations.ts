@@ -22,12 +22,13 @@ export async function resume(
   instanceName: string,
 ): Promise<Operation | undefined> {
   const { operation: name } = parseHandle(handle);
-  const operation = name ? await compute.operation(name) : undefined;
+  const operation = name ? await compute.operation(name).catch(failedPoll) : undefined;
   const isOurs = operation?.operationType === type && operation.targetLink.endsWith(`/instances/${instanceName}`);
   return isOurs ? operation : undefined;
 }
 
-/** That we cannot look at an operation says nothing of how it ends. */
-export function stillInDoubt(error: unknown): never {
-  throw error instanceof DriverError ? new DriverError(error.code, error.message, { inDoubt: true }) : error;
+/** That we cannot look at an operation says nothing of how it ends. `advance` bears with an outage for a few polls. */
+export function failedPoll(error: unknown): never {
+  if (!(error instanceof DriverError)) throw error;
+  throw new DriverError(error.code, error.message, { inDoubt: error.code !== 'Unavailable' });
 }

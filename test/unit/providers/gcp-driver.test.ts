@@ -179,6 +179,13 @@ t.test('a creation ends with one instance, or with the cause', async (t) => {
     const { handle } = await t.rejects(driver.create(create), { name: 'InProgress' });
     gce.failNext('operation', { status: 403, reason: 'forbidden' });
     await t.rejects(driver.create({ ...create, handle }), { code: 'PermissionDenied', inDoubt: true });
+    gce.failNext('operation', { status: 503, reason: 'backendError' }, 4);
+    await t.rejects(
+      finish('create', { ...create, handle }),
+      { code: 'Unavailable', inDoubt: true },
+      'a long outage shows',
+    );
+    gce.failNext('operation', { status: 503, reason: 'backendError' }, 3);
     t.has(await finish('create', { ...request('web-1', { zone: 'europe-west1-c' }), handle }), idOf('web-1'));
     t.equal(gce.instances.length, 1);
   });
