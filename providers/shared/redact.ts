@@ -60,18 +60,27 @@ function windowsOf(bytes: string): string[] {
   return Array.from({ length: letters.length - window + 1 }, (_, at) => letters.slice(at, at + window));
 }
 
+/** Machines of one class share their Secret's buffers, and every one of them gets several answers to clean. */
+const knownForms = new WeakMap<Buffer, readonly string[]>();
+
+function formsOf(value: Buffer): readonly string[] {
+  const forms = knownForms.get(value) ?? [...unpacked(value)].map(lettersOf);
+  knownForms.set(value, forms);
+  return forms;
+}
+
 /** One scan of the secret, which can be a megabyte. Most places are ruled out by a number, without making a string. */
 function windowsInSecret(texts: readonly string[], secret: SecretData): Set<string> {
   const wanted = new Set(texts.flatMap(windowsOf));
   const startOf = (letters: string, at: number): number =>
-    (letters.charCodeAt(at) << 16) | (letters.charCodeAt(at + 1) << 8) | letters.charCodeAt(at + 2);
-  const starts = new Set([...wanted].map((each) => startOf(each, 0)));
+    ((letters.charCodeAt(at) << 7) ^ (letters.charCodeAt(at + 1) << 3) ^ letters.charCodeAt(at + 2)) & 0xfff;
+  const starts = new Uint8Array(2 ** 12);
+  for (const each of wanted) starts[startOf(each, 0)] = 1;
   const found = new Set<string>();
   for (const value of wanted.size > 0 ? Object.values(secret) : []) {
-    for (const form of unpacked(value)) {
-      const letters = lettersOf(form);
+    for (const letters of formsOf(value)) {
       for (let at = 0; at + window <= letters.length; at++) {
-        const candidate = starts.has(startOf(letters, at)) && letters.slice(at, at + window);
+        const candidate = starts[startOf(letters, at)] && letters.slice(at, at + window);
         if (candidate && wanted.has(candidate)) found.add(candidate);
       }
     }
