@@ -1,8 +1,8 @@
 import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
 import { minute, second } from '../../kube/kinds/duration.ts';
 import type { ClassRequest, CreateRequest, Driver, ListedVm, MachineRequest, Traits, Vm, VmStatus } from '../driver.ts';
-import { Deferred, DriverError, hasCode } from '../errors.ts';
-import { advance } from '../shared/long-operation.ts';
+import { DriverError } from '../errors.ts';
+import { advance, withoutEffect } from '../shared/long-operation.ts';
 import { requireTags } from '../shared/ownership.ts';
 import type { Priority } from '../shared/rate-limit.ts';
 import { Compute, type Instance, type Operation, type Place } from './compute.ts';
@@ -20,7 +20,7 @@ import {
   stateOf,
   vmOf,
 } from './instances.ts';
-import { failedPoll, inProgress, parseHandle, resume } from './operations.ts';
+import { inProgress, parseHandle, resume } from './operations.ts';
 import { readOwnershipTags, readSpec, readZone, resourceName } from './provider-spec.ts';
 import { Sessions } from './sessions.ts';
 import type { GcpServices } from './settings.ts';
@@ -48,9 +48,7 @@ export class GcpDriver implements Driver {
 
   async #create(request: CreateRequest): Promise<Vm> {
     const { machine, machineClass, handle, token } = request;
-    const compute = await this.#connect(request, 'follow-up', { zone: parseHandle(handle).zone }).catch(
-      handle ? failedPoll : undefined,
-    );
+    const compute = await this.#connect(request, 'follow-up', { zone: parseHandle(handle).zone }).catch(withoutEffect);
     const { project, zone } = compute.place;
     const operation =
       (await resume(compute, handle, 'insert', machine.metadata.name)) ??
@@ -69,10 +67,9 @@ export class GcpDriver implements Driver {
   async #created(compute: Compute, request: CreateRequest, operation: Operation | undefined): Promise<Vm> {
     const { name, namespace } = request.machine.metadata;
     const instance = await compute.instance(name).catch((error: unknown) => {
-      // The operation may be this very call's, and has had its effect.
-      throw error instanceof Deferred || (!request.handle && hasCode(error, 'Unavailable'))
-        ? inProgress(creating, compute, operation)
-        : failedPoll(error);
+      // Without a handle, `advance` would not know that an instance exists.
+      if (!request.handle) throw inProgress(creating, compute, operation);
+      return withoutEffect(error);
     });
     if (instance && !isOwned(instance, readOwnershipTags(request.machineClass.providerSpec), namespace)) {
       throw new DriverError('AlreadyExists', `an instance of another cluster or namespace has the name ${name}`);
@@ -107,17 +104,15 @@ export class GcpDriver implements Driver {
 
   async #delete(request: MachineRequest): Promise<object> {
     const { compute, name } = await this.#locate(request, 'urgent');
-    let operation = await resume(compute, request.handle, 'delete', name);
-    if (!operation) {
-      const instance = await find(compute, name, request);
-      if (!instance) return {};
-      // The minute lets a deletion that has failed be tried anew.
-      operation = await compute.delete(name, `${instance.id}/${Math.floor(this.#services.clock.now() / minute)}`);
-    }
-    if (operation?.status !== 'DONE') throw inProgress(deleting, compute, operation);
-    const errors = operation.error?.errors.filter(({ code }) => code !== 'RESOURCE_NOT_FOUND') ?? [];
-    if (errors.length > 0) throw failureOf(errors);
-    return {};
+    const begun = await resume(compute, request.handle, 'delete', name);
+    if (begun && begun.status !== 'DONE') throw inProgress(deleting, compute, begun);
+    // An operation that has ended proves nothing: it may have been about an earlier instance of this name.
+    const instance = await find(compute, name, request).catch(withoutEffect);
+    if (!instance) return {};
+    if (begun?.error) throw failureOf(begun.error.errors);
+    // The minute lets a deletion that has failed be tried anew.
+    const key = `${instance.id}/${Math.floor(this.#services.clock.now() / minute)}`;
+    throw inProgress(deleting, compute, await compute.delete(name, key));
   }
 
   async list(request: ClassRequest): Promise<ListedVm[]> {

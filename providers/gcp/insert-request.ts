@@ -38,10 +38,11 @@ export function insertRequest(spec: ProviderSpec, project: string, { machine, se
         acceleratorCount: gpu.count,
       },
     ],
+    // Upstream never sends false, so doing so would change the VMs of an existing class.
     shieldedInstanceConfig: shielded && {
-      enableIntegrityMonitoring: shielded.integrityMonitoring,
-      enableSecureBoot: shielded.secureBoot,
-      enableVtpm: shielded.vtpm,
+      enableIntegrityMonitoring: shielded.integrityMonitoring || undefined,
+      enableSecureBoot: shielded.secureBoot || undefined,
+      enableVtpm: shielded.vtpm || undefined,
     },
     advancedMachineFeatures: spec.advancedMachineFeatures,
   };

@@ -1,6 +1,7 @@
 /** A handle is `ZONE/OPERATION`. The zone keeps a creation in one place if its class is edited meanwhile. */
 import { second } from '../../kube/kinds/duration.ts';
-import { DriverError, InProgress } from '../errors.ts';
+import { InProgress } from '../errors.ts';
+import { withoutEffect } from '../shared/long-operation.ts';
 import type { Compute, Operation } from './compute.ts';
 
 const pollMs = 5 * second;
@@ -22,13 +23,7 @@ export async function resume(
   instanceName: string,
 ): Promise<Operation | undefined> {
   const { operation: name } = parseHandle(handle);
-  const operation = name ? await compute.operation(name).catch(failedPoll) : undefined;
+  const operation = name ? await compute.operation(name).catch(withoutEffect) : undefined;
   const isOurs = operation?.operationType === type && operation.targetLink.endsWith(`/instances/${instanceName}`);
   return isOurs ? operation : undefined;
-}
-
-/** That we cannot look at an operation says nothing of how it ends. `advance` bears with an outage for a few polls. */
-export function failedPoll(error: unknown): never {
-  if (!(error instanceof DriverError)) throw error;
-  throw new DriverError(error.code, error.message, { inDoubt: error.code !== 'Unavailable' });
 }

@@ -111,6 +111,14 @@ export function readOwnershipTags(spec: unknown): string[] {
 
 export function reviewSpec(spec: unknown): ClassReview {
   const { data, error } = providerSpec.safeParse(spec);
-  const warning = 'providerSpec.deletionProtection keeps a deleted Machine waiting until it is lifted on the instance';
-  return { problems: problemsIn(error), warnings: data?.deletionProtection ? [warning] : [] };
+  const neverSent = (['vtpm', 'integrityMonitoring'] as const).filter(
+    (key) => data?.shieldedInstanceConfiguration?.[key] === false,
+  );
+  const warnings = neverSent.map(
+    (key) => `providerSpec.shieldedInstanceConfiguration.${key}: false is never sent to GCP`,
+  );
+  if (data?.deletionProtection) {
+    warnings.push('providerSpec.deletionProtection keeps a deleted Machine waiting until it is lifted on the instance');
+  }
+  return { problems: problemsIn(error), warnings };
 }

@@ -1,9 +1,9 @@
 /** Undoes the ways in which text gets quoted. Strings here hold one byte in each character, so binary data fits too. */
 import { isAscii, isUtf8 } from 'node:buffer';
-import { gunzipSync } from 'node:zlib';
+import { constants, gunzipSync } from 'node:zlib';
 
 const deepestNesting = 4;
-const largestUnpackedBytes = 4 * 2 ** 20;
+const largestUnpackedBytes = 8 * 2 ** 20;
 
 export const toBytes = (text: string): string => Buffer.from(text).toString('latin1');
 export const fromBytes = (bytes: string): string => Buffer.from(bytes, 'latin1').toString();
@@ -53,25 +53,44 @@ export function encodedIn(bytes: string): Encoded[] {
   );
 }
 
+export interface Unpacked {
+  readonly forms: readonly string[];
+  /** False if an archive was too large to unpack. */
+  readonly isComplete: boolean;
+}
+
 /** The data and what is packed in it: user data may be compressed, and carries its files in base64. */
-export function* unpacked(data: Buffer, depth = 3): Generator<string> {
-  const bytes = withoutEscapes(gunzipped(data).toString('latin1'));
-  yield bytes;
-  if (depth === 1) return;
-  for (const [run] of bytes.matchAll(/[A-Za-z\d+/]{12}[A-Za-z\d+/\n]*/g)) {
-    const file = Buffer.from(run, 'base64');
-    // Every long word can be decoded too, but gives neither text nor an archive.
-    if (isGzip(file) || isUtf8(file) || isAscii(file.subarray(0, 9))) yield* unpacked(file, depth - 1);
-  }
+export function unpacked(data: Buffer): Unpacked {
+  const forms: string[] = [];
+  let isComplete = true;
+  // One budget for all archives, or a small Secret could unpack to gigabytes.
+  let bytesLeft = Math.min(16 * data.length + 2 ** 16, largestUnpackedBytes);
+  const gunzipped = (archive: Buffer): Buffer | undefined => {
+    try {
+      // An archive whose end was missed is still read as far as it goes.
+      return isComplete
+        ? gunzipSync(archive, { maxOutputLength: bytesLeft, finishFlush: constants.Z_SYNC_FLUSH })
+        : undefined;
+    } catch (error) {
+      if (error instanceof RangeError) isComplete = false;
+      return undefined;
+    }
+  };
+  const add = (file: Buffer, depth: number): void => {
+    const bytes = withoutEscapes(file.toString('latin1'));
+    forms.push(bytes);
+    const content = isGzip(file) ? gunzipped(file) : undefined;
+    bytesLeft -= content?.length ?? 0;
+    if (depth === 0) return;
+    if (content) add(content, depth - 1);
+    for (const [run] of bytes.replace(/(?<=[A-Za-z\d+/]{60})\r?\n */g, '').matchAll(/[A-Za-z\d+/]{12}[A-Za-z\d+/]*/g)) {
+      const inner = Buffer.from(run, 'base64');
+      // Every long word can be decoded too, but gives neither text nor an archive.
+      if (isGzip(inner) || isUtf8(inner) || isAscii(inner.subarray(0, 9))) add(inner, depth - 1);
+    }
+  };
+  add(data, deepestNesting);
+  return { forms, isComplete };
 }
 
-const isGzip = (data: Buffer): boolean => data[0] === 0x1f && data[1] === 0x8b;
-
-function gunzipped(data: Buffer): Buffer {
-  if (!isGzip(data)) return data;
-  try {
-    return Buffer.concat([gunzipSync(data, { maxOutputLength: largestUnpackedBytes }), data]);
-  } catch {
-    return data;
-  }
-}
+const isGzip = (data: Buffer): boolean => data[0] === 0x1f && data[1] === 0x8b && data[2] === 8;

@@ -4,7 +4,7 @@
  */
 import type { SecretData } from '../driver.ts';
 import { cloudWords } from './cloud-words.ts';
-import { encodedIn, fromBytes, toBytes, unpacked, withoutEscapes } from './encodings.ts';
+import { encodedIn, fromBytes, toBytes, type Unpacked, unpacked, withoutEscapes } from './encodings.ts';
 
 type Span = readonly [start: number, end: number];
 
@@ -20,6 +20,9 @@ const wordsOf = (bytes: string): string[] => bytes.toLowerCase().match(word) ?? 
 
 /** Makes a message fit for a status or a log. `known` is what its readers can see anyway, such as the class. */
 export function redact(message: string, secret: SecretData, known: unknown = ''): string {
+  if (!Object.values(secret).every((value) => lettersIn(value).isComplete)) {
+    return `${mark}: the class's Secret unpacks to more than can be searched`;
+  }
   const cleaned = removeSecrets(message.slice(0, 4 * longestMessage), secret, known);
   return cleaned.replace(/[A-Za-z\d+/]{40,}=*/g, (run) => (isOpaque(run) ? mark : run)).slice(0, longestMessage);
 }
@@ -61,12 +64,15 @@ function windowsOf(bytes: string): string[] {
 }
 
 /** Machines of one class share their Secret's buffers, and every one of them gets several answers to clean. */
-const knownForms = new WeakMap<Buffer, readonly string[]>();
+const knownForms = new WeakMap<Buffer, Unpacked>();
 
-function formsOf(value: Buffer): readonly string[] {
-  const forms = knownForms.get(value) ?? [...unpacked(value)].map(lettersOf);
-  knownForms.set(value, forms);
-  return forms;
+function lettersIn(value: Buffer): Unpacked {
+  const known = knownForms.get(value);
+  if (known) return known;
+  const { forms, isComplete } = unpacked(value);
+  const letters = { forms: forms.map(lettersOf), isComplete };
+  knownForms.set(value, letters);
+  return letters;
 }
 
 /** One scan of the secret, which can be a megabyte. Most places are ruled out by a number, without making a string. */
@@ -78,7 +84,7 @@ function windowsInSecret(texts: readonly string[], secret: SecretData): Set<stri
   for (const each of wanted) starts[startOf(each, 0)] = 1;
   const found = new Set<string>();
   for (const value of wanted.size > 0 ? Object.values(secret) : []) {
-    for (const letters of formsOf(value)) {
+    for (const letters of lettersIn(value).forms) {
       for (let at = 0; at + window <= letters.length; at++) {
         const candidate = starts[startOf(letters, at)] && letters.slice(at, at + window);
         if (candidate && wanted.has(candidate)) found.add(candidate);

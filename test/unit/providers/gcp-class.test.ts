@@ -45,6 +45,7 @@ t.test('a GCP class is refused by the name of the broken field', async (t) => {
   }
   t.same(review({}), { problems: [], warnings: [] });
   t.match(review({ deletionProtection: true }).warnings, [/deletionProtection/]);
+  t.match(review({ shieldedInstanceConfiguration: { vtpm: false } }).warnings, [/vtpm/]);
 });
 
 const sample = join(upstreamData, 'manifests/gcp-machine-class.yaml');

@@ -157,7 +157,7 @@ t.test('an insert carries the whole class, whatever the case of its keys', async
     guestAccelerators: [
       { acceleratorType: `projects/${project}/zones/${zone}/acceleratorTypes/nvidia-l4`, acceleratorCount: 2 },
     ],
-    shieldedInstanceConfig: { enableSecureBoot: true, enableVtpm: false },
+    shieldedInstanceConfig: { enableSecureBoot: true },
     advancedMachineFeatures: { enableNestedVirtualization: true },
   });
 
@@ -315,6 +315,13 @@ t.test('delete ends only when the instance has gone', async (t) => {
   await t.rejects(finish('delete', machine), { code: 'Unavailable', inDoubt: false });
   await finish('delete', machine);
   t.same(gce.live(), [], 'after an operation that failed');
+
+  gce.plant('web-2', gceTags('test'));
+  const { handle } = await t.rejects(driver.delete(machine), { name: 'InProgress' });
+  gce.skew += 90_000;
+  gce.plant('web-2', gceTags('test'));
+  await finish('delete', { ...machine, handle });
+  t.same(gce.live(), [], "and not on the word of an earlier namesake's operation");
 });
 
 const tokenFile = '/var/run/secrets/gardener.cloud/workload-identity/token';

@@ -70,6 +70,16 @@ t.test('compressed user data is recognised in either form, and an unknown encodi
   t.equal(leftOf(base64(brotliCompressSync(userData))), '');
 });
 
+t.test(
+  'an archive in wrapped base64 is searched, and no text is shown beside one that is too large for that',
+  async (t) => {
+    const wrapped = base64(gzipSync(`${userData}\nlast=zqvxkwjbmp`)).replace(/.{76}/g, '$&\n      ');
+    t.equal(leftOf('zqvxkwjbmp', secretOf({ userData: `content: !!binary |\n      ${wrapped}\nruncmd: []` })), '');
+    const bombs = secretOf({ userData: `${base64(gzipSync(Buffer.alloc(2 ** 16)))},`.repeat(500) });
+    t.match(redact('anything', bombs), /^\[redacted]: .* more than can be searched/);
+  },
+);
+
 t.test('any stretch of a random secret goes, at any alignment', async (t) => {
   const stretch = fc.tuple(fc.stringMatching(/^[A-Za-z0-9]{64}$/), fc.nat(20), fc.integer({ min: 20, max: 40 }));
   const property = fc.property(stretch, fc.constantFrom(String, base64, hex), ([value, start, length], encode) => {
