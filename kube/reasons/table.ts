@@ -3,8 +3,9 @@ import { clusterReasons } from './cluster.ts';
 import type { ReasonEntry } from './entry.ts';
 import { machineReasons } from './machine.ts';
 import { replicationReasons } from './replication.ts';
+import { statusReasons } from './status.ts';
 
-export const reasons = { ...clusterReasons, ...machineReasons, ...replicationReasons };
+export const reasons = { ...clusterReasons, ...machineReasons, ...replicationReasons, ...statusReasons };
 
 export type Reason = keyof typeof reasons;
 
