@@ -1,99 +1,84 @@
 /** Keeps a compact picture of the fleet in Redis, so that any `serve` can show all of it without listing it again. */
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
-import pTimeout from 'p-timeout';
-import { hour, second } from '../kube/kinds/duration.ts';
+import { hour } from '../kube/kinds/duration.ts';
 import type { NamespacedObject } from '../kube/kinds/meta.ts';
-import type { Clock, Log, Notes } from '../queue/ports.ts';
+import type { ConsentSettings } from '../kube/rules/consent.ts';
+import type { Clock, Notes } from '../queue/ports.ts';
 import { type Row, rowOf, type Snapshot } from './fleet/rows.ts';
 
-/** It is shown every object of the four kinds, and published once every list is complete. */
+/** It is shown every object of the four kinds. */
 export interface Tally {
   add(object: NamespacedObject): void;
-  publish(): Promise<void>;
+  /** `unread` are the namespaces that could not be listed. They keep the rows that they had. */
+  publish(unread?: readonly string[]): Promise<void>;
+}
+
+export interface ServingSettings extends ConsentSettings {
+  /** Undefined for all of them. */
+  readonly namespaces: readonly string[] | undefined;
+}
+
+/** What the workers were started with, for commands that were not. */
+export interface Serving extends ServingSettings {
+  /** The namespaces in which the last poll found objects, or could not look. */
+  readonly clusters: readonly string[];
 }
 
 interface Needs {
   readonly notes: Notes;
   readonly clock: Clock;
-  readonly log: Log;
-  /** Shows the tally every served object. */
-  list(tally: Tally): Promise<void>;
+  /** Only a worker gives them. */
+  readonly settings?: ServingSettings;
 }
 
-const note = { snapshot: 'census', takenAt: 'census/taken-at', taking: 'census/taking' } as const;
+const note = { snapshot: 'census', takenAt: 'census/taken-at', serving: 'serving' } as const;
 const keptFor = 24 * hour;
 
-/** How long a reader waits for a fresher count before it makes do with the last. */
-const patienceMs = second;
-
-/** The least time between counts that readers ask for: 2 s for a small fleet, a minute for 10,000 machines. */
-function paceFor(objects: number): number {
-  return Math.max(2 * second, objects * 6);
-}
-
-export function beginSnapshot({ notes, clock }: Pick<Needs, 'notes' | 'clock'>): Tally {
+export function beginSnapshot({ notes, clock, settings }: Needs): Tally {
   const takenAt = clock.now();
-  const rows: Row[] = [];
+  const listed: Row[] = [];
   return {
     add(object: NamespacedObject): void {
       const row = rowOf(object);
-      if (row) rows.push(row);
+      if (row) listed.push(row);
     },
-    async publish(): Promise<void> {
-      if (Number(await notes.get(note.takenAt)) > takenAt) return;
-      const packed = await promisify(gzip)(JSON.stringify({ takenAt, rows } satisfies Snapshot));
-      await notes.set(note.snapshot, packed.toString('base64'), keptFor);
+    async publish(unread = []): Promise<void> {
+      if (settings) {
+        const { namespaces, takeOverDelay, gardener } = settings;
+        const clusters = [...new Set([...listed.map(({ namespace }) => namespace), ...unread])];
+        const serving: Serving = { namespaces, takeOverDelay, gardener, clusters };
+        await notes.set(note.serving, JSON.stringify(serving), keptFor);
+      }
+      const last = unread.length > 0 ? await readSnapshot(notes) : undefined;
+      // A reader's snapshot may be newer, but only the poll finds out which namespaces cannot be listed.
+      const hasNews = unread.some((namespace) => !last?.unlisted?.[namespace]);
+      if (Number(await notes.get(note.takenAt)) > takenAt && !hasNews) return;
+      const snapshot = withOldRows({ takenAt, rows: listed }, unread, last);
+      await notes.set(note.snapshot, (await promisify(gzip)(JSON.stringify(snapshot))).toString('base64'), keptFor);
       await notes.set(note.takenAt, String(takenAt), keptFor);
     },
   };
 }
 
-export class SnapshotReader {
-  readonly #services: Needs;
-  #unpacked: Snapshot | undefined;
-  #taking: Promise<void> | undefined;
-  #lastFailure: string | undefined;
+function withOldRows({ takenAt, rows }: Snapshot, unread: readonly string[], last: Snapshot | undefined): Snapshot {
+  const isUnread = ({ namespace }: Row): boolean => unread.includes(namespace);
+  const earlier = new Map(Object.entries(last?.unlisted ?? {}));
+  return {
+    takenAt,
+    rows: [...rows.filter((row) => !isUnread(row)), ...(last?.rows.filter(isUnread) ?? [])],
+    unlisted: Object.fromEntries(unread.map((name) => [name, earlier.get(name) ?? { listedAt: last?.takenAt }])),
+  };
+}
 
-  constructor(services: Needs) {
-    this.#services = services;
-  }
+/** Gives `known` back if Redis still holds that one, which saves unpacking it. */
+export async function readSnapshot(notes: Notes, known?: Snapshot): Promise<Snapshot | undefined> {
+  if (Number(await notes.get(note.takenAt)) === known?.takenAt) return known;
+  const packed = await notes.get(note.snapshot);
+  return packed ? JSON.parse(String(await promisify(gunzip)(Buffer.from(packed, 'base64')))) : undefined;
+}
 
-  /**
-   * The latest count, if there is one. When that is more than `paces` old, one reader in the pool takes another. It
-   * does so itself, since a pool with no worker is just when an operator needs to see the fleet.
-   */
-  async read(paces: number): Promise<Snapshot | undefined> {
-    const stored = await this.#stored();
-    const paceMs = paceFor(stored?.rows.length ?? 0);
-    if (stored && this.#services.clock.now() - stored.takenAt < paces * paceMs) return stored;
-    this.#taking ??= this.#take(paceMs).finally(() => {
-      this.#taking = undefined;
-    });
-    await pTimeout(this.#taking, { milliseconds: stored ? patienceMs : 5 * patienceMs, message: false });
-    return this.#stored();
-  }
-
-  async #stored(): Promise<Snapshot | undefined> {
-    const { notes } = this.#services;
-    if (Number(await notes.get(note.takenAt)) === this.#unpacked?.takenAt) return this.#unpacked;
-    const packed = await notes.get(note.snapshot);
-    this.#unpacked = packed ? JSON.parse(String(await promisify(gunzip)(Buffer.from(packed, 'base64')))) : undefined;
-    return this.#unpacked;
-  }
-
-  async #take(paceMs: number): Promise<void> {
-    const { notes, log, list } = this.#services;
-    try {
-      if (!(await notes.claim(note.taking, '1', paceMs))) return;
-      const tally = beginSnapshot(this.#services);
-      await list(tally);
-      await tally.publish();
-      this.#lastFailure = undefined;
-    } catch (error) {
-      const cause = (error as Error).message;
-      if (cause !== this.#lastFailure) log.warn({ cause }, 'cannot count the fleet');
-      this.#lastFailure = cause;
-    }
-  }
+export async function readServing(notes: Notes): Promise<Serving | undefined> {
+  const text = await notes.get(note.serving);
+  return text === undefined ? undefined : JSON.parse(text);
 }

@@ -42,12 +42,16 @@ export function addInspectCommands(program: Command): void {
   subcommand(queue, 'wake', 'ask for a pass now', [])
     .argument('<key...>', 'such as Machine/default/workers-5b7f9-x2k4p')
     .action(async (keys, values) => (await queueActions()).wake(keys, values));
-  subcommand(queue, 'pause', 'start no more passes, in the whole pool or in one namespace', [
+  subcommand(queue, 'pause', 'change nothing more, in every served namespace or in one', [
     namespaceFlag('pause only this namespace'),
     allNamespacesFlag('the default'),
-  ]).action(async (values) => (await queueActions()).pause(values));
+    kubeconfigFlag(),
+  ])
+    .option('--reason <text>', 'shown wherever the pause is')
+    .action(async (values) => (await import('./pause.ts')).pause(values));
   subcommand(queue, 'resume', 'lift the pause of the whole pool, or of one namespace', [
     namespaceFlag("lift this namespace's pause"),
     allNamespacesFlag('lift every pause'),
-  ]).action(async (values) => (await queueActions()).resume(values));
+    kubeconfigFlag(),
+  ]).action(async (values) => (await import('./pause.ts')).resume(values));
 }

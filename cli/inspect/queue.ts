@@ -1,17 +1,20 @@
-/** The actions of `millwright queue`. They need Redis, and no cluster. */
+/** The actions of `millwright queue` that need Redis, and no cluster. */
 import type { RedisValues } from '../../hosts/flags/redis-flags.ts';
-import { noticesOf, pausesOver, resumeCommand } from '../../inspect/fleet/notices.ts';
+import { type Notice, noticesOf } from '../../inspect/fleet/notices.ts';
+import { overviewOf } from '../../inspect/fleet/overview.ts';
 import { printable } from '../../inspect/fleet/wording.ts';
-import { parseKey, periodicKey, pollKey } from '../../kube/rules/key.ts';
+import { readPool } from '../../inspect/read-pool.ts';
+import { readServing } from '../../inspect/snapshot.ts';
+import { parseKey, pollKey } from '../../kube/rules/key.ts';
 import type { Backend } from '../../queue/redis/backend.ts';
-import { listJobs, readStats } from '../../queue/redis/inspection.ts';
-import { scopeOf, unscoped } from '../../queue/redis/keys.ts';
+import { listJobs, type QueueStats } from '../../queue/redis/inspection.ts';
+import { scopeOf } from '../../queue/redis/keys.ts';
 import type { Format } from '../kubectl-flags.ts';
 import { jobsText, locksText, statsText } from './queue-text.ts';
 import { RedisLink } from './redis-link.ts';
-import { print } from './terminal.ts';
+import { print, report } from './terminal.ts';
 
-interface QueueValues extends RedisValues {
+export interface QueueValues extends RedisValues {
   readonly namespace?: string;
   readonly allNamespaces?: boolean;
   readonly output: Format;
@@ -30,23 +33,28 @@ function within(namespace: string | undefined): (item: { key: string }) => boole
   return ({ key }) => namespace === undefined || scopeOf(key) === namespace;
 }
 
-/** Prints the data as JSON, or else those of the sentences that apply. */
-function report(data: object, { output }: QueueValues, sentences: readonly (string | false)[]): void {
-  print(data, output, () => sentences.filter((sentence) => sentence !== false).map(printable));
+async function readNotices(
+  backend: Backend,
+  namespace: string | undefined,
+): Promise<{ notices: Notice[]; pool: QueueStats }> {
+  const names = namespace ? [namespace] : ((await readServing(backend.notes))?.clusters ?? []);
+  const { pool, passes, facts } = await readPool(backend, { rows: [] }, names);
+  const { clusters } = overviewOf([], passes, { facts });
+  return { pool, notices: noticesOf({ pool, passes, clusters, served: names.length, namespace, now: Date.now() }) };
 }
 
 export function list(values: QueueValues): Promise<void> {
   return withBackend(values, async (backend) => {
     const { namespace, output } = values;
-    const [jobs, pool] = await Promise.all([listJobs(backend), readStats(backend)]);
-    print({ notices: noticesOf(pool, namespace, Date.now()), jobs: jobs.filter(within(namespace)) }, output, jobsText);
+    const [jobs, { notices }] = await Promise.all([listJobs(backend), readNotices(backend, namespace)]);
+    print({ notices, jobs: jobs.filter(within(namespace)) }, output, jobsText);
   });
 }
 
 export function stats(values: QueueValues): Promise<void> {
   return withBackend(values, async (backend) => {
-    const pool = await readStats(backend);
-    print({ notices: noticesOf(pool, undefined, Date.now()), ...pool }, values.output, statsText);
+    const { notices, pool } = await readNotices(backend, undefined);
+    print({ notices, ...pool }, values.output, statsText);
   });
 }
 
@@ -64,46 +72,21 @@ export function wake(keys: readonly string[], values: QueueValues): Promise<void
     throw new Error(`"${printable(bad.slice(0, 300))}" is not a key. Give KIND/NAMESPACE/NAME, ${examples}.`);
   }
   return withBackend(values, async (backend) => {
-    const [pool, entries] = await Promise.all([readStats(backend), backend.entries.getMany(keys)]);
+    const [{ pool, facts }, entries] = await Promise.all([
+      readPool(backend, { rows: [] }, keys.map(scopeOf)),
+      backend.entries.getMany(keys),
+    ]);
+    await Promise.all(keys.map((key) => backend.locks.allowRetry(key)));
     await backend.jobs.wake(keys.map((key) => ({ key })));
     const sentences = keys.map((key, index) => {
-      const isHeld = scopeOf(key) !== unscoped && pausesOver(pool, scopeOf(key)).length > 0;
-      if (isHeld) return `Woke ${key}. Its pass waits until the pause is lifted.`;
+      const state = facts.get(scopeOf(key))?.consent?.state ?? 'active';
+      if (state === 'paused') return `Woke ${key}. Its pass waits until the pause is lifted.`;
+      if (state !== 'active') return `Woke ${key}. Its pass waits until the namespace, now ${state}, is active.`;
       return entries[index] ? `Woke ${key}.` : `Woke ${key}, though no pass over it is on record. Is that its name?`;
     });
-    report({ woken: keys }, values, [...sentences, pool.workers.length === 0 && 'No worker is alive at the moment.']);
-  });
-}
-
-export function pause(values: QueueValues): Promise<void> {
-  return withBackend(values, async ({ pool, locks, entries }) => {
-    const { namespace } = values;
-    await pool.pause(namespace);
-    const underWay = (await locks.holders()).filter(within(namespace)).filter(({ key }) => scopeOf(key) !== unscoped);
-    // A mistyped namespace would leave the real one running, with the operator believing it stopped.
-    const isUnknown = namespace !== undefined && !(await entries.getMany([periodicKey('ApiHealth', namespace)]))[0];
-    report({ pauses: await pool.pauses(), underWay }, values, [
-      `Paused ${scopeName(namespace)}. To go on: ${resumeCommand(namespace)}`,
-      underWay.length > 0 && `Passes already under way will finish (${underWay.length}): millwright queue locks`,
-      isUnknown && `Warning: no work is on record in ${namespace}. Is that its name?`,
+    report({ woken: keys }, values.output, [
+      ...sentences,
+      pool.workers.length === 0 && 'No worker is alive at the moment.',
     ]);
   });
-}
-
-export function resume(values: QueueValues): Promise<void> {
-  return withBackend(values, async ({ pool }) => {
-    const { namespace, allNamespaces } = values;
-    const lifted = (await pool.pauses()).filter(({ scope }) => allNamespaces || scope === namespace);
-    await Promise.all(lifted.map(({ scope }) => pool.resume(scope)));
-    const pauses = await pool.pauses();
-    report({ pauses }, values, [
-      lifted.length === 0 && `There was no pause of ${scopeName(namespace)}.`,
-      ...lifted.map(({ scope }) => `Resumed ${scopeName(scope)}.`),
-      ...pauses.map(({ scope }) => `Still paused: ${scopeName(scope)}. To go on: ${resumeCommand(scope)}`),
-    ]);
-  });
-}
-
-function scopeName(namespace: string | undefined): string {
-  return namespace ? `namespace ${namespace}` : 'the whole pool';
 }

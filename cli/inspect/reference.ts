@@ -16,6 +16,7 @@ const spellings: Readonly<Record<RowKind, readonly string[]>> = {
   MachineDeployment: ['machinedeployment', 'machinedeployments', 'mcd', 'deployment'],
   MachineSet: ['machineset', 'machinesets', 'mcs', 'set'],
   MachineClass: ['machineclass', 'machineclasses', 'mcc', 'class'],
+  MachineDisruptionBudget: ['machinedisruptionbudget', 'machinedisruptionbudgets', 'mdb', 'budget'],
 };
 
 /** NAME, KIND/NAME as `kubectl get -o name` prints it, or a key. Words may stand apart instead. */
@@ -28,13 +29,13 @@ export function parseReference(words: readonly string[]): Reference {
       `"${printable(words.join(' ').slice(0, 300))}" is not a name. Give NAME, KIND/NAME or KIND/NAMESPACE/NAME.`,
     );
   }
-  const spelt = kind?.toLowerCase().replace(`.${machineGroup}`, '');
+  const spelt = kind?.toLowerCase().replace(`.millwright.${machineGroup}`, '').replace(`.${machineGroup}`, '');
   const kinds = (Object.keys(spellings) as RowKind[]).filter(
     (each) => spelt === undefined || spellings[each].includes(spelt),
   );
   if (kinds.length === 0) {
     throw new Error(
-      `"${printable(kind ?? '')}" is not one of machine, machineset, machinedeployment and machineclass.`,
+      `"${printable(kind ?? '')}" is not one of machine, machineset, machinedeployment, machineclass and machinedisruptionbudget.`,
     );
   }
   return { kinds, namespace, name };

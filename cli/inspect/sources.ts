@@ -1,17 +1,21 @@
 /** Where `status` and `why` get their facts: objects from the API server, and the rest from Redis if it is there. */
 import type { RedisValues } from '../../hosts/flags/redis-flags.ts';
 import type { LastPasses } from '../../inspect/fleet/concern.ts';
-import { type Notice, noticesOf, type PoolState } from '../../inspect/fleet/notices.ts';
-import { keysFor } from '../../inspect/fleet/overview.ts';
+import type { ClusterFacts, FleetFacts, PoolState } from '../../inspect/fleet/facts.ts';
+import { pausesOver } from '../../inspect/fleet/facts.ts';
+import { type Notice, noticesOf } from '../../inspect/fleet/notices.ts';
+import { overviewOf } from '../../inspect/fleet/overview.ts';
 import { type Row, rowOf } from '../../inspect/fleet/rows.ts';
 import { printable } from '../../inspect/fleet/wording.ts';
+import { readPool } from '../../inspect/read-pool.ts';
+import { readServing } from '../../inspect/snapshot.ts';
 import type { Query } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
-import { machineResources, type Resource } from '../../kube/kinds/resources.ts';
+import { MachineDisruptionBudgets, machineResources, type Resource } from '../../kube/kinds/resources.ts';
 import type { HistoryItem } from '../../queue/ports.ts';
-import { readEntries, readStats } from '../../queue/redis/inspection.ts';
 import { type ControlCluster, type Format, type KubectlValues, openControlCluster } from '../kubectl-flags.ts';
+import { readConsents, settingsFromEnvironment } from './consents.ts';
 import { RedisLink } from './redis-link.ts';
 
 export interface InspectValues extends KubectlValues, RedisValues {
@@ -19,11 +23,15 @@ export interface InspectValues extends KubectlValues, RedisValues {
   readonly output: Format;
 }
 
-export interface QueueView {
+/** What is known beside the objects. */
+interface Surroundings {
+  readonly facts: FleetFacts;
   readonly passes: LastPasses;
   readonly pool: PoolState | undefined;
   readonly notices: readonly Notice[];
 }
+
+const shownResources = [...machineResources, MachineDisruptionBudgets];
 
 export async function withSources(values: InspectValues, use: (sources: Sources) => Promise<void>): Promise<void> {
   const redis = new RedisLink(values);
@@ -47,7 +55,7 @@ export class Sources {
     this.#redis = redis;
   }
 
-  async rows(query: Query = {}, resources: readonly Resource[] = machineResources): Promise<Row[]> {
+  async rows(query: Query = {}, resources: readonly Resource[] = shownResources): Promise<Row[]> {
     const list = async (resource: Resource): Promise<Row[]> => {
       const rows: (Row | undefined)[] = [];
       for await (const object of this.#api.scan(resource, { namespace: this.namespace, ...query })) {
@@ -55,21 +63,42 @@ export class Sources {
       }
       return rows.filter((row) => row !== undefined);
     };
-    return (await Promise.all(resources.map(list)).catch(withAdvice)).flat();
+    // The budgets' CRD need not be installed, and a role made for upstream does not cover it.
+    const listIfAllowed = (resource: Resource): Promise<Row[]> =>
+      list(resource).catch((error) => {
+        if (resource === MachineDisruptionBudgets && [403, 404].includes(error.status)) return [];
+        throw error;
+      });
+    return (await Promise.all(resources.map(listIfAllowed)).catch(withAdvice)).flat();
   }
 
-  async queue(rows: readonly Row[], namespace: string | undefined): Promise<QueueView> {
-    try {
-      const backend = await this.#redis.backend();
-      const [passes, pool] = await Promise.all([readEntries(backend, keysFor(rows)), readStats(backend)]);
-      return { passes, pool, notices: noticesOf(pool, namespace, Date.now()) };
-    } catch (error) {
-      const text = `${(error as Error).message}. Pauses, timers and history cannot be shown.`;
-      return { passes: new Map(), pool: undefined, notices: [{ title: 'No Redis', text }] };
+  /** For the clusters of these rows, and for `namespace` even if it has none. */
+  async surroundings(rows: readonly Row[], namespace: string | undefined): Promise<Surroundings> {
+    const names = [...new Set([...rows.map((row) => row.namespace), ...(namespace ? [namespace] : [])])];
+    const missing: Notice[] = [];
+    const [reading, serving] = await this.#redis
+      .backend()
+      .then((backend) => Promise.all([readPool(backend, { rows }, names), readServing(backend.notes)]))
+      .catch(({ message }: Error) => {
+        missing.push({ title: 'No Redis', text: `${message}. Timers and history cannot be shown.` });
+        return [];
+      });
+    const { pool, passes = new Map(), facts = new Map<string, ClusterFacts>() } = reading ?? {};
+    const isPaused = async (name: string): Promise<boolean> => !!pool && pausesOver(pool, name).length > 0;
+    const settings = { ...(serving ?? settingsFromEnvironment()), namespaces: names };
+    for (const [name, { consent }] of await readConsents(this.#api, settings, { isPaused })) {
+      const noted = facts.get(name);
+      // Our read is the newer, but the workers' roles decide whether they can tell, and ours whether we can.
+      if (noted?.consent && [noted.consent.state, consent.state].includes('unknown')) continue;
+      const stateSince = noted?.consent?.state === consent.state ? noted.stateSince : undefined;
+      facts.set(name, { ...noted, consent, stateSince });
     }
+    const { clusters } = overviewOf(rows, passes, { facts });
+    const notices = [...missing, ...noticesOf({ pool, passes, clusters, namespace, now: Date.now() })];
+    return { pool, passes, facts, notices };
   }
 
-  /** Empty without Redis, of which `queue` gives notice. */
+  /** Empty without Redis, of which `surroundings` gives notice. */
   history(key: string): Promise<HistoryItem[]> {
     return this.#redis
       .backend()

@@ -1,5 +1,7 @@
+import { budgetText } from '../../inspect/fleet/budgets.ts';
 import { type Concern, healthOfPhase } from '../../inspect/fleet/concern.ts';
 import type { Notice } from '../../inspect/fleet/notices.ts';
+import { olderClassText } from '../../inspect/fleet/older-class.ts';
 import {
   type Cluster,
   type DeploymentItem,
@@ -7,12 +9,13 @@ import {
   type Item,
   type MachineItem,
   type Members,
+  machinesOf,
   type Overview,
   type PhaseCounts,
   type SetItem,
   totalOf,
-} from '../../inspect/fleet/overview.ts';
-import { counted, excerpt, figure, relative, span } from '../../inspect/fleet/wording.ts';
+} from '../../inspect/fleet/tree.ts';
+import { counted, excerpt, figure, relative, span, stateText } from '../../inspect/fleet/wording.ts';
 import { banners, symbol, type Terminal, tinted, wrapped } from './terminal.ts';
 
 export interface Status extends Overview {
@@ -33,7 +36,9 @@ const progressCells = 12;
 
 export function statusText(status: Status, terminal: Terminal, nameAll = false): string[] {
   const tree = new Tree(terminal, nameAll ? Number.POSITIVE_INFINITY : namedAlike);
-  const blocks = status.clusters.map((cluster) => draw(tree.cluster(cluster), '', '', terminal));
+  const blocks = status.clusters.map((cluster) =>
+    draw(tree.cluster(cluster, status.clusters.length === 1), '', '', terminal),
+  );
   if (status.clusters.length === 0) {
     const { namespace } = status;
     blocks.push([namespace ? `No machines in namespace ${namespace}. Look elsewhere with -n or -A.` : 'No machines.']);
@@ -77,16 +82,26 @@ class Tree {
     return totalOf(phases) > 0 ? `${total}: ${this.#tally(phases)}` : total;
   }
 
-  cluster({ namespace, phases, holds, deployments, sets, unowned, others }: Cluster): Branch {
-    const { bold, red } = this.#colors;
+  /** Among many clusters, that one is active takes only a word. */
+  cluster(cluster: Cluster, isAlone: boolean): Branch {
+    const { namespace, consent, hibernated, phases, holds, deployments, sets, unowned, budgets, others } = cluster;
+    const { bold, dim, red } = this.#colors;
+    const isActive = consent?.state === 'active';
+    const tint = isActive || hibernated ? dim : red;
+    const loose = [...sets.flatMap(machinesOf), ...unowned.machines];
     return {
-      line: joined(bold(namespace), this.summary(phases)),
-      notes: holds.map(({ message }) => red(`${bold('On hold:')} ${message}`)),
+      line: joined(bold(namespace), this.summary(phases), isActive && !isAlone && dim('active')),
+      notes: [
+        ...(consent && (isAlone || !isActive) ? [tint(`State: ${stateText(consent, hibernated)}`)] : []),
+        ...holds.map(({ message }) => red(`${bold('On hold:')} ${message}`)),
+        ...this.#olderClassNotes(loose, namespace, []),
+      ],
       children: [
-        ...deployments.map((each) => this.#deployment(each)),
+        ...deployments.map((each) => this.#deployment(each, namespace)),
         ...sets.map((each) => this.#set(each)),
         ...this.#members(unowned),
-        ...others.map((each) => this.#branch(each, each.key.replace(`/${namespace}/`, ' ').replace(/ -$/, ''))),
+        ...budgets.map((each) => this.#branch(each, joined(`MachineDisruptionBudget ${each.name}`, budgetText(each)))),
+        ...others.map((each) => this.#branch(each, each.key.endsWith('/-') ? each.name : `MachineClass ${each.name}`)),
       ],
     };
   }
@@ -121,14 +136,21 @@ class Tree {
     return `rolling out ${bar} ${figure(updated)}/${figure(total)}`;
   }
 
-  #deployment(deployment: DeploymentItem): Branch {
+  #olderClassNotes(machines: readonly MachineItem[], namespace: string, deployments: string[]): string[] {
+    const count = machines.filter(({ hasOlderClass }) => hasOlderClass).length;
+    return count > 0 ? [this.#colors.yellow(olderClassText(count, namespace, deployments))] : [];
+  }
+
+  #deployment(deployment: DeploymentItem, namespace: string): Branch {
     const { name, rollout, sets } = deployment;
     const line = joined(this.#colors.bold(name), this.#readiness(deployment), rollout && this.#progress(rollout));
-    return this.#branch(
+    const { notes = [], ...branch } = this.#branch(
       deployment,
       line,
       sets.map((set) => this.#set(set)),
     );
+    // A rollout replaces the machines of the older sets anyway.
+    return { ...branch, notes: [...notes, ...this.#olderClassNotes(sets[0]?.machines ?? [], namespace, [name])] };
   }
 
   #set(set: SetItem): Branch {
@@ -139,8 +161,8 @@ class Tree {
   }
 
   #members({ machines, folded }: Members): Branch[] {
-    const alike = groupBy(machines, ({ phase, concerns, preservedUntil }) =>
-      [phase, concerns[0]?.reason, preservedUntil === undefined].join(),
+    const alike = groupBy(machines, ({ phase, concerns, preservedUntil, hasOlderClass }) =>
+      [phase, concerns[0]?.reason, preservedUntil === undefined, hasOlderClass].join(),
     );
     const named = [...alike.values()].flatMap((group) => {
       const { shown, more } = excerpt(group, this.#limit);
@@ -157,6 +179,7 @@ class Tree {
     const state = `${tinted(healthOfPhase(phase), phase, this.#terminal)} ${this.#colors.dim(`for ${span(now - since)}`)}`;
     const left = preservedUntil === undefined ? undefined : preservedUntil - now;
     const preserved = left !== undefined && (left > 0 ? `preserved, ${span(left)} left` : 'preservation expired');
-    return this.#branch(machine, joined(name, state, preserved && this.#colors.magenta(preserved)));
+    const older = machine.hasOlderClass && this.#colors.yellow('older class');
+    return this.#branch(machine, joined(name, state, preserved && this.#colors.magenta(preserved), older));
   }
 }

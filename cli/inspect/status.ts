@@ -15,8 +15,8 @@ export function showStatus(values: StatusValues): Promise<void> {
     const { namespace } = sources;
     const read = async (): Promise<Status> => {
       const rows = await sources.rows();
-      const { passes, notices } = await sources.queue(rows, namespace);
-      return { namespace, notices, ...overviewOf(rows, passes, { unfold: values.all }) };
+      const { passes, facts, notices } = await sources.surroundings(rows, namespace);
+      return { namespace, notices, ...overviewOf(rows, passes, { facts, unfold: values.all }) };
     };
     const render: Renderer<Status> = (status, terminal) => statusText(status, terminal, values.all);
     if (values.watch) return watch(read, values.output, render);

@@ -4,7 +4,7 @@ import stringWidth from 'string-width';
 import wrapAnsi from 'wrap-ansi';
 import type { Health } from '../../inspect/fleet/concern.ts';
 import type { Notice } from '../../inspect/fleet/notices.ts';
-import { escapeCharacter, printableCopy, unprintable } from '../../inspect/fleet/wording.ts';
+import { escapeCharacter, printable, printableCopy, unprintable } from '../../inspect/fleet/wording.ts';
 import type { Format } from '../kubectl-flags.ts';
 
 export interface Terminal {
@@ -42,6 +42,11 @@ export function toJson(data: unknown, indent?: number): string {
 
 export function print<T>(data: T, format: Format, render: Renderer<T>): void {
   console.log(format === 'json' ? toJson(data, 2) : linesOf(data, render, currentTerminal()).join('\n'));
+}
+
+/** Prints the data as JSON, or else those of the sentences that apply. */
+export function report(data: object, format: Format, sentences: readonly (string | false)[]): void {
+  print(data, format, () => sentences.filter((sentence) => sentence !== false).map(printable));
 }
 
 export function tinted(health: Health, text: string, { colors }: Terminal): string {

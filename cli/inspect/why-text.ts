@@ -1,6 +1,7 @@
-import type { Explanation, Line } from '../../inspect/fleet/explanation.ts';
+import type { Explanation } from '../../inspect/fleet/explanation.ts';
+import type { Line } from '../../inspect/fleet/lines.ts';
 import type { Notice } from '../../inspect/fleet/notices.ts';
-import type { Item, MachineItem } from '../../inspect/fleet/overview.ts';
+import type { Item, MachineItem } from '../../inspect/fleet/tree.ts';
 import { figure, relative } from '../../inspect/fleet/wording.ts';
 import { banners, columns, symbol, type Terminal, tinted, wrapped } from './terminal.ts';
 
@@ -13,7 +14,7 @@ const recentItems = 15;
 
 export function whyText(why: Why, terminal: Terminal): string[] {
   const { bold, dim } = terminal.colors;
-  const { kind, namespace, name, health, state, answers, facts, members, history } = why;
+  const { kind, namespace, name, health, state, answers, facts, members, olderClass, history } = why;
   const mark = why.exists ? symbol(health, terminal) : dim('–');
   const heading = `${kind} ${namespace}/${bold(name)}  ${why.exists ? tinted(health, state, terminal) : state}`;
 
@@ -26,15 +27,17 @@ export function whyText(why: Why, terminal: Terminal): string[] {
     );
   const titled = (title: string, lines: readonly string[]): string[] =>
     lines.length > 0 ? [bold(title), ...lines] : [];
+  const listed = ({ shown, more }: Why['members']): string[] => [
+    ...shown.flatMap((member) => memberLines(member, terminal)),
+    ...(more > 0 ? [dim(`${margin}… and ${figure(more)} more`)] : []),
+  ];
 
   const sections = [
     wrapped(heading, `${mark} `, margin, terminal),
     labelled(answers, bold),
     labelled(facts, dim),
-    titled('Waits on', [
-      ...members.shown.flatMap((member) => memberLines(member, terminal)),
-      ...(members.more > 0 ? [dim(`${margin}… and ${figure(members.more)} more`)] : []),
-    ]),
+    titled('Waits on', listed(members)),
+    titled('Made from an older version of their class', listed(olderClass)),
     titled(
       history.length > recentItems ? `History (the last ${recentItems}; -o json has all)` : 'History',
       columns(

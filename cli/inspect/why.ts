@@ -1,13 +1,14 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { explain, type ObjectReference } from '../../inspect/fleet/explanation.ts';
 import type { Row } from '../../inspect/fleet/rows.ts';
-import { MachineClasses } from '../../kube/kinds/resources.ts';
+import { MachineClasses, MachineDeployments, MachineSets } from '../../kube/kinds/resources.ts';
 import { keyFor } from '../../kube/rules/key.ts';
 import { parseReference, type Reference } from './reference.ts';
 import { type InspectValues, type Sources, withSources } from './sources.ts';
 import { print } from './terminal.ts';
 import { whyText } from './why-text.ts';
 
+const ownersAndClasses = [MachineClasses, MachineDeployments, MachineSets];
 const keyOfObject = ({ kind, namespace, name }: ObjectReference): string => keyFor(kind, namespace, name);
 
 export function showWhy(words: readonly string[], values: InspectValues): Promise<void> {
@@ -23,13 +24,22 @@ export function showWhy(words: readonly string[], values: InspectValues): Promis
     // A machine's story needs no list of its thousands of siblings.
     const rows =
       object.kind === 'Machine'
-        ? [...named.filter(({ kind }) => kind === 'Machine'), ...(await sources.rows({ namespace }, [MachineClasses]))]
+        ? [...named.filter(({ kind }) => kind === 'Machine'), ...(await sources.rows({ namespace }, ownersAndClasses))]
         : await sources.rows({ namespace });
-    const [{ notices, ...queue }, history] = await Promise.all([
-      sources.queue(rows, namespace),
+    const [{ notices, ...surroundings }, history] = await Promise.all([
+      sources.surroundings(
+        rows.filter((row) => row.namespace === namespace),
+        namespace,
+      ),
       sources.history(keyOfObject(object)),
     ]);
-    print({ notices, ...explain(object, { rows, ...queue, history, now: Date.now() }) }, values.output, whyText);
+    // One machine cannot tell how many are silent, and gives the shared failure as its own cause.
+    const shown = notices.filter(({ title }) => object.kind !== 'Machine' || title !== 'Shared failure');
+    print(
+      { notices: shown, ...explain(object, { rows, ...surroundings, history, now: Date.now() }) },
+      values.output,
+      whyText,
+    );
     for (const namesake of namesakes) console.error(`Also of that name: millwright why ${keyOfObject(namesake)}`);
   });
 }
@@ -46,7 +56,7 @@ async function remembered({ kinds, name }: Reference, sources: Sources): Promise
 
 async function notFound({ kinds, name }: Reference, sources: Sources): Promise<Error> {
   const { namespace } = sources;
-  const [rows, { pool, notices }] = await Promise.all([sources.rows(), sources.queue([], namespace)]);
+  const [rows, { pool, notices }] = await Promise.all([sources.rows(), sources.surroundings([], undefined)]);
   const what = kinds.length > 1 ? 'machine, set, deployment or class' : kinds[0];
   const where = namespace ? `in namespace ${namespace}` : 'in any namespace';
   const likely = likelyMeant(name, rows);

@@ -11,8 +11,9 @@ import type { KubeApi } from '../../kube/client/api.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
 import { machineResources } from '../../kube/kinds/resources.ts';
 import { keyOf, parseKey, periodicKey } from '../../kube/rules/key.ts';
-import type { Entry, Notes, Reconciler, Report } from '../../queue/ports.ts';
+import type { Entry, Reconciler, Report } from '../../queue/ports.ts';
 import { scheduleAfter } from '../../queue/schedule.ts';
+import { servicesWithoutRedis } from '../services.ts';
 import { DryRunApi } from './dry-run-api.ts';
 import { type Plan, type Remark, type Step, stepFor } from './plan.ts';
 import { silentCloud } from './silent-cloud.ts';
@@ -26,7 +27,7 @@ interface Needs extends Pick<Services, 'connections' | 'settings' | 'clock'> {
 
 /** Far more than any object needs before it has to wait. */
 const mostPassesPerKey = 500;
-const endless: Report = { outcome: failed('endless', `It had not come to rest after ${mostPassesPerKey} passes.`, 0) };
+const endless: Report = { outcome: failed('error', `It had not come to rest after ${mostPassesPerKey} passes.`, 0) };
 const skipped: Report = { outcome: gone };
 
 export class DryRun {
@@ -77,7 +78,7 @@ export class DryRun {
       const previous = this.#entries.get(key);
       const run = { key, previous, deadline: Number.POSITIVE_INFINITY, confirm: async () => {} };
       const startedAt = clock.now();
-      const report = count > mostPassesPerKey ? endless : this.#isPlannedMachine(key) ? skipped : await reconcile(run);
+      const report = count > mostPassesPerKey ? endless : this.#isLeftOut(key) ? skipped : await reconcile(run);
       // Passes run one at a time, so whatever woke the key meanwhile was the echo of its own writes.
       this.#due.delete(key);
 
@@ -90,8 +91,9 @@ export class DryRun {
     }
   }
 
-  /** That a new machine gets a VM goes without saying. */
-  #isPlannedMachine(key: string): boolean {
+  /** Consent is assumed, so there is none to record. That a new machine gets a VM goes without saying. */
+  #isLeftOut(key: string): boolean {
+    if (parseKey(key)?.kind === 'Consent') return true;
     const written = this.#pretend(this.#needs.connections.control).written.get(key);
     return written?.after.kind === 'Machine' && !written.before;
   }
@@ -124,16 +126,14 @@ export class DryRun {
 
   #services(): Services {
     const { settings, clock } = this.#needs;
-    const ignore = (): void => {};
     const cloud = silentCloud((step) => this.#cloudSteps.set(`${step.action}/${step.namespace}/${step.name}`, step));
     return {
-      ...{ assumeConsent: true },
+      ...servicesWithoutRedis(),
+      assumeConsent: true,
       settings: { ...settings, takeOverDelay: Number.NEGATIVE_INFINITY },
       clock,
-      random: { fraction: Math.random },
       connections: this.#connections,
       drivers: async () => cloud,
-      notes: notesInMemory(),
       waker: {
         wake: async (wakeUps) => {
           for (const { key } of wakeUps) this.#due.add(key);
@@ -144,20 +144,6 @@ export class DryRun {
         read: async () => [],
       },
       entries: { getMany: async (keys) => keys.map((key) => this.#entries.get(key)), scan: async function* () {} },
-      log: { debug: ignore, info: ignore, warn: ignore, error: ignore },
-      meter: { count: ignore, observe: ignore, set: ignore },
     };
   }
-}
-
-/** A dry run is over before any note would expire. */
-function notesInMemory(): Notes {
-  const notes = new Map<string, string>();
-  return {
-    get: async (name) => notes.get(name),
-    getMany: async (names) => names.map((name) => notes.get(name)),
-    set: async (name, value) => void notes.set(name, value),
-    claim: async (name, value) => !notes.has(name) && Boolean(notes.set(name, value)),
-    remove: async (name) => void notes.delete(name),
-  };
 }

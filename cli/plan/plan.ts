@@ -58,7 +58,8 @@ export function stepFor({ before, after, isGone }: Written, reason: string | und
 const bookkeeping = /(^|\.)(resourceVersion|generation|observedGeneration|last(Update|Transition|Heartbeat)Time)$/;
 const longestValue = 120;
 
-function differences(before: unknown, after: unknown, path: string): string[] {
+/** One line for each field that differs. */
+export function differences(before: unknown, after: unknown, path: string): string[] {
   if (bookkeeping.test(path) || JSON.stringify(before) === JSON.stringify(after)) return [];
   const [old, fresh] = [fieldsOf(before), fieldsOf(after)];
   if (!old || !fresh) return [`${path}: ${show(before)} → ${show(after)}`];

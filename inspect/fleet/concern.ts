@@ -1,4 +1,5 @@
 /** What, if anything, is the matter with one object. */
+import { describeReason, type Reason } from '../../kube/reasons/table.ts';
 import type { DeploymentRow, MachineRow, Row, SetRow } from './rows.ts';
 
 /** What the queue remembers of an object's last pass. */
@@ -7,6 +8,7 @@ export interface LastPass {
   readonly reason?: string | undefined;
   readonly message?: string | undefined;
   readonly deadline?: number | undefined;
+  readonly passedAt?: number | undefined;
   readonly dueAt: number;
   readonly failures: number;
 }
@@ -68,34 +70,27 @@ export function healthOf(row: Row, concerns: readonly Concern[]): Health {
   if (concerns.some(({ failing }) => failing)) return 'bad';
   if (row.kind === 'Machine') return healthOfPhase(shownPhase(row));
   if (row.deletingSince !== undefined) return 'busy';
-  if (row.kind === 'MachineClass') return 'good';
+  if (!('desired' in row)) return 'good';
   const isUpdated = row.kind === 'MachineSet' || row.updated === row.desired;
   return isUpdated && row.ready === row.desired && row.current === row.desired ? 'good' : 'busy';
 }
 
-/** Waits that no amount of time will end: somebody has to act. */
-const stuckReasons: readonly string[] = [
-  'invalid',
-  'missing-class',
-  'unusable-class',
-  'missing-user-data',
-  'drain-blocked',
-  'frozen',
-];
-
 export function concernOfPass(pass: LastPass | undefined): Concern | undefined {
-  // A conflict is over within a moment, and would only make a display flicker.
-  if (!pass || pass.state === 'settled' || pass.reason === 'conflict') return undefined;
+  const severity = describeReason(pass?.reason)?.severity;
+  // What is routine is over within a moment, or never ends, and would only make a display flicker.
+  if (!pass || pass.state === 'settled' || severity === 'routine') return undefined;
   const { reason = pass.state, message = '', deadline, dueAt } = pass;
-  const failing = pass.state === 'failed' || stuckReasons.includes(reason);
-  return { reason, message, failing, deadline, nextPassAt: dueAt };
+  return { reason, message, failing: pass.state === 'failed' || severity === 'stuck', deadline, nextPassAt: dueAt };
 }
 
 /** The last pass knows best. The object's own status stands in for it, and adds what no pass is waiting on. */
 export function concernsOf(row: Row, pass: LastPass | undefined): Concern[] {
   const current = concernOfPass(pass);
   if (row.kind === 'Machine') return current ? [current] : operationConcerns(row);
-  const conditions = row.kind === 'MachineClass' ? [] : conditionConcerns(row);
+  if (row.kind === 'MachineDisruptionBudget' && row.fault) {
+    return [{ reason: 'disruption-blocked' satisfies Reason, message: row.fault, failing: true }];
+  }
+  const conditions = 'desired' in row ? conditionConcerns(row) : [];
   return current ? [...conditions.filter(({ reason }) => reason !== current.reason), current] : conditions;
 }
 
@@ -107,15 +102,10 @@ function operationConcerns(machine: MachineRow): Concern[] {
 
 function conditionConcerns({ conditions }: SetRow | DeploymentRow): Concern[] {
   return conditions.flatMap(({ type, status, reason, message = reason ?? type }) => {
-    const failing = (name: string): Concern[] => [{ reason: name, message, failing: true }];
+    const failing = (name: Reason): Concern[] => [{ reason: name, message, failing: true }];
     if (type === 'Frozen' && status === 'True') return failing('frozen');
     if (type === 'ReplicaFailure' && status === 'True') return failing('replica-failure');
-    return type === 'Progressing' && status === 'False' ? failing('not-progressing') : [];
+    if (type !== 'Progressing' || status !== 'False') return [];
+    return failing(reason === 'RolloutHalted' ? 'rollout-halted' : 'not-progressing');
   });
-}
-
-const clusterWideReasons: readonly string[] = ['upstream-lease', 'no-target', 'api-freeze'];
-
-export function holdsWholeCluster({ reason }: Concern): boolean {
-  return clusterWideReasons.includes(reason);
 }

@@ -1,6 +1,6 @@
 /** An object's history, as it is shown. */
 import type { HistoryItem } from '../../queue/ports.ts';
-import { groupBy } from './overview.ts';
+import { groupBy } from './tree.ts';
 
 /** Items stored by version 0.1.0 have no type, and are known by how they begin. */
 export function saysWhyDeleted({ type, text }: HistoryItem): boolean {

@@ -1,12 +1,11 @@
-/** The fleet as a tree of clusters, deployments, sets and machines, in which only what needs a look is named. */
-import { keyFor, periodicKey } from '../../kube/rules/key.ts';
+/** Builds the fleet's tree from its rows and their last passes. */
+import { describeReason, type Reason } from '../../kube/reasons/table.ts';
+import { keyFor, periodicKey, secretTargetId } from '../../kube/rules/key.ts';
 import {
   type Concern,
   concernOfPass,
   concernsOf,
-  type Health,
   healthOf,
-  holdsWholeCluster,
   type LastPass,
   type LastPasses,
   phaseStart,
@@ -15,120 +14,60 @@ import {
   worstFirst,
   worstOf,
 } from './concern.ts';
+import type { ClusterFacts, FleetFacts } from './facts.ts';
+import { olderClassTest } from './older-class.ts';
 import { type DeploymentRow, keyOfRow, type MachineRow, type Row, rowsOfKind, type SetRow } from './rows.ts';
-
-/** Numbers of machines by phase, in the order of listing. */
-export type PhaseCounts = Readonly<Record<string, number>>;
-
-export interface Item {
-  readonly key: string;
-  readonly name: string;
-  /** The worst of itself and of everything under it. */
-  readonly health: Health;
-  readonly concerns: readonly Concern[];
-}
-
-export interface MachineItem extends Item {
-  readonly phase: string;
-  readonly since: number;
-  readonly preservedUntil?: number | undefined;
-}
-
-export interface Members {
-  readonly phases: PhaseCounts;
-  /** Those that are named, worst first. */
-  readonly machines: readonly MachineItem[];
-  /** Those that are only counted. */
-  readonly folded: PhaseCounts;
-}
-
-export type Mark = 'deleting' | 'paused';
-
-interface GroupItem extends Item {
-  readonly desired: number;
-  readonly ready: number;
-  readonly revision?: string | undefined;
-  readonly className?: string | undefined;
-  readonly marks: readonly Mark[];
-  readonly phases: PhaseCounts;
-}
-
-export interface SetItem extends GroupItem, Members {}
-
-export interface DeploymentItem extends GroupItem {
-  /** While machines of an older revision remain. */
-  readonly rollout?: { readonly updated: number; readonly total: number } | undefined;
-  /** Newest first, without the empty ones that are kept for rollbacks. */
-  readonly sets: readonly SetItem[];
-}
-
-export interface Cluster {
-  readonly namespace: string;
-  readonly health: Health;
-  readonly phases: PhaseCounts;
-  /** What keeps every object here waiting, said once. */
-  readonly holds: readonly Concern[];
-  readonly deployments: readonly DeploymentItem[];
-  /** Sets without a deployment. */
-  readonly sets: readonly SetItem[];
-  /** Machines without a set. */
-  readonly unowned: Members;
-  /** Classes and periodic jobs that are in trouble. */
-  readonly others: readonly Item[];
-}
-
-export interface Overview {
-  readonly phases: PhaseCounts;
-  readonly clusters: readonly Cluster[];
-}
+import {
+  type Cluster,
+  type DeploymentItem,
+  type GroupItem,
+  groupBy,
+  type Item,
+  type MachineItem,
+  type Mark,
+  type Members,
+  machinesOf,
+  type Overview,
+  type PhaseCounts,
+  type SetItem,
+  totalOf,
+} from './tree.ts';
 
 interface OverviewOptions {
   /** Name healthy machines too. */
   readonly unfold?: boolean | undefined;
+  readonly facts?: FleetFacts | undefined;
 }
 
-const periodicKinds = ['ApiHealth', 'OrphanVms', 'Secrets'] as const;
+const periodicKinds = ['Poll', 'Consent', 'ApiHealth', 'OrphanVms', 'Secrets'] as const;
 
-/** The keys whose last passes an overview of these rows can use. */
-export function keysFor(rows: readonly Row[]): string[] {
-  const namespaces = new Set(rows.map(({ namespace }) => namespace));
+/** Passes that wait for consent say no more than the cluster's state does, and say it later. */
+const consentReasons: readonly Reason[] = [
+  'namespace-paused',
+  'upstream',
+  'upstream-lease',
+  'stopped',
+  'consent-unknown',
+];
+
+export function periodicKeysOf(namespace: string): string[] {
   return [
-    ...rows.map(keyOfRow),
-    ...[...namespaces].flatMap((each) => periodicKinds.map((kind) => periodicKey(kind, each))),
+    ...periodicKinds.map((kind) => periodicKey(kind, namespace)),
+    periodicKey('Nodes', secretTargetId(namespace)),
   ];
-}
-
-export function totalOf(tally: PhaseCounts): number {
-  return Object.values(tally).reduce((sum, count) => sum + count, 0);
 }
 
 export function overviewOf(rows: readonly Row[], passes: LastPasses, options: OverviewOptions = {}): Overview {
-  const clusters = [...groupBy(rows.toSorted(byName), ({ namespace }) => namespace)]
-    .map(([namespace, own]) => new ClusterBuilder(own, passes, options).cluster(namespace))
+  const byNamespace = groupBy(rows.toSorted(byName), ({ namespace }) => namespace);
+  // A namespace with no objects is a cluster only if something is to be said about it.
+  for (const [namespace, { consent, unlisted, sparedVms }] of options.facts ?? []) {
+    const isNews = unlisted || sparedVms?.length || (consent && consent.state !== 'active');
+    if (isNews && !byNamespace.has(namespace)) byNamespace.set(namespace, []);
+  }
+  const clusters = [...byNamespace]
+    .map(([namespace, own]) => new ClusterBuilder(namespace, own, passes, options).cluster())
     .sort((a, b) => (a.namespace < b.namespace ? -1 : 1));
   return { phases: sum(clusters.map((each) => each.phases)), clusters };
-}
-
-/** Every named item of a cluster, owners before what they own. */
-export function itemsOf({ deployments, sets, unowned, others }: Cluster): (Item | MachineItem)[] {
-  const withMachines = (set: SetItem): Item[] => [set, ...set.machines];
-  return [
-    ...deployments.flatMap((each) => [each, ...each.sets.flatMap(withMachines)]),
-    ...sets.flatMap(withMachines),
-    ...unowned.machines,
-    ...others,
-  ];
-}
-
-export function groupBy<T, K>(items: readonly T[], keyOf: (item: T) => K): Map<K, T[]> {
-  const groups = new Map<K, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
 }
 
 function byName(a: Row, b: Row): number {
@@ -146,6 +85,10 @@ function tally(machines: readonly MachineItem[]): PhaseCounts {
 }
 
 class ClusterBuilder {
+  readonly #namespace: string;
+  readonly #facts: ClusterFacts;
+  readonly #isHibernated: boolean;
+  readonly #hasOlderClass: (machine: MachineRow) => boolean;
   readonly #rows: readonly Row[];
   readonly #passes: LastPasses;
   readonly #options: OverviewOptions;
@@ -153,7 +96,12 @@ class ClusterBuilder {
   /** By the owner's key. What has no owner, or one that is gone, is under undefined. */
   readonly #owned: Map<string | undefined, Row[]>;
 
-  constructor(rows: readonly Row[], passes: LastPasses, options: OverviewOptions) {
+  constructor(namespace: string, rows: readonly Row[], passes: LastPasses, options: OverviewOptions) {
+    this.#namespace = namespace;
+    this.#facts = options.facts?.get(namespace) ?? {};
+    const { consent, unlisted } = this.#facts;
+    this.#isHibernated = consent?.state === 'stopped' && !unlisted && rowsOfKind(rows, 'Machine').length === 0;
+    this.#hasOlderClass = olderClassTest(rows);
     this.#rows = rows;
     this.#passes = passes;
     this.#options = options;
@@ -164,24 +112,39 @@ class ClusterBuilder {
     });
   }
 
-  cluster(namespace: string): Cluster {
+  cluster(): Cluster {
+    const namespace = this.#namespace;
+    const { consent, stateSince, unlisted, sparedVms = [] } = this.#facts;
     const deployments = rowsOfKind(this.#rows, 'MachineDeployment').map((row) => this.#deployment(row));
     const sets = this.#sets(undefined);
     const unowned = this.#members(undefined);
     const classes = rowsOfKind(this.#rows, 'MachineClass').map((row) => this.#item(row));
-    const others = [...classes, ...periodicKinds.map((kind) => this.#periodicJob(kind, namespace))].filter(
+    const others = [...classes, ...periodicKeysOf(namespace).map((key) => this.#periodicJob(key))].filter(
       ({ health }) => health !== 'good',
     );
+    const budgets = rowsOfKind(this.#rows, 'MachineDisruptionBudget').map((row) => {
+      const { allowed, disrupted, turn, waiting, nextWindowAt } = row;
+      return { ...this.#item(row), allowed, disrupted, turn, waiting, nextWindowAt };
+    });
     const holds = [...this.#holds.values()];
-    const parts = [...deployments, ...sets, ...unowned.machines, ...others];
+    const parts = [...deployments, ...sets, ...unowned.machines, ...budgets, ...others];
+    const silent = [...[...deployments, ...sets].flatMap(machinesOf), ...unowned.machines].flatMap(({ concerns }) =>
+      concerns.filter(({ reason }) => describeReason(reason)?.alert === 'MillwrightSharedFailure'),
+    );
+    const hibernated = this.#isHibernated;
+    const isHeld =
+      holds.length + silent.length + sparedVms.length > 0 || unlisted || (consent?.state ?? 'active') !== 'active';
     return {
-      namespace,
-      health: holds.length > 0 ? 'bad' : worstOf(parts),
+      ...{ namespace, consent, stateSince, unlisted, hibernated },
+      sparedVms: hibernated ? [] : sparedVms,
+      sharedFailure: silent[0] && { machines: silent.length, message: silent[0].message },
+      health: isHeld && !hibernated ? 'bad' : worstOf(parts),
       phases: sum([...deployments, ...sets, unowned].map((each) => each.phases)),
       holds,
       deployments,
       sets,
       unowned,
+      budgets,
       others,
     };
   }
@@ -190,33 +153,41 @@ class ClusterBuilder {
   #ownPass(key: string): LastPass | undefined {
     const pass = this.#passes.get(key);
     const concern = concernOfPass(pass);
-    if (!concern || !holdsWholeCluster(concern)) return pass;
+    const isAboutConsent = this.#facts.consent && consentReasons.some((reason) => reason === pass?.reason);
+    if (this.#isHibernated || isAboutConsent) return undefined;
+    if (!concern || !describeReason(concern.reason)?.clusterWide) return pass;
     this.#holds.set(concern.reason, concern);
     return undefined;
   }
 
   #item(row: Row): Item {
     const key = keyOfRow(row);
+    if (this.#isHibernated) return { key, name: row.name, health: 'good', concerns: [] };
     const concerns = concernsOf(row, this.#ownPass(key));
     return { key, name: row.name, health: healthOf(row, concerns), concerns };
   }
 
   /** A periodic job always waits for its next turn, so only a failure is news. */
-  #periodicJob(kind: (typeof periodicKinds)[number], namespace: string): Item {
-    const key = periodicKey(kind, namespace);
+  #periodicJob(key: string): Item {
     const concern = concernOfPass(this.#ownPass(key));
     const concerns = concern?.failing ? [concern] : [];
-    return { key, name: kind, health: concerns.length > 0 ? 'bad' : 'good', concerns };
+    return { key, name: key.slice(0, key.indexOf('/')), health: concerns.length > 0 ? 'bad' : 'good', concerns };
   }
 
   #machine(row: MachineRow): MachineItem {
-    return { ...this.#item(row), phase: shownPhase(row), since: phaseStart(row), preservedUntil: row.preservedUntil };
+    return {
+      ...this.#item(row),
+      phase: shownPhase(row),
+      since: phaseStart(row),
+      preservedUntil: row.preservedUntil,
+      hasOlderClass: this.#hasOlderClass(row),
+    };
   }
 
   #members(owner: string | undefined): Members {
     const all = rowsOfKind(this.#owned.get(owner) ?? [], 'Machine').map((row) => this.#machine(row));
-    const isNamed = ({ health, concerns, preservedUntil }: MachineItem): boolean =>
-      this.#options.unfold || health !== 'good' || concerns.length > 0 || preservedUntil !== undefined;
+    const isNamed = ({ health, concerns, preservedUntil, hasOlderClass }: MachineItem): boolean =>
+      this.#options.unfold || health !== 'good' || concerns.length > 0 || preservedUntil !== undefined || hasOlderClass;
     return {
       phases: tally(all),
       machines: all.filter(isNamed).sort(worstFirst),

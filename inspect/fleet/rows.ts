@@ -1,17 +1,23 @@
 /**
  * Objects, reduced to what an operator is shown. Rows go into Redis, pages and metrics, so each field is picked by
- * name: nothing of a provider spec, a template or an annotation can come along.
+ * name: nothing of a provider spec, a template or an annotation's text can come along.
  */
 import type { Condition, Machine, MachineSpec, Phase } from '../../kube/kinds/machine.ts';
 import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
+import type { MachineDisruptionBudget } from '../../kube/kinds/machine-disruption-budget.ts';
 import type { MachineSet, MachineSetStatus } from '../../kube/kinds/machine-set.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
-import { machineResources } from '../../kube/kinds/resources.ts';
+import { MachineDisruptionBudgets, machineResources } from '../../kube/kinds/resources.ts';
 import { parseTime } from '../../kube/kinds/time.ts';
-import { Annotation, Label } from '../../kube/kinds/wire-keys.ts';
+import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
+import { classVersionOf } from '../../kube/rules/class-version.ts';
+import { isHook } from '../../kube/rules/hook-annotations.ts';
 import { keyFor } from '../../kube/rules/key.ts';
-import { annotationOf, controllerOf, createdAt, labelOf } from '../../kube/rules/metadata.ts';
+import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { maxAgeOf } from '../../kube/rules/max-age.ts';
+import { annotationOf, controllerOf, createdAt } from '../../kube/rules/metadata.ts';
+import { type BudgetRow, budgetRow } from './budgets.ts';
 
 interface CommonRow {
   readonly namespace: string;
@@ -27,6 +33,8 @@ export interface MachineRow extends CommonRow {
   readonly phase?: Phase | undefined;
   readonly phaseSince?: number | undefined;
   readonly class?: MachineSpec['class'];
+  /** The version of that class from which its VM was made. */
+  readonly classVersion?: string | undefined;
   readonly providerID?: string | undefined;
   readonly node?: string | undefined;
   /** From type to status. */
@@ -34,6 +42,8 @@ export interface MachineRow extends CommonRow {
   /** Left out after a success on a running machine, which is most of them. */
   readonly operation?: { readonly failed: boolean; readonly text: string };
   readonly preservedUntil?: number | undefined;
+  /** The names of the annotations that hold, or will hold, its deletion. */
+  readonly hooks?: readonly string[] | undefined;
 }
 
 export interface FailedMachineRow {
@@ -74,24 +84,33 @@ export interface DeploymentRow extends GroupRow {
   readonly progressDeadlineSeconds?: number | undefined;
   readonly rollbackTo?: number | undefined;
   readonly collisionCount?: number | undefined;
+  readonly maxAge?: number | undefined;
 }
 
 export interface ClassRow extends CommonRow {
   readonly kind: 'MachineClass';
   readonly provider?: string | undefined;
+  readonly version?: string | undefined;
 }
 
-export type Row = MachineRow | SetRow | DeploymentRow | ClassRow;
+export type Row = MachineRow | SetRow | DeploymentRow | ClassRow | BudgetRow;
 export type RowKind = Row['kind'];
 
 /** The fleet as one listing found it. */
 export interface Snapshot {
   readonly takenAt: number;
   readonly rows: readonly Row[];
+  /** The namespaces that could not be listed. Their rows are from an earlier time. */
+  readonly unlisted?: Readonly<Record<string, { readonly listedAt?: number | undefined }>> | undefined;
+}
+
+export function partOf({ takenAt, rows, unlisted = {} }: Snapshot, namespace: string): Snapshot {
+  const own = Object.entries(unlisted).filter(([name]) => name === namespace);
+  return { takenAt, rows: rows.filter((row) => row.namespace === namespace), unlisted: Object.fromEntries(own) };
 }
 
 export function isRowKind(kind: string): kind is RowKind {
-  return machineResources.some((resource) => resource.kind === kind);
+  return [...machineResources, MachineDisruptionBudgets].some((resource) => resource.kind === kind);
 }
 
 export function keyOfRow({ kind, namespace, name }: Row): string {
@@ -102,7 +121,7 @@ export function rowsOfKind<K extends RowKind>(rows: readonly Row[], kind: K): Ex
   return rows.filter((row): row is Extract<Row, { kind: K }> => row.kind === kind);
 }
 
-/** Gives undefined for a kind that is not one of our four. */
+/** Gives undefined for a kind that is not shown. */
 export function rowOf(object: NamespacedObject): Row | undefined {
   switch (object.kind) {
     case 'Machine':
@@ -112,7 +131,9 @@ export function rowOf(object: NamespacedObject): Row | undefined {
     case 'MachineDeployment':
       return deploymentRow(object);
     case 'MachineClass':
-      return { kind: 'MachineClass', ...commonRow(object), provider: (object as MachineClass).provider };
+      return classRow(object as MachineClass);
+    case 'MachineDisruptionBudget':
+      return budgetRow(object as MachineDisruptionBudget);
     default:
       return undefined;
   }
@@ -135,9 +156,15 @@ function commonRow(object: NamespacedObject): CommonRow {
   };
 }
 
+function classRow(machineClass: MachineClass): ClassRow {
+  const { provider } = machineClass;
+  return { kind: 'MachineClass', ...commonRow(machineClass), provider, version: classVersionOf(machineClass) };
+}
+
 function machineRow(machine: Machine): MachineRow {
   const { currentStatus, lastOperation, conditions = [] } = machine.status ?? {};
   const { state, description } = lastOperation ?? {};
+  const hooks = Object.keys(machine.metadata.annotations ?? {}).filter(isHook);
   const isRoutine = currentStatus?.phase === 'Running' && state === 'Successful';
   return {
     kind: 'Machine',
@@ -145,11 +172,13 @@ function machineRow(machine: Machine): MachineRow {
     phase: currentStatus?.phase || undefined,
     phaseSince: parseTime(currentStatus?.lastUpdateTime),
     class: machine.spec?.class,
+    classVersion: annotationOf(machine, OwnAnnotation.classVersion),
     providerID: machine.spec?.providerID,
-    node: labelOf(machine, Label.node),
+    node: nodeNameOf(machine),
     conditions: Object.fromEntries(conditions.map(({ type, status }) => [type, status])),
     operation: description && !isRoutine ? { failed: state === 'Failed', text: clip(description) } : undefined,
     preservedUntil: parseTime(currentStatus?.preserveExpiryTime),
+    hooks: hooks.length > 0 ? hooks : undefined,
   };
 }
 
@@ -208,5 +237,6 @@ function deploymentRow(deployment: MachineDeployment): DeploymentRow {
     progressDeadlineSeconds: spec?.progressDeadlineSeconds,
     rollbackTo: spec?.rollbackTo ? (spec.rollbackTo.revision ?? 0) : undefined,
     collisionCount: status?.collisionCount,
+    maxAge: maxAgeOf(deployment),
   };
 }

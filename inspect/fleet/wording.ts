@@ -33,8 +33,8 @@ export function counted(count: number, noun: string): string {
   return `${figure(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-export function stateText({ state, message, command }: Consent): string {
-  return `${state}. ${message} To change that: ${command}`;
+export function stateText({ state, message, command }: Consent, isHibernated = false): string {
+  return `${state}${isHibernated ? ' (hibernated)' : ''}. ${message} To change that: ${command}`;
 }
 
 /** The start of a list, and how much was left out. */

@@ -1,7 +1,7 @@
 /** The series that workers record as they go, and that Redis sums over the pool. */
 
 import { bucketBounds, type Histogram, type Measurements } from '../../queue/redis/meter.ts';
-import { groupBy } from '../fleet/overview.ts';
+import { groupBy } from '../fleet/tree.ts';
 import type { Family, Sample } from './series.ts';
 
 const catalogue: Readonly<Record<Family['type'], Readonly<Record<string, string>>>> = {

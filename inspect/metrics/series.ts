@@ -19,6 +19,10 @@ export function gauge(name: string, help: string, values: readonly Sample[]): Fa
   return { name, type: 'gauge', help, values };
 }
 
+export function only(value: number): Sample[] {
+  return [{ labels: {}, value }];
+}
+
 /** Prometheus' text format. Of samples with the same labels, which would fail a scrape, the first is kept. */
 export function exposition(families: readonly Family[]): Promise<string> {
   return AggregatorRegistry.aggregate([families.map((family) => ({ ...family, aggregator: 'first' }))]).metrics();

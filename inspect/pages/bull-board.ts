@@ -3,14 +3,17 @@ import { createBullBoard } from '@bull-board/api';
 import { BullMQAdapter } from '@bull-board/api/bullMQAdapter';
 import { FastifyAdapter } from '@bull-board/fastify';
 import type { FastifyInstance } from 'fastify';
-import type { Jobs, KeyJob } from '../../queue/redis/jobs.ts';
+import type { KeyJob } from '../../queue/redis/jobs.ts';
+import { type PageSources, read } from './reading.ts';
+import { render, sendPage } from './templates.ts';
 
 const isBundled = !import.meta.url.endsWith('.ts');
 const uiFiles = new URL(isBundled ? 'bull-board' : '../../node_modules/@bull-board/ui', import.meta.url);
 const webFonts = /<link href="https:[^>]*>/;
 
 /** Read-only: pausing or emptying a queue here would stop the pool with nothing in `status` to say so. */
-export function addBullBoard(app: FastifyInstance, { reconcile, timers }: Jobs): void {
+export function addBullBoard(app: FastifyInstance, sources: PageSources): void {
+  const { reconcile, timers } = sources.backend.jobs;
   const queues = [
     new BullMQAdapter(reconcile, { readOnlyMode: true, description: 'Keys that are due for a pass.' }),
     new BullMQAdapter(timers, { readOnlyMode: true, description: 'Passes to come, each named for its reason.' }),
@@ -30,11 +33,21 @@ export function addBullBoard(app: FastifyInstance, { reconcile, timers }: Jobs):
   };
   createBullBoard({ queues, serverAdapter, options: { uiBasePath: fileURLToPath(uiFiles), uiConfig } });
 
-  app.register(async (board) => {
-    // Its page would tell a font server about every visit.
-    board.addHook('onSend', async (_request, _reply, body) =>
-      typeof body === 'string' ? body.replace(webFonts, '') : body,
+  // The board cannot know that a namespace is paused, so it shows the notices of the other pages.
+  const notices = (): Promise<object> =>
+    read(sources, undefined).then(
+      ({ frame }) => frame,
+      ({ message }: Error) => ({ notices: [{ title: 'Not available', text: message }] }),
     );
+  app.get('/notices', async (_, reply) => sendPage(reply, 'notices', await notices()));
+
+  app.register(async (board) => {
+    board.addHook('onSend', async (_request, reply, body) => {
+      if (typeof body !== 'string' || !String(reply.getHeader('content-type')).startsWith('text/html')) return body;
+      const banner = render('board', await notices());
+      // Its page would tell a font server about every visit.
+      return body.replace(webFonts, '').replace('</body>', (end) => banner + end);
+    });
     board.register(serverAdapter.setBasePath('/queues').registerPlugin(), { prefix: '/queues' });
   });
 }

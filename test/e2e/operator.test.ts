@@ -4,7 +4,14 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import t from 'tap';
-import { Leases, MachineClasses, Machines, PodDisruptionBudgets, Pods } from '../../kube/kinds/resources.ts';
+import {
+  Leases,
+  MachineClasses,
+  Machines,
+  Namespaces,
+  PodDisruptionBudgets,
+  Pods,
+} from '../../kube/kinds/resources.ts';
 import { needsBrowser, openTab, startBrowser } from '../support/browser.ts';
 import { aPod, secretData } from '../support/builders.ts';
 import { hostileText, obeyedByTerminals } from '../support/fleet.ts';
@@ -51,6 +58,8 @@ const page = async (path) => (await sandbox.fetch(path)).text();
 const entryOf = async (key) => JSON.parse((await sandbox.redis.hget('{millwright}:entries', key)) ?? '{}');
 const untilWaiting = (key, reason) =>
   until(`${key} waits for ${reason}`, async () => (await entryOf(key)).reason === reason);
+const pauseOf = async ({ name }) =>
+  (await kube.get(Namespaces, { name })).metadata.annotations?.['machine.sapcloud.io/paused'];
 const withoutRedis = { env: { MILLWRIGHT_REDIS_URL: '' } };
 
 const full = await sandbox.namespace({ name: 'full', secret: { data: secretData(secrets) } });
@@ -137,25 +146,43 @@ await t.test('commands', { jobs: 8 }, async (t) => {
     const renewTime = new Date(Date.now() + 600_000).toISOString().replace('Z', '000Z');
     await kube.create(Leases, { metadata: { namespace: ns.name, name: 'machine-controller' }, spec: { renewTime } });
     await ns.createMachine('theirs');
-    await until('the Lease holds a pass', async () => {
-      await output(`queue wake Machine/${ns.name}/theirs`);
-      return (await entryOf(`Machine/${ns.name}/theirs`)).reason === 'upstream-lease';
-    });
-    t.match(await output(`status -n ${ns.name}`), /On hold: machine-controller-manager holds the Lease/);
-    t.match(await output(`why theirs -n ${ns.name}`, withoutRedis), /Why +machine-controller-manager holds the Lease/);
+    const state = /upstream\. Upstream has recently renewed its Lease.* millwright take-over -n/;
+    t.match(await output(`status -n ${ns.name}`), state);
+    t.match(await output(`why theirs -n ${ns.name}`, withoutRedis), state);
+    t.match(
+      await output(`plan -n ${ns.name} --provider virtual`),
+      new RegExp(`create VM ${ns.name}/theirs[\\s\\S]*${state.source}`),
+    );
+    await until('the metric has the state', async () =>
+      (await page('/metrics')).includes(`millwright_cluster_state{namespace="${ns.name}",state="upstream"`),
+    );
   });
 
   t.test('a paused namespace stands still and says so, while others go on', async (t) => {
     const [ns, other] = await Promise.all([sandbox.namespace(), sandbox.namespace()]);
-    await output(`queue pause -n ${ns.name}`);
+    await output(`queue pause -n ${ns.name} --reason moving`, withoutRedis);
+    t.equal(await pauseOf(ns), 'moving');
     await Promise.all([ns.createMachine('held'), other.createMachine('free')]);
     await other.untilRunning(1);
-    await until('its job is parked', async () => /parked +Machine\/.*\/held/.test(await output('queue list')));
+    await until('the board shows it', async () => (await page('/queues')).includes(`queue resume -n ${ns.name}`));
     t.same(await ns.vms(), []);
-    t.match(await output(`status -n ${ns.name}`), new RegExp(`^!! PAUSED !! Namespace ${ns.name} .*resume -n`));
+    t.match(
+      await output(`status -n ${ns.name}`),
+      new RegExp(`^!! PAUSED !! Namespace ${ns.name} [\\s\\S]*paused: moving`),
+    );
+    t.match(await output(`queue list -n ${ns.name}`), '!! PAUSED !!');
     t.match(await output('queue resume'), `Still paused: namespace ${ns.name}`);
     await output(`queue resume -n ${ns.name}`);
     await ns.untilRunning(1);
+  });
+
+  t.test('why says that a machine went with its Node', async (t) => {
+    const ns = await sandbox.namespace();
+    await ns.createMachine('follower');
+    await ns.untilRunning(1);
+    await sandbox.kubectl(['delete', 'node', 'follower', '--wait=false']);
+    await ns.untilGone(Machines, 'follower');
+    t.match(await output(`why follower -n ${ns.name}`), /Gone\s+Why .*Node/);
   });
 
   t.test('locks names the live worker that is in a slow create', async (t) => {
@@ -178,22 +205,48 @@ await t.test('commands', { jobs: 8 }, async (t) => {
       ['why refused', /in namespace default.*\n.* -A/],
       ['queue wake refused', /is not a key. Give KIND\/NAMESPACE\/NAME/],
       ['queue list', /--redis-url/, withoutRedis],
-      ['queue pause', /^error: Redis cannot be reached \(WRONGPASS(?!.*hunter2)/, refusingRedis],
+      ['queue pause -n nowhere', /there is no namespace nowhere/],
+      ['queue resume -n nowhere', /there is no namespace nowhere/],
+      [
+        'queue pause',
+        /nothing is paused: cannot tell which namespaces/,
+        { env: { ...withoutRedis.env, MILLWRIGHT_ALL_NAMESPACES: 'false' } },
+      ],
+      [
+        `queue pause -n full --kubeconfig ${sandbox.env.MILLWRIGHT_SERVE_KUBECONFIG}`,
+        /could not pause 1 namespace:\n +full: .*forbidden/,
+      ],
+      ['queue resume', /^error: Redis cannot be reached \(WRONGPASS(?!.*hunter2)/, refusingRedis],
     ]) {
       t.match(await cli(line, options), { code: 1, stdout: /^$/, stderr: advice }, line);
     }
   });
 });
 
-t.test('pausing the pool stops every namespace, but not the pages', async (t) => {
-  const ns = await sandbox.namespace();
-  await output('queue pause');
+t.test("pausing the pool stops every namespace, but not the pages, and spares a namespace's own pause", async (t) => {
+  const [ns, own] = await Promise.all([sandbox.namespace(), sandbox.namespace()]);
+  await output(`queue pause -n ${own.name}`);
+  await output('queue pause', { env: { MILLWRIGHT_ALL_NAMESPACES: 'false' } });
   await ns.createMachine('stopped');
   await until('the page finds the machine', async () => (await page('/?q=stopped')).includes('/stopped"'));
-  t.match(await page('/'), 'The whole pool has been paused');
+  await until('the page shows the pause', async () => (await page('/')).includes('The whole pool has been paused'));
   t.match(await page('/metrics'), 'millwright_paused{scope="*"} 1');
   t.same(await ns.vms(), []);
-  await output('queue resume');
+  t.match(await output('queue resume'), `Resumed the whole pool.\nStill paused: namespace ${own.name}.`);
+  await ns.untilRunning(1);
+  await output('queue resume -A');
+  t.equal(await pauseOf(own), undefined);
+});
+
+t.test('a pause of the pool that version 0.1.0 left in Redis holds until it is resumed', async (t) => {
+  const ns = await sandbox.namespace();
+  await sandbox.redis.hset('{millwright}:paused', '*', Date.now());
+  await output('queue wake Poll/-/-');
+  await until('a worker has copied it to the Namespace', () => pauseOf(ns));
+  t.match(await output(`status -n ${ns.name}`), '!! PAUSED !! The whole pool');
+  t.equal(await output('queue resume'), 'Resumed the whole pool.\n');
+  t.same([await sandbox.redis.hlen('{millwright}:paused'), await pauseOf(ns)], [0, undefined]);
+  await ns.createMachine('resumed');
   await ns.untilRunning(1);
 });
 
@@ -257,12 +310,22 @@ t.test('in a browser', needsBrowser, async (t) => {
     },
   );
 
+  await t.test('a frozen API server shows on the front page', async (t) => {
+    const { page } = await openTab(browser, url);
+    await page.goto(`${url}/?token=${token}`);
+    const notice = page.getByText('The API server has not answered');
+    sandbox.signal('apiserver', 'SIGSTOP');
+    await notice.waitFor({ timeout: 60_000 }).finally(() => sandbox.signal('apiserver', 'SIGCONT'));
+    t.match(await notice.innerText(), /This is how things stood \w+ ago/);
+    await notice.waitFor({ state: 'detached' });
+    await page.close();
+  });
+
   await t.test('Bull Board asks for the token, and then shows the timers', async (t) => {
     const { page, problems } = await openTab(browser, url);
     t.equal((await page.goto(`${url}/queues`)).status(), 401);
     await page.getByLabel('Token').fill(token);
     await page.getByRole('button', { name: 'Sign in' }).click();
-    await page.getByRole('link', { name: 'Queues' }).click();
     await page.getByRole('link', { name: 'timers' }).first().waitFor();
     await page.goto(`${url}/queues/queue/timers?status=delayed`);
     await page.getByText(/preserve-expiry · Machine\/newcomer\//).waitFor();

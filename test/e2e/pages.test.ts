@@ -1,54 +1,29 @@
 /** The pages and the snapshot on a real Redis, with a made-up fleet in place of an API server. */
 import t from 'tap';
-import { defaultSettings } from '../../functions/runtime/settings.ts';
-import { createPages } from '../../inspect/pages/app.ts';
-import { addPages } from '../../inspect/pages/mount.ts';
-import { beginSnapshot, SnapshotReader } from '../../inspect/snapshot.ts';
-import { openBackend } from '../../queue/redis/backend.ts';
-import { whenReady } from '../../queue/redis/connection.ts';
+import { beginSnapshot } from '../../inspect/snapshot.ts';
+import { namespaceMetricsToken } from '../../kube/rules/metrics-token.ts';
 import { listJobs } from '../../queue/redis/inspection.ts';
 import { redisKey } from '../../queue/redis/keys.ts';
-import { parseRedisUrl } from '../../queue/redis/url.ts';
-import { createApp } from '../../webhooks/app.ts';
-import { isToken } from '../../webhooks/tokens.ts';
-import { poolOf } from '../support/fleet.ts';
+import { lastPass, poolOf } from '../support/fleet.ts';
+import { bearer, servePages, token } from '../support/pages.ts';
 import { startBareRedis } from '../support/servers.ts';
 import { until } from '../support/until.ts';
 
-const server = await startBareRedis(t);
-const log = { debug() {}, info() {}, warn() {}, error() {} };
-const token = 'open-sesame';
-const bearer = { authorization: `Bearer ${token}` };
-let databases = 0;
-
-/** `cluster.objects` is what the API server lists; without any, it is down. */
-async function serve(t, objects) {
-  const backend = openBackend({ address: parseRedisUrl(`${server.url}/${++databases}`) }, log);
-  t.teardown(() => backend.close());
-  await whenReady(backend.redis, 60_000);
-  const cluster = { objects, listings: 0, now: Date.now() };
-  const list = async (tally) => {
-    cluster.listings++;
-    for (const object of cluster.objects) tally.add(object);
-  };
-  const services = { log, list, notes: backend.notes, clock: { now: () => cluster.now }, settings: defaultSettings };
-  const replica = () => {
-    const snapshots = new SnapshotReader(services);
-    const app = createApp(log);
-    addPages(app, () => createPages(createApp(log), { backend, snapshots, token, isToken, waker: backend.jobs }));
-    return (url, headers = bearer, options = {}) => app.inject({ url, headers, ...options });
-  };
-  const poll = async () => {
-    const tally = beginSnapshot(services);
-    for (const object of cluster.objects) tally.add(object);
-    await tally.publish();
-  };
-  return { backend, cluster, services, replica, poll, ask: replica() };
-}
+const redis = await startBareRedis(t);
+const serve = (t, objects) => servePages(t, redis, objects);
+const asBrowser = { ...bearer, accept: 'text/html' };
 
 t.test('every page needs the token', async (t) => {
   const { ask } = await serve(t, poolOf('web', ['Running']));
-  const paths = ['/', '/metrics', '/why/Machine/default/web-0', '/queues', '/queues/api/queues'];
+  const paths = [
+    '/',
+    '/metrics',
+    '/metrics/default',
+    '/notices',
+    '/why/Machine/default/web-0',
+    '/queues',
+    '/queues/api/queues',
+  ];
   for (const path of paths) {
     const refused = [ask(path, {}), ask(path, { authorization: 'Bearer x' }), ask(`${path}?token=x&token=y`, {})];
     const answers = await Promise.all([...refused, ask(path, { accept: 'text/html' }), ask(path)]);
@@ -80,6 +55,109 @@ t.test('the link becomes a cookie, which no other site can use to change anythin
   t.match(await listJobs(backend), [{ key: 'Machine/default/web-0', state: 'waiting' }]);
 });
 
+t.test('signing in leads back to where one was going, and never to another site', async (t) => {
+  const { ask } = await serve(t, []);
+  const landing = async (next) =>
+    (await ask('/sign-in', {}, { method: 'POST', payload: { token, next } })).headers.location;
+  t.equal(await landing(`/why/Machine/a/b?page=2&token=${token}`), '/why/Machine/a/b?page=2');
+  const foreign = [
+    '//other.test/x',
+    'https://other.test/x',
+    '/\\other.test',
+    '/\t/other.test',
+    '/.//other.test',
+    'javascript:1',
+    ['/x'],
+  ];
+  t.same(await Promise.all(foreign.map(landing)), Array(foreign.length).fill('/'));
+});
+
+t.test("a namespace's token reads its own series under upstream's names, and opens nothing else", async (t) => {
+  const { ask, backend, setPass } = await serve(t, [
+    ...poolOf('web', ['Running'], 'shop'),
+    ...poolOf('db', ['Failed', 'Failed'], 'bank'),
+  ]);
+  await setPass('ApiHealth/bank/-', lastPass('waiting', 'api-freeze', ''));
+  for (const labels of [{}, { namespace: 'shop' }, { namespace: 'bank' }]) {
+    backend.meter.count('mcm_cloud_api_requests_total', labels, labels.namespace ? 2 : 4);
+  }
+  await backend.meter.flush();
+  const own = (namespace) => ({ authorization: `Bearer ${namespaceMetricsToken(token, namespace)}` });
+
+  const lines = (await ask('/metrics/shop', own('shop'))).body.split('\n').filter((line) => /^\w/.test(line));
+  t.same(
+    lines.filter((line) => !line.startsWith('mcm_') || /bank|db| 4$/.test(line)),
+    [],
+  );
+  for (const line of [
+    'mcm_machine_items_total 1',
+    'mcm_machine_current_status_phase{name="web-0",namespace="shop"} 1',
+    'mcm_machine_controller_frozen 0',
+    'mcm_cloud_api_requests_total{namespace="shop"} 2',
+  ]) {
+    t.ok(lines.includes(line), line);
+  }
+  t.match((await ask('/metrics/bank', own('bank'))).body, 'mcm_machine_controller_frozen 1');
+  t.match((await ask('/metrics/empty', own('empty'))).body, 'mcm_machine_items_total 0');
+
+  const others = [
+    '/metrics/bank',
+    '/metrics',
+    '/',
+    '/?namespace=shop',
+    '/why/Machine/shop/web-0',
+    '/queues',
+    '/notices',
+  ];
+  for (const path of others) t.equal((await ask(path, own('shop'))).statusCode, 401, path);
+  t.equal((await ask(`/?token=${namespaceMetricsToken(token, 'shop')}`, {})).statusCode, 401);
+});
+
+t.test('a namespace that the poll cannot list is marked, and keeps its last rows until it can', async (t) => {
+  const { ask, cluster, poll } = await serve(
+    t,
+    ['shop', 'bank'].flatMap((name) => poolOf('web', ['Running'], name)),
+  );
+  cluster.now -= 60_000;
+  await poll();
+  cluster.now = Date.now();
+  await poll(['bank']);
+  t.match((await ask('/')).body, /cluster stale" data-key="bank"[\s\S]*cannot be listed.*1m\w* ago[\s\S]*1\/1 ready/);
+  t.match((await ask('/why/Machine/bank/web-0')).body, /Out of date.*Namespace bank cannot be listed/);
+  t.notMatch((await ask('/?namespace=shop')).body, /stale|Out of date/);
+  t.same([(await ask('/metrics/bank')).statusCode, (await ask('/metrics/shop')).statusCode], [503, 200]);
+  cluster.now++;
+  await poll();
+  t.notMatch((await ask('/')).body, 'stale');
+});
+
+t.test('a Redis that is full or read-only is named on the pages and in the metrics', async (t) => {
+  const { ask, backend, poll } = await serve(t, poolOf('web', ['Running']));
+  await poll();
+  for (const [setting, broken, mended, code] of [
+    ['maxmemory', '1', '0', 'OOM'],
+    ['min-replicas-to-write', '1', '0', 'NOREPLICAS'],
+  ]) {
+    await backend.redis.config('SET', setting, broken);
+    const [page, metrics] = [await ask('/'), await ask('/metrics')];
+    await backend.redis.config('SET', setting, mended);
+    t.match(page.body, new RegExp(`Redis refuses writes: ${code}`));
+    t.match(metrics.body, '\nmillwright_redis_writable 0');
+  }
+  t.match((await ask('/metrics')).body, '\nmillwright_redis_writable 1');
+});
+
+t.test('a Redis that has gone silent is no healthy fleet', async (t) => {
+  const { ask } = await serve(t, poolOf('web', ['Running']));
+  await ask('/');
+  process.kill(redis.pid, 'SIGSTOP');
+  const [page, metrics] = await Promise.all([ask('/', asBrowser), ask('/metrics')]).finally(() =>
+    process.kill(redis.pid, 'SIGCONT'),
+  );
+  t.match(page, { statusCode: 503, body: /Redis cannot be reached/ });
+  t.equal(metrics.statusCode, 503);
+});
+
 t.test('Bull Board changes nothing', async (t) => {
   const { ask, backend } = await serve(t, []);
   t.equal((await ask('/queues/api/queues/reconcile/pause', bearer, { method: 'PUT' })).statusCode, 405);
@@ -88,8 +166,11 @@ t.test('Bull Board changes nothing', async (t) => {
 });
 
 t.test('a query stays text, and nonsense is refused', async (t) => {
-  const { ask } = await serve(t, []);
-  for (const name of ['q', 'namespace', 'reason']) {
+  const { ask } = await serve(
+    t,
+    ['one', 'two'].flatMap((name) => poolOf('web', [], name)),
+  );
+  for (const name of ['q', 'namespace', 'reason', 'name']) {
     const { body } = await ask(`/?${name}=${encodeURIComponent('"><b id=forged>')}`);
     t.match(body, '&quot;&gt;&lt;b id=forged');
     t.notMatch(body, '<b id=forged');
@@ -114,7 +195,7 @@ t.test('however many look, the cluster is listed once for each pace', async (t) 
 });
 
 t.test('a failed listing is never an empty fleet', async (t) => {
-  const { ask, cluster, poll } = await serve(t, undefined);
+  const { ask, cluster, poll, backend } = await serve(t, undefined);
   t.equal((await ask('/')).statusCode, 503);
   const { body } = await ask('/metrics');
   t.notMatch(body, 'mcm_machine_items_total');
@@ -123,7 +204,10 @@ t.test('a failed listing is never an empty fleet', async (t) => {
   Object.assign(cluster, { objects: poolOf('web', ['Running']), now: Date.now() - 600_000 });
   await poll();
   Object.assign(cluster, { objects: undefined, now: Date.now() });
-  t.match((await ask('/')).body, /Out of date[\s\S]*1 Running/);
+  await backend.notes.remove('census/taking');
+  t.match((await ask('/')).body, /Out of date.* 10m\w* ago\. connect ECONNREFUSED[\s\S]*1 Running/);
+  t.notMatch((await ask('/metrics')).body, 'mcm_machine_items_total');
+  t.equal((await ask('/metrics/default')).statusCode, 503);
 });
 
 t.test('series go with their objects, and a slow count does not replace a newer one', async (t) => {
@@ -142,7 +226,7 @@ t.test('with Redis down, pages answer 503', async (t) => {
   const { ask, backend } = await serve(t, []);
   await backend.redis.quit();
   await new Promise((resolve) => backend.redis.once('end', resolve));
-  t.match(await ask('/', { ...bearer, accept: 'text/html' }), { statusCode: 503, body: /Redis cannot be reached/ });
+  t.match(await ask('/', asBrowser), { statusCode: 503, body: /Redis cannot be reached/ });
   t.equal((await ask('/metrics')).statusCode, 503);
 });
 
@@ -154,7 +238,7 @@ t.test('10,000 machines make a small snapshot and a small page, and cause no lis
   t.ok((await backend.redis.strlen(redisKey.note('census'))) < 500_000);
   cluster.now += 59_000;
   const { body } = await ask('/');
-  t.match(body, /<b>10,000<\/b>[\s\S]*1,000 Pending[\s\S]*170 more clusters/);
+  t.match(body, /<b>10,000<\/b>[\s\S]*1,000 Pending[\s\S]*1–30 of 200/);
   t.ok(body.length < 100_000);
   t.match((await ask('/?q=pool199-49')).body, '/why/Machine/cluster199/pool199-49');
   t.equal((await ask('/metrics')).body.match(/^mcm_machine_info/gm).length, 10_000);

@@ -7,7 +7,17 @@ import { renderPlan } from '../../../cli/plan/plan-text.ts';
 import { KubeError } from '../../../kube/client/errors.ts';
 import { Nodes, Pods } from '../../../kube/kinds/resources.ts';
 import { formatSelector, selects } from '../../../kube/rules/selector.ts';
-import { aMachine, aMachineClass, aMachineDeployment, aMachineSet, aPod, userData } from '../../support/builders.ts';
+import {
+  aMachine,
+  aMachineClass,
+  aMachineDeployment,
+  aMachineSet,
+  aNamespace,
+  anUpstreamDeployment,
+  aPlaceholder,
+  aPod,
+  userData,
+} from '../../support/builders.ts';
 import { renewLease } from '../../support/dumps.ts';
 import { holds } from '../../support/properties.ts';
 import { createWorld } from '../world.ts';
@@ -129,6 +139,29 @@ t.test("a plan goes ahead while upstream's Lease is fresh, and names it", async 
   const plan = await planOf(world);
   t.same(plan.leases, [{ kind: 'Lease', namespace: 'default', name: 'machine-controller-manager' }]);
   t.equal(stepsOf(plan, 'create').length, 1);
+});
+
+t.test("a plan goes ahead in a namespace that is upstream's, stopped or paused, and says which", async (t) => {
+  for (const [state, object, command] of [
+    ['upstream', anUpstreamDeployment(), 'millwright take-over -n default'],
+    ['stopped', aPlaceholder({ spec: { replicas: 0 } }), '--replicas=1'],
+    [
+      'paused',
+      aNamespace('default', { metadata: { annotations: { 'machine.sapcloud.io/paused': '' } } }),
+      'queue resume',
+    ],
+  ]) {
+    const world = await stopped({ replicas: 1 });
+    world.add(object);
+    editWeb(world, { replicas: 2 });
+    const plan = await planOf(world);
+    t.same([stepsOf(plan, 'create').length, plan.warnings, plan.errors], [1, [], []], state);
+    t.notMatch(plan.steps.map(({ kind }) => kind).join(), 'Namespace');
+    t.match(
+      linesOf(plan, renderPlan, currentTerminal()).join(),
+      new RegExp(`Namespace default: ${state}\\..*${command}`),
+    );
+  }
 });
 
 t.test('a plan doubts the target if every Node is missing there, but not if one is', async (t) => {

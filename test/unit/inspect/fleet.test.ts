@@ -5,44 +5,33 @@ import picocolors from 'picocolors';
 import stringWidth from 'string-width';
 import t from 'tap';
 import { parseReference } from '../../../cli/inspect/reference.ts';
-import { statusText } from '../../../cli/inspect/status-text.ts';
 import { linesOf, toJson } from '../../../cli/inspect/terminal.ts';
 import { whyText } from '../../../cli/inspect/why-text.ts';
 import { phases } from '../../../inspect/fleet/concern.ts';
-import { explain } from '../../../inspect/fleet/explanation.ts';
 import { noticesOf } from '../../../inspect/fleet/notices.ts';
-import { itemsOf, overviewOf, totalOf } from '../../../inspect/fleet/overview.ts';
+import { itemsOf, totalOf } from '../../../inspect/fleet/tree.ts';
 import { relative, span } from '../../../inspect/fleet/wording.ts';
 import { fleetView, waitingItems } from '../../../inspect/pages/fleet-view.ts';
 import { hour, minute } from '../../../kube/kinds/duration.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { aMachineClass, aMachineDeployment, stored } from '../../support/builders.ts';
 import {
+  answer,
   deploymentOf,
   hostileText,
   lastPass,
   machineIn,
   now,
   obeyedByTerminals,
+  overview,
+  pipe,
   poolOf,
   rowsOf,
   setOf,
+  staffed,
+  status,
+  why,
 } from '../../support/fleet.ts';
-
-const pipe = { colors: picocolors.createColors(false), width: Number.POSITIVE_INFINITY, now };
-const staffed = { pauses: [], workers: [{}] };
-
-const overview = (objects, passes = {}, options = {}) =>
-  overviewOf(rowsOf(objects), new Map(Object.entries(passes)), options);
-const status = (objects, passes = {}, terminal = pipe) =>
-  linesOf({ namespace: 'default', notices: [], ...overview(objects, passes) }, statusText, terminal);
-
-function why(key, objects, { passes = {}, ...evidence } = {}) {
-  const [kind, namespace, name] = key.split('/');
-  const known = { rows: rowsOf(objects), passes: new Map(Object.entries(passes)), history: [], pool: staffed, now };
-  return explain({ kind, namespace, name }, { ...known, ...evidence });
-}
-const answer = ({ answers }, label) => answers.flatMap((each) => (each.label === label ? [each.text] : [])).join('\n');
 
 t.test('status folds healthy machines, and names the troubled and the preserved', async (t) => {
   const web = deploymentOf('web', 4, { status: { replicas: 5, updatedReplicas: 3 } });
@@ -78,12 +67,12 @@ t.test('a thousand machines with one trouble take a few lines, and hide no other
 });
 
 t.test('what holds a whole cluster is said once', async (t) => {
-  const hold = lastPass('waiting', 'upstream-lease', 'Upstream holds the Lease.');
+  const hold = lastPass('waiting', 'api-freeze', 'The target is down.');
   const objects = poolOf('web', ['Running', 'Running']);
   for (const keys of [['ApiHealth/default/-'], ['Machine/default/web-0', 'Machine/default/web-1']]) {
     const passes = Object.fromEntries(keys.map((key) => [key, hold]));
     const text = status(objects, passes).join('\n');
-    t.same(text.match(/.*Lease.*/g), ['│ On hold: Upstream holds the Lease.']);
+    t.same(text.match(/.*down.*/g), ['│ On hold: The target is down.']);
     t.match(text, '● 2 Running');
     t.equal(answer(why('MachineDeployment/default/web', objects, { passes }), 'Why'), hold.message);
   }
@@ -148,7 +137,7 @@ t.test('foreign text never reaches a terminal as a command', async (t) => {
 t.test('a terminal gets colour, and lines that fit and stay inside the tree', async (t) => {
   const passes = { 'Machine/default/web-0': lastPass('failed', 'retry', `${'容量不足 '.repeat(20)}${'x'.repeat(90)}`) };
   const terminal = { colors: picocolors.createColors(true), width: 60, now };
-  const lines = status(poolOf('web', ['CrashLoopBackOff', 'Running']), passes, terminal);
+  const lines = status(poolOf('web', ['CrashLoopBackOff', 'Running']), passes, { terminal });
   t.match(lines.join(), '\x1b[31m✗');
   t.ok(lines.every((line) => stringWidth(line) <= 60));
   const wrapped = lines.map(stripVTControlCharacters).filter((line) => /容|xx/.test(line));
@@ -201,6 +190,14 @@ t.test('why tells who deleted a machine that is gone, and repeats no line', asyn
   t.match(answer(why('Machine/default/one', [], { history: history.slice(1) }), 'Why'), 'no record of deleting it');
 });
 
+t.test('why knows the cause of a deletion by its type, whatever its words', async (t) => {
+  const history = [
+    { at: now, text: 'Its Node was deleted, so the machine goes too.', type: 'deletion' },
+    { at: now, text: 'Its VM and its Node are deleted.' },
+  ];
+  t.equal(answer(why('Machine/default/one', [], { history }), 'Why'), history[0].text);
+});
+
 t.test('a history gives a recurring line once, with its count', async (t) => {
   const history = ['Scaled up.', 'Surging.', 'Draining.', 'Surging.'].map((text, at) => ({ at, text }));
   t.same(why('MachineDeployment/default/web', [], { history }).history, [
@@ -211,12 +208,20 @@ t.test('a history gives a recurring line once, with its count', async (t) => {
 });
 
 t.test('notices tell of pauses that apply, and of work with no worker', async (t) => {
-  const titles = (pool, namespace?) => noticesOf({ ...staffed, ...pool }, namespace, now).map(({ title }) => title);
+  const titles = (pool, namespace?) =>
+    noticesOf({ pool: { ...staffed, ...pool }, passes: new Map(), clusters: [], namespace, now }).map(
+      ({ title }) => title,
+    );
   const pauses = [{ scope: 'one', since: now }];
   t.same([titles({ pauses }), titles({ pauses }, 'one'), titles({ pauses }, 'two')], [['Paused'], ['Paused'], []]);
   t.same(titles({ workers: [] }), [], 'scaled to zero');
   t.same(titles({ workers: [], oldestWaitingAt: now - 1000 }), [], 'starting');
   t.same(titles({ workers: [], oldestWaitingAt: now - minute }), ['No workers']);
+  t.same(titles({ workers: [], oldestWaitingAt: now - minute, writeRefusal: 'OOM' }), ['Redis'], 'the cause alone');
+  t.same(
+    [-31_000, 29_000].map((clockSkewMs) => titles({ workers: [{ id: 'one', clockSkewMs }] })),
+    [['Clock skew'], []],
+  );
 });
 
 t.test('the page lists causes rather than the owners that wait on them', async (t) => {
@@ -238,7 +243,7 @@ t.test('a page that cannot show every cluster shows the troubled ones', async (t
 
 t.test('objects can be named as kubectl names them', async (t) => {
   for (const [words, kinds, namespace] of [
-    [['web'], ['Machine', 'MachineDeployment', 'MachineSet', 'MachineClass'], undefined],
+    [['web'], ['Machine', 'MachineDeployment', 'MachineSet', 'MachineClass', 'MachineDisruptionBudget'], undefined],
     [['mcd', 'web'], ['MachineDeployment'], undefined],
     [['machine.machine.sapcloud.io/web'], ['Machine'], undefined],
     [['MachineSet/shop/web'], ['MachineSet'], 'shop'],

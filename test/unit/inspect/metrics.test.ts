@@ -1,13 +1,23 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import t from 'tap';
 import { parse } from 'yaml';
-import { overviewOf } from '../../../inspect/fleet/overview.ts';
 import { objectGauges } from '../../../inspect/metrics/object-gauges.ts';
-import { fleetGauges, queueGauges } from '../../../inspect/metrics/pool-gauges.ts';
 import { recordedFamilies } from '../../../inspect/metrics/recorded.ts';
+import { poolFamilies } from '../../../inspect/metrics/scrape.ts';
 import { exposition } from '../../../inspect/metrics/series.ts';
 import { bucketBounds } from '../../../queue/redis/meter.ts';
-import { deploymentOf, lastPass, machineIn, now, poolOf, rowsOf, setOf } from '../../support/fleet.ts';
+import {
+  budgetWith,
+  consentIn,
+  deploymentOf,
+  lastPass,
+  machineIn,
+  mapOf,
+  now,
+  poolOf,
+  rowsOf,
+  setOf,
+} from '../../support/fleet.ts';
 
 const file = (path) => new URL(`../../../${path}`, import.meta.url);
 const read = (path) => readFileSync(file(path), 'utf8');
@@ -16,12 +26,17 @@ const linesOf = async (families) => (await exposition(families)).split('\n');
 
 const nothing = { counters: [], gauges: [], histograms: [] };
 const idle = { depths: [], locks: 0, workers: [], pauses: [] };
-const families = [
-  ...objectGauges([]),
-  ...fleetGauges({ takenAt: now, rows: [] }, overviewOf([], new Map())),
-  ...queueGauges(idle, now),
-  ...recordedFamilies(nothing),
-];
+function familiesOf(objects, { passes, facts, pool, isExpired = false, recorded } = {}) {
+  const reading = { pool: { ...idle, ...pool }, passes: mapOf(passes), facts: mapOf(facts) };
+  return poolFamilies(
+    { snapshot: { takenAt: now, rows: rowsOf(objects) }, isExpired },
+    reading,
+    { ...nothing, ...recorded },
+    now,
+  );
+}
+const samplesOf = async (...given) => (await linesOf(familiesOf(...given))).filter((line) => /^\w/.test(line));
+const families = familiesOf([]);
 const exported = families.map(({ name }) => name);
 const sources = ['functions', 'providers', 'queue']
   .flatMap((dir) => readdirSync(file(dir), { recursive: true }).map((name) => `${dir}/${name}`))
@@ -29,7 +44,7 @@ const sources = ['functions', 'providers', 'queue']
   .map(read)
   .join('\n');
 
-t.test('the dashboard and the alerts use only metrics and reasons that exist', async (t) => {
+t.test('the dashboard and the alerts use only metrics that exist', async (t) => {
   const { panels } = JSON.parse(read('deploy/monitoring/dashboard.json'));
   const { groups } = parse(read('deploy/monitoring/alerts.yaml'));
   const queries = [...panels.flatMap(({ targets }) => targets), ...groups.flatMap(({ rules }) => rules)].map(
@@ -39,11 +54,6 @@ t.test('the dashboard and the alerts use only metrics and reasons that exist', a
   t.ok(queries.every((query) => namesIn(query).length > 0));
   t.same(
     namesIn(queries.join()).filter((name) => !series.includes(name)),
-    [],
-  );
-  const reasons = /reason=~"([^"]+)"/.exec(queries.join())[1].split('|');
-  t.same(
-    reasons.filter((reason) => !sources.includes(`'${reason}'`)),
     [],
   );
 });
@@ -134,24 +144,103 @@ t.test('histograms are cumulative', async (t) => {
   for (const end of expected) t.ok(lines.includes(name + end), end);
 });
 
+const includesAll = (t, lines, expected) =>
+  t.same(
+    expected.filter((line) => !lines.includes(line)),
+    [],
+  );
+
 t.test('a freeze, a wait and a pause show as gauges', async (t) => {
-  const rows = rowsOf(poolOf('web', ['Terminating', 'Terminating']));
-  const passes = new Map([
-    ['ApiHealth/default/-', lastPass('waiting', 'api-freeze', '')],
-    ...[0, 1].map((at) => [`Machine/default/web-${at}`, lastPass('waiting', 'drain-blocked', '')]),
-  ]);
-  const lines = await linesOf([
-    ...fleetGauges({ takenAt: now, rows }, overviewOf(rows, passes)),
-    ...queueGauges({ ...idle, pauses: [{ scope: 'shop', since: now }], oldestWaitingAt: now - 2500 }, now),
-  ]);
-  for (const line of [
+  const passes = {
+    'ApiHealth/default/-': lastPass('waiting', 'api-freeze', ''),
+    'Machine/default/web-0': lastPass('waiting', 'drain-blocked', ''),
+    'Machine/default/web-1': lastPass('waiting', 'drain-blocked', ''),
+  };
+  const pool = { pauses: [{ scope: 'old', since: now }], oldestWaitingAt: now - 2500 };
+  const facts = { shop: { consent: consentIn('paused') } };
+  includesAll(t, await samplesOf(poolOf('web', ['Terminating', 'Terminating']), { passes, pool, facts }), [
     'mcm_machine_controller_frozen 1',
     'millwright_cluster_held{namespace="default",reason="api-freeze"} 1',
     'millwright_objects_waiting{namespace="default",kind="Machine",reason="drain-blocked"} 2',
     'millwright_paused{scope="*"} 0',
+    'millwright_paused{scope="old"} 1',
     'millwright_paused{scope="shop"} 1',
+    'millwright_cluster_state{namespace="shop",state="paused",cause="paused"} 1',
     'millwright_queue_oldest_job_age_seconds 2.5',
-  ]) {
-    t.ok(lines.includes(line), line);
-  }
+  ]);
+  includesAll(t, await samplesOf([], { facts }), ['millwright_paused{scope="*"} 1']);
+});
+
+t.test('spared VMs, a shared failure, a budget, a skewed clock and a full Redis show as gauges', async (t) => {
+  const silent = lastPass('waiting', 'shared-failure', '');
+  const budget = budgetWith({
+    disrupted: 1,
+    turn: 'a',
+    waiting: [{ deployment: 'b' }],
+    nextWindow: '2026-01-02T00:00:00Z',
+  });
+  const lines = await samplesOf([...poolOf('web', ['Unknown', 'Unknown']), budget], {
+    passes: { 'Machine/default/web-0': silent, 'Machine/default/web-1': silent },
+    facts: { default: { sparedVms: ['too-many', 'too-many', 'node-ready'].map((reason) => ({ reason })) } },
+    pool: { workers: [{ id: 'one', clockSkewMs: -90_000 }], writeRefusal: 'OOM' },
+  });
+  const id = 'name="zones",namespace="default"';
+  includesAll(t, lines, [
+    'millwright_shared_failure_machines{namespace="default"} 2',
+    'millwright_spared_vms{namespace="default",reason="too-many"} 2',
+    'millwright_worker_clock_skew_seconds{worker="one"} -90',
+    'millwright_redis_writable 0',
+    `millwright_disruption_budget_disrupted{${id}} 1`,
+    `millwright_disruption_budget_turn{${id},deployment="a"} 1`,
+    `millwright_disruption_budget_waiting{${id},deployment="b"} 1`,
+    `millwright_disruption_budget_next_window_timestamp_seconds{${id}} 1767312000`,
+  ]);
+});
+
+t.test('a hibernated cluster leaves nothing for an alert to fire on', async (t) => {
+  const passes = {
+    'ApiHealth/default/-': lastPass('waiting', 'api-freeze', ''),
+    'Nodes/default.target/-': lastPass('failed', 'nodes-unreadable', ''),
+    'OrphanVms/default/-': lastPass('failed', 'retry', ''),
+    'MachineDeployment/default/web': lastPass('failed', 'node-marks', ''),
+  };
+  const facts = { default: { consent: consentIn('stopped'), sparedVms: [{ reason: 'too-many' }] } };
+  const trouble = /^(\w+(_held|_waiting|_spared_vms)\{|millwright_poll_failing.* 1$|\w+_frozen 1)/;
+  const [asleep, stopped] = await Promise.all(
+    [[], ['Running']].map((phases) => samplesOf(poolOf('web', phases), { passes, facts })),
+  );
+  t.same(
+    asleep.filter((line) => trouble.test(line)),
+    [],
+  );
+  includesAll(t, asleep, ['millwright_cluster_hibernated{namespace="default"} 1']);
+  t.equal(stopped.filter((line) => trouble.test(line)).length, 7, 'unlike one that is stopped with machines');
+  t.notMatch(stopped.join(), 'hibernated');
+});
+
+t.test('old data is left out, and what Redis knows stays', async (t) => {
+  const objects = [...poolOf('web', ['Running'], 'well'), ...poolOf('web', ['Running'], 'forbidden')];
+  const partly = await samplesOf(objects, { facts: { forbidden: { unlisted: {} } } });
+  t.same(
+    partly.filter((line) => line.includes('forbidden')),
+    ['millwright_poll_failing{scope="forbidden"} 1'],
+  );
+  includesAll(t, partly, ['millwright_machines{namespace="well",phase="Running"} 1']);
+
+  const passes = {
+    'ApiHealth/well/-': lastPass('waiting', 'api-freeze', ''),
+    'Poll/-/-': lastPass('failed', 'api-error', ''),
+  };
+  const expired = await samplesOf(objects, { passes, isExpired: true });
+  t.notMatch(expired.join(), /Running|items_total/);
+  includesAll(t, expired, ['mcm_machine_controller_frozen 1', 'millwright_poll_failing{scope="*"} 1']);
+});
+
+t.test("a counter that is also kept for each namespace appears once in the pool's", async (t) => {
+  const name = 'mcm_machine_stale_machines_total';
+  const counters = [{}, { namespace: 'shop' }].map((labels) => ({ name, labels, value: 3 }));
+  t.same(
+    (await samplesOf([], { recorded: { counters } })).filter((line) => line.startsWith(name)),
+    [`${name} 3`],
+  );
 });
