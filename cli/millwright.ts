@@ -1,12 +1,14 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
+import { addCompletionCommand } from './completion.ts';
 import { addHostCommands } from './hosts.ts';
 import { addInspectCommands } from './inspect/command.ts';
 import { addOrphansCommand } from './orphans/command.ts';
 import { addPlanCommand } from './plan/command.ts';
 import { addPreserveCommands } from './preserve/command.ts';
 import { addProviderCommands } from './provider/command.ts';
+import { addRolloutCommands } from './rollout/command.ts';
 import { addSandboxCommand } from './sandbox.ts';
 
 const program = new Command('millwright')
@@ -19,10 +21,12 @@ addSandboxCommand(program);
 addHostCommands(program);
 program.commandsGroup('Operate:');
 addInspectCommands(program);
+addRolloutCommands(program);
 addPreserveCommands(program);
 addPlanCommand(program);
 addOrphansCommand(program);
 addProviderCommands(program);
+addCompletionCommand(program);
 
 // The reader of a pipe may stop early, as `head` does.
 process.stdout.on('error', ({ code }: NodeJS.ErrnoException) => process.exit(code === 'EPIPE' ? 0 : 1));

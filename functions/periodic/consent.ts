@@ -14,6 +14,7 @@ import { activeSince, type Consent } from '../../kube/rules/consent.ts';
 import { isRecorded, recordConsent } from '../../kube/rules/consent-record.ts';
 import { periodicKey } from '../../kube/rules/key.ts';
 import { annotationOf, hasFinalizer, isDeleting, removeFinalizer, setAnnotation } from '../../kube/rules/metadata.ts';
+import { carriedOverPause } from '../../kube/rules/pause.ts';
 import type { Outcome } from '../../queue/ports.ts';
 import type { Clusters } from '../runtime/clusters.ts';
 import type { ConsentReading } from '../runtime/consent-reader.ts';
@@ -70,7 +71,7 @@ async function record(
     recordConsent(draft, consent.state, now, restart);
     // A pause that is only in Redis would be lost with it.
     if (inputs?.isPausedInRedis && annotationOf(draft, OwnAnnotation.paused) === undefined) {
-      setAnnotation(draft, OwnAnnotation.paused, 'millwright queue pause');
+      setAnnotation(draft, OwnAnnotation.paused, carriedOverPause);
     }
   });
   return consent.state === 'active' ? activeSince(namespace) : undefined;

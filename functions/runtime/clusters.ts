@@ -37,13 +37,6 @@ export class Clusters {
     return this.#services.settings.namespaces?.includes(namespace) ?? true;
   }
 
-  async *scanServed<T extends KubeObject>(resource: Resource<T>, query?: Query): AsyncIterable<T> {
-    const { settings, connections } = this.#services;
-    for (const namespace of settings.namespaces ?? [undefined]) {
-      yield* connections.control.scan(resource, { ...query, namespace });
-    }
-  }
-
   /** A namespace that cannot be listed is left out if `onError` does not throw. */
   async listServed<T extends KubeObject>(
     resource: Resource<T>,
