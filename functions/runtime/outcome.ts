@@ -1,13 +1,14 @@
+import type { Reason } from '../../kube/reasons/table.ts';
 import type { Failed, Gone, Outcome, Settled, Waiting } from '../../queue/ports.ts';
 
 export const gone: Gone = { kind: 'gone' };
 export const settled: Settled = { kind: 'settled' };
 
-export function waiting(reason: string, message: string, wakeAt: number, deadline?: number): Waiting {
+export function waiting(reason: Reason, message: string, wakeAt: number, deadline?: number): Waiting {
   return { kind: 'waiting', reason, message, wakeAt, deadline };
 }
 
-export function failed(reason: string, message: string, retryMs: number, deadline?: number): Failed {
+export function failed(reason: Reason, message: string, retryMs: number, deadline?: number): Failed {
   return { kind: 'failed', reason, message, retryMs, deadline };
 }
 
