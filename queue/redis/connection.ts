@@ -70,7 +70,11 @@ export function connectRedis({ address, ca }: RedisAccess, giveUp: GiveUp, log: 
           clusterRetryStrategy: reconnectMs,
         })
       : new BatchingRedis({ ...options, db, ...(topology === 'sentinel' ? sentinel : hosts[0]) });
-  reportOutages(client, log);
+  reportOutages(
+    client,
+    log,
+    async (error) => (topology === 'cluster' && (await errorOfNode({ ...options, ...hosts[0] }))) || error,
+  );
   return client;
 }
 
@@ -99,22 +103,29 @@ function serverNames({ topology, hosts }: RedisAddress): ConnectionOptions {
   };
 }
 
-function reportOutages(client: RedisClient, log: Log): void {
+function reportOutages(client: RedisClient, log: Log, findCause: (error: Error) => Promise<Error>): void {
   let isDown = false;
-  // A Cluster's own error only says that no node could be used.
-  let nodeError: Error | undefined;
-  client.on('node error', (error: Error) => {
-    nodeError = error;
-  });
-  client.on('error', (error: Error) => {
-    const { message, code } = (nodeError ?? error) as NodeJS.ErrnoException;
-    if (!isDown) log.warn({ cause: message || code }, 'Redis is not available');
+  client.on('error', async (error: Error) => {
+    if (isDown) return;
     isDown = true;
+    const { message, code }: NodeJS.ErrnoException = await findCause(error);
+    log.warn({ cause: message || code }, 'Redis is not available');
   });
   client.on('ready', () => {
     if (isDown) log.info({}, 'Redis is available again');
-    [isDown, nodeError] = [false, undefined];
+    isDown = false;
   });
+}
+
+/** A Cluster's client only says that no node could be used, so one is tried by itself. */
+async function errorOfNode(options: RedisOptions): Promise<Error | undefined> {
+  let failure: Error | undefined;
+  const node = new Redis({ ...options, lazyConnect: true, retryStrategy: null }).on('error', (error) => {
+    failure ??= error;
+  });
+  await node.connect().catch(() => undefined);
+  node.disconnect();
+  return failure;
 }
 
 /** Says whether the client became ready in time. It goes on trying either way. */

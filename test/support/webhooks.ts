@@ -27,7 +27,7 @@ export function serve({ wake } = {}) {
     const write = { uid: 'u', operation: 'UPDATE', namespace: 'default', resource: { resource }, ...request };
     return (await post('/admission', { request: write })).json().response;
   };
-  return { post, admit, woken, keys: () => [...new Set(woken.map(({ key }) => key))] };
+  return { app, post, admit, woken, keys: () => [...new Set(woken.map(({ key }) => key))] };
 }
 
 export const event = (data, type = 'resource.update') => ({
