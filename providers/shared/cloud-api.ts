@@ -28,8 +28,14 @@ export class CloudApi<Action extends string> {
   /**
    * Fails with `Deferred` if it is not the caller's turn. `send` throws `Deferred` when the cloud throttles it, which
    * slows every worker down. Only a bucket that all operations draw on needs reserves: pass `urgent` for the others.
+   * `service` is the request's name in metrics.
    */
-  async call<T>(action: Action, send: () => Promise<T>, priority = this.#priority): Promise<T> {
+  async call<T>(
+    action: Action,
+    send: () => Promise<T>,
+    priority = this.#priority,
+    service: string = action,
+  ): Promise<T> {
     const { settings, meter, buckets } = this.#services;
     const { request, provider, scope } = this.#caller;
     const { namespace, name } = (request.machine ?? request.machineClass).metadata;
@@ -41,7 +47,7 @@ export class CloudApi<Action extends string> {
     if (waitMs) throw new Deferred(`${action} is limited to ${limit.perSecond} a second`, waitMs);
     if (this.#priority === 'routine') this.#priority = 'follow-up';
     try {
-      return await metered(meter, { provider, service: action }, send);
+      return await metered(meter, { provider, service }, send);
     } catch (error) {
       // Whether or not Redis hears of it, the caller must learn what the cloud said.
       if (error instanceof Deferred) await Promise.allSettled([buckets?.slowDown(bucket, limit)]);
