@@ -1,5 +1,6 @@
 /** Wires the operator's pages and metrics to Redis and the control cluster. */
 import type { FastifyInstance } from 'fastify';
+import { listBudgets } from '../functions/periodic/poll/budgets.ts';
 import { type Listing, listMachineObjects } from '../functions/periodic/poll/listing.ts';
 import { ConsentReader } from '../functions/runtime/consent-reader.ts';
 import type { Connections } from '../functions/runtime/services.ts';
@@ -20,7 +21,10 @@ export function openPages(host: Host, { token, waker }: WebhookDependencies): Pr
     // Opened late, since a `serve` without a kubeconfig can still show the poll's snapshot.
     connections ??= openServeConnections(options);
     const optedIn = settings.gardener && (await new ConsentReader({ settings, connections, clock: Date }).ofAll());
-    return listMachineObjects(connections.control, optedIn ? [...optedIn.keys()] : settings.namespaces, begin);
+    const served = optedIn ? [...optedIn.keys()] : settings.namespaces;
+    const listing = await listMachineObjects(connections.control, served, begin);
+    for (const budget of await listBudgets(connections.control, served)) listing.sink.add(budget);
+    return listing;
   }
   const snapshots = new SnapshotReader({
     notes: backend.notes,

@@ -75,17 +75,22 @@ export class Sources {
   /** For the clusters of these rows, and for `namespace` even if it has none. */
   async surroundings(rows: readonly Row[], namespace: string | undefined): Promise<Surroundings> {
     const names = [...new Set([...rows.map((row) => row.namespace), ...(namespace ? [namespace] : [])])];
-    const missing: Notice[] = [];
+    const caveats: Notice[] = [];
     const [reading, serving] = await this.#redis
       .backend()
       .then((backend) => Promise.all([readPool(backend, { rows }, names), readServing(backend.notes)]))
       .catch(({ message }: Error) => {
-        missing.push({ title: 'No Redis', text: `${message}. Timers and history cannot be shown.` });
+        caveats.push({ title: 'No Redis', text: `${message}. Timers and history cannot be shown.` });
         return [];
       });
     const { pool, passes = new Map(), facts = new Map<string, ClusterFacts>() } = reading ?? {};
     const isPaused = async (name: string): Promise<boolean> => !!pool && pausesOver(pool, name).length > 0;
-    const settings = { ...(serving ?? settingsFromEnvironment()), namespaces: names };
+    // A namespace that the pool does not serve has no state, however active it would be.
+    const served = names.filter((name) => serving?.namespaces?.includes(name) ?? true);
+    if (namespace && !served.includes(namespace)) {
+      caveats.push({ title: 'Not served', text: `The pool on this Redis does not serve namespace ${namespace}.` });
+    }
+    const settings = { ...(serving ?? settingsFromEnvironment()), namespaces: served };
     for (const [name, { consent }] of await readConsents(this.#api, settings, { isPaused })) {
       const noted = facts.get(name);
       // Our read is the newer, but the workers' roles decide whether they can tell, and ours whether we can.
@@ -94,7 +99,7 @@ export class Sources {
       facts.set(name, { ...noted, consent, stateSince });
     }
     const { clusters } = overviewOf(rows, passes, { facts });
-    const notices = [...missing, ...noticesOf({ pool, passes, clusters, namespace, now: Date.now() })];
+    const notices = [...caveats, ...noticesOf({ pool, passes, clusters, namespace, now: Date.now() })];
     return { pool, passes, facts, notices };
   }
 

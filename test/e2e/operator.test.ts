@@ -1,9 +1,12 @@
 /** The operator's commands and pages, on a sandbox whose machines are stuck in the usual ways. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import t from 'tap';
+import { parse } from 'yaml';
 import {
   Leases,
   MachineClasses,
@@ -199,6 +202,10 @@ await t.test('commands', { jobs: 8 }, async (t) => {
   });
 
   t.test('mistakes get an exit code, and advice', async (t) => {
+    const powerless = join(sandbox.dir, 'powerless.kubeconfig');
+    const config = parse(readFileSync(sandbox.kubeconfig, 'utf8'));
+    config.users[0].user.as = 'visitor';
+    writeFileSync(powerless, JSON.stringify(config));
     const refusingRedis = { env: { MILLWRIGHT_REDIS_URL: sandbox.redisUrl.replace('//', '//nobody:hunter2@') } };
     for (const [line, advice, options] of [
       ['why refsued -n full', /Did you mean: millwright why Machine\/full\/refused/],
@@ -212,10 +219,7 @@ await t.test('commands', { jobs: 8 }, async (t) => {
         /nothing is paused: cannot tell which namespaces/,
         { env: { ...withoutRedis.env, MILLWRIGHT_ALL_NAMESPACES: 'false' } },
       ],
-      [
-        `queue pause -n full --kubeconfig ${sandbox.env.MILLWRIGHT_SERVE_KUBECONFIG}`,
-        /could not pause 1 namespace:\n +full: .*forbidden/,
-      ],
+      [`queue pause -n full --kubeconfig ${powerless}`, /could not pause 1 namespace:\n +full: .*forbidden/],
       ['queue resume', /^error: Redis cannot be reached \(WRONGPASS(?!.*hunter2)/, refusingRedis],
     ]) {
       t.match(await cli(line, options), { code: 1, stdout: /^$/, stderr: advice }, line);
