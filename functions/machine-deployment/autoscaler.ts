@@ -103,7 +103,7 @@ async function pruneRequests(scope: DeploymentScope, named: Named, late: readonl
 async function deliver(scope: DeploymentScope, named: Named): Promise<void> {
   const { deployment, sets } = scope;
   const scaledAt = annotationOf(deployment, Annotation.lastScaledByAutoscaler);
-  for (const { set, size, names } of planDeliveries(newlyNamed(deployment, sets), named, sets, sizeOf(deployment))) {
+  for (const { set, size, names } of planDeliveries(newlyNamed(deployment, sets), named, sets, deployment)) {
     await resize(scope, set.metadata.name, size, (draft) => {
       addRemovals(draft, names, { cause: 'autoscaler', at: Math.ceil(scope.pass.clock.now() / second) * second });
       if (scaledAt) setAnnotation(draft, Annotation.lastScaledByAutoscaler, scaledAt);

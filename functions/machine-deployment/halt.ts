@@ -1,13 +1,15 @@
 /** A rollout whose machines never join takes no more old ones, and goes back if that was asked for. */
+
 import { modifyAsRead } from '../../kube/client/modify.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
 import { OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
-import { failedJoinCount, failedJoinsOf, haltsRollout } from '../../kube/rules/failed-joins.ts';
+import { failedJoinCount, failedJoinsOf, haltsRollout, isProven } from '../../kube/rules/failed-joins.ts';
 import { annotationOf, isDeleting, setAnnotation } from '../../kube/rules/metadata.ts';
 import { isActive, sizeOf } from '../../kube/rules/replication.ts';
 import { waiting } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
+import { finishSelected } from './in-place.ts';
 import { isRollout, progressingIs, setProgressing } from './progress.ts';
 import { revisionOf } from './revisions.ts';
 import { returnTo } from './rollback.ts';
@@ -26,21 +28,32 @@ export async function haltIfHopeless(scope: DeploymentScope): Promise<boolean> {
   if (!progressingIs(scope, 'RolloutHalted')) await pass.events.warn(deployment, 'RolloutHalted', message);
   setProgressing(scope, 'RolloutHalted', message);
 
-  // Under Gardener the template is gardenlet's, which would write it back.
-  const asked = annotationOf(deployment, OwnAnnotation.onFailedRollout) === 'rollback' && !pass.settings.gardener;
-  const earlier = asked ? lastCompleteSet(scope) : undefined;
+  if (deployment.spec?.strategy?.type === 'InPlaceUpdate') await finishSelected(scope);
+  const earlier = asksForRollback(scope) ? lastCompleteSet(scope) : undefined;
   if (earlier) await returnTo(scope, earlier, revisionOf(newSet));
   else scope.concerns.push(waiting('rollout-halted', message, pass.clock.now() + retryDelay.long));
   return true;
 }
 
-/** Without a record, as when the first set never filled up, the newest revision that has a working machine. */
+function asksForRollback({ pass, deployment }: DeploymentScope): boolean {
+  // Under Gardener the template is gardenlet's, which would write it back.
+  return annotationOf(deployment, OwnAnnotation.onFailedRollout) === 'rollback' && !pass.settings.gardener;
+}
+
+/**
+ * There is no record if rollback was asked for in mid-rollout. A complete rollout leaves one set with machines, so it is
+ * then the oldest revision that still has working ones, or else the newest that ever had.
+ */
 function lastCompleteSet(scope: DeploymentScope): MachineSet | undefined {
   const recorded = annotationOf(scope.deployment, OwnAnnotation.lastCompleteSet);
   const old = oldSetsOf(scope)
     .filter((set) => !isDeleting(set))
-    .sort((a, b) => revisionOf(b) - revisionOf(a));
-  return old.find(({ metadata }) => metadata.name === recorded) ?? old.find(({ status }) => status?.availableReplicas);
+    .sort((a, b) => revisionOf(a) - revisionOf(b));
+  return (
+    old.find(({ metadata }) => metadata.name === recorded) ??
+    old.find(({ status }) => status?.availableReplicas) ??
+    old.findLast(isProven)
+  );
 }
 
 /** Noted as a rollout leaves the set, so that a deployment at rest is never written to. */
@@ -51,6 +64,6 @@ export async function noteCompleteSet(scope: DeploymentScope): Promise<void> {
   const isFull = (only.status?.availableReplicas ?? 0) >= sizeOf(deployment);
   if (!isFull && !progressingIs(scope, 'NewMachineSetAvailable')) return;
   scope.deployment = await modifyAsRead(pass.cluster.control, MachineDeployments, deployment, (draft) =>
-    setAnnotation(draft, OwnAnnotation.lastCompleteSet, only.metadata.name),
+    setAnnotation(draft, OwnAnnotation.lastCompleteSet, asksForRollback(scope) ? only.metadata.name : undefined),
   );
 }

@@ -42,6 +42,14 @@ export async function updateInPlace(scope: DeploymentScope): Promise<void> {
   reportWait(scope, owned);
 }
 
+/** A halted rollout selects no more Nodes, but those that it has selected must not stay cordoned. */
+export async function finishSelected(scope: DeploymentScope): Promise<void> {
+  const owned = await readOwnedMachines(scope);
+  await moveUpdated(scope, owned);
+  await settle(scope, owned);
+  if (owned.some(({ node }) => isSelected(node))) recheckIn(scope, recheck.idle);
+}
+
 async function settle(scope: DeploymentScope, owned: readonly OwnedMachine[]): Promise<void> {
   await finishTransfers(scope, owned);
   // A set that has yet to report may be in the middle of making its machines.

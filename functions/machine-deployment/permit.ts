@@ -32,7 +32,7 @@ export async function askBudgets(scope: DeploymentScope): Promise<void> {
       scope.pass.clock.now(),
     );
     const hold = needsTurn ? failed('disruption-blocked', message, retryDelay.short) : undefined;
-    scope.permit = { budgets: [], allowance: 0, maySurge: !needsTurn, validUntil: 0, hold };
+    scope.permit = { budgets: [], allowance: 0, maySurge: !needsTurn, validUntil: 0, isHeld: needsTurn, hold };
   }
 }
 
@@ -69,13 +69,15 @@ async function takeTurn(scope: DeploymentScope, budgets: readonly MachineDisrupt
   const full = own.find(({ max, disrupted }) => disrupted >= max);
   const obstacle = turns.waiting.get(self)?.obstacle ?? shutOut(own) ?? (full && { kind: 'exhausted', budget: full });
   const needsTurn = wantsTurn(self, now);
+  const isDisrupting = own.some(({ grants }) => grants.some((grant) => grant.deployment === self.name));
   scope.permit = {
     budgets: written,
     turnSince,
     allowance: turnSince === undefined || obstacle ? 0 : Math.min(...own.map(({ max, disrupted }) => max - disrupted)),
     maySurge: !needsTurn || (turnSince !== undefined && !shutOut(own)),
     validUntil: Math.min(...own.map(({ window }) => window.until)),
-    hold: needsTurn && obstacle ? describe(obstacle, now) : undefined,
+    isHeld: needsTurn && obstacle !== undefined,
+    hold: needsTurn && obstacle && !isDisrupting ? describe(obstacle, now) : undefined,
   };
 }
 

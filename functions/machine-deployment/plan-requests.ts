@@ -1,9 +1,12 @@
 /** Decisions about the autoscaler's requests to remove particular machines. */
+
 import { minute } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
+import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { parseTime } from '../../kube/kinds/time.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
+import { ageSurgeOf } from '../../kube/rules/max-age.ts';
 import { isControlledBy } from '../../kube/rules/metadata.ts';
 import { pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
 import { type RemovalRequest, removalDetailsOf } from '../../kube/rules/removal-requests.ts';
@@ -40,8 +43,9 @@ export function planDeliveries(
   names: readonly string[],
   machines: ReadonlyMap<string, Machine>,
   sets: readonly MachineSet[],
-  replicas: number,
+  deployment: MachineDeployment,
 ): Delivery[] {
+  const replicas = sizeOf(deployment);
   const active = sets.filter(isActive);
   const vacated = new Map(
     sets.flatMap((set) => pendingReplacementsOf(set).map(({ machine }) => [machine, set] as const)),
@@ -56,7 +60,8 @@ export function planDeliveries(
   return sets.flatMap((set) => {
     const own = names.filter((name) => holderOf(name) === set);
     if (own.length === 0) return [];
-    if (active.length === 1 && isActive(set)) return [{ set, size: replicas, names: own }];
+    if (active.length === 1 && isActive(set))
+      return [{ set, size: replicas + ageSurgeOf(deployment, set), names: own }];
     const cut = Math.max(0, Math.min(own.length, sizeOf(set), fallFor(set, replicas) - spent));
     spent += cut;
     return [{ set, size: sizeOf(set) - cut, names: own }];

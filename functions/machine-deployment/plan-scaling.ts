@@ -29,7 +29,7 @@ export function planScaling(state: RolloutState, paused: boolean): Sizes | undef
   // So may the maximum age, which takes a machine before it makes the next if there is no surge.
   const isReplacing = only.population > 0 && only.sizedFor === replicas;
   const offSize = only.size !== replicas && alone && (paused || (only.size === 0 && !isReplacing));
-  return rescaled || offSize ? new Map([[only.name, replicas]]) : undefined;
+  return rescaled || offSize ? new Map([[only.name, replicas + (only.ageSurge ?? 0)]]) : undefined;
 }
 
 function rescaleSeveral(state: RolloutState, active: readonly SetState[]): Sizes {

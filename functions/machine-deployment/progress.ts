@@ -51,6 +51,7 @@ export function isUnderWay({ deployment, conditions }: DeploymentScope): boolean
 /** A deployment that waits for a budget leaves its Nodes and its condition alone until it first gets the turn. */
 export function hasBegun(scope: DeploymentScope): boolean {
   const { permit } = scope;
+  if (permit?.isHeld && scope.deployment.spec?.strategy?.type === 'Recreate') return false;
   if (!permit || permit.maySurge || permit.turnSince !== undefined) return true;
   const active = scope.sets.filter(isActive);
   return isUnderWay(scope) && (active.length > 1 || active[0] === newSetOf(scope));

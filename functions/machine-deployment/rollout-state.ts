@@ -1,9 +1,11 @@
 /** A deployment and its sets as bare numbers, which is all that the planners need. */
+
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineDeployment, StrategyType } from '../../kube/kinds/machine-deployment.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
+import { ageSurgeOf } from '../../kube/rules/max-age.ts';
 import { isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
 import { isFailed, isPreserved } from '../../kube/rules/preservation.ts';
 import { type Budget, budgetOf, integerAnnotation, isObserved, sizeOf } from '../../kube/rules/replication.ts';
@@ -29,6 +31,8 @@ export interface SetState {
   readonly starting?: number;
   /** False until the set has counted its machines at its present size; till then the two counts may be off either way. */
   readonly reported: boolean;
+  /** What it has beyond the replicas, to replace machines that are too old. */
+  readonly ageSurge?: number;
   /** A delete was refused, so machines beyond its size may still be alive. */
   readonly cannotShrink?: boolean;
   /** The deployment's replicas, without and with surge, when the set was last resized. */
@@ -69,6 +73,7 @@ export function rolloutStateOf(
     available: isDeleting(set) ? 0 : (set.status?.availableReplicas ?? 0),
     // A set that was never resized has no more machines than its size, and an invalid one will never report.
     reported: isObserved(set) || set.metadata.generation === 1 || problemsOf(set).length > 0,
+    ageSurge: ageSurgeOf(deployment, set),
     cannotShrink: conditionOfSet(set, 'ReplicaFailure')?.reason === 'FailedDelete',
     sizedFor: integerAnnotation(set, Annotation.desiredReplicas),
     sizedForWithSurge: integerAnnotation(set, Annotation.maxReplicas),

@@ -41,7 +41,7 @@ export async function rollOut(scope: DeploymentScope): Promise<void> {
 }
 
 async function recreate(scope: DeploymentScope): Promise<void> {
-  if (scope.permit?.hold) {
+  if (scope.permit?.isHeld) {
     // Scaling goes by the new set, and Gardener waits for it to exist.
     if (!newSetOf(scope)) await createNewSet(scope, 0);
     return;

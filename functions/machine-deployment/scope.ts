@@ -18,7 +18,9 @@ export interface Permit extends Allowance {
   readonly turnSince?: number | undefined;
   /** When a window may close. */
   readonly validUntil: number;
-  /** What it waits for, if it has machines to take and may take none. */
+  /** Whether it has machines to take and may take none. */
+  readonly isHeld: boolean;
+  /** What it then waits for, unless that is the end of its own disruptions. */
   readonly hold: Concern | undefined;
 }
 

@@ -25,7 +25,11 @@ export const reconcileMachineDisruptionBudget: Reconcile = async (pass) => {
     const all = await control.list(MachineDeployments, { namespace: pass.key.scope, metadataOnly: true });
     for (const { metadata } of all) await pass.wake(keyFor('MachineDeployment', pass.key.scope, metadata.name));
   }
-  if (!own) return gone;
+  if (!own) {
+    // The first pass of a budget that takes this one's place may have been overwritten just now.
+    await noteBudgets(pass, await listBudgets(pass));
+    return gone;
+  }
 
   const { deployments, sets, machines } = await readSnapshot(pass);
   const now = pass.clock.now();

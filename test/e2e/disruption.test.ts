@@ -12,6 +12,8 @@ import { until } from '../support/until.ts';
 
 const sandbox = await startSandbox(t, { workers: 3, examples: true, flags: ['--failed-join-replacement-hold=0'] });
 t.jobs = 6;
+const flows = [];
+const flow = (name, test) => flows.push(t.test(name, test));
 
 const nameOf = (object) => object.metadata.name;
 const timeOf = (text) => new Date(text).getTime();
@@ -23,7 +25,7 @@ const untilStatus = (ns, name, status, revision) =>
     (each) => rolloutStatusOf(each, revision) === status,
   );
 
-t.test("the example's three zones roll one after another", async (t) => {
+flow("the example's three zones roll one after another", async (t) => {
   const ns = handleOn(sandbox, 'default');
   const zones = ['shop-a', 'shop-b', 'shop-c'];
   const allComplete = () => Promise.all(zones.map((zone) => untilStatus(ns, zone, 'complete')));
@@ -52,7 +54,7 @@ t.test("the example's three zones roll one after another", async (t) => {
   t.match((await sandbox.kubectl(['get', 'machines', '-o', 'wide'])).stdout, /CLASS\n.* example-small\n/);
 });
 
-t.test('a bad image halts after three machines, and is rolled back where that was asked for', async (t) => {
+flow('a bad image halts after three machines, and is rolled back where that was asked for', async (t) => {
   for (const outcome of ['halted', 'rolled-back']) {
     t.test(outcome, async (t) => {
       const ns = await sandbox.namespace();
@@ -76,7 +78,7 @@ t.test('a bad image halts after three machines, and is rolled back where that wa
   }
 });
 
-t.test('admission refuses a bad budget by field, and too many replicas through scale', async (t) => {
+flow('admission refuses a bad budget by field, and too many replicas through scale', async (t) => {
   const ns = await sandbox.namespace();
   const windows = [{ schedule: '0 22 * * *', duration: '6h', timeZone: 'Mars/Olympus' }];
   const budget = aDisruptionBudget({ windows }, { namespace: ns.name });
@@ -86,7 +88,7 @@ t.test('admission refuses a bad budget by field, and too many replicas through s
   t.match(scaled, { code: 1, stderr: /spec.replicas.*--max-machines/ });
 });
 
-t.test('with Redis emptied, a rollout still waits for its window and a hook still holds', async (t) => {
+flow('with Redis emptied, a rollout still waits for its window and a hook still holds', async (t) => {
   const ns = await sandbox.namespace();
   const hook = 'pre-terminate.hook.machine.sapcloud.io/backup';
   await ns.createDeployment('nightly', { spec: { template: { metadata: { annotations: { [hook]: 'test' } } } } });
@@ -114,4 +116,14 @@ t.test('with Redis emptied, a rollout still waits for its window and a hook stil
   await ns.edit(Machines, old, { metadata: { annotations: { [hook]: undefined } } });
   await untilStatus(ns, 'nightly', 'complete');
   t.equal((await ns.liveVms()).length, 1);
+});
+
+await Promise.all(flows);
+t.test('without the CRD there are no budgets, and no error', async (t) => {
+  const crd = 'machinedisruptionbudgets.millwright.machine.sapcloud.io';
+  t.has(await sandbox.kubectl(['delete', 'customresourcedefinition', crd]), { code: 0 });
+  const ns = handleOn(sandbox, 'default');
+  await editTemplate(ns, 'shop-a', { metadata: { labels: { image: 'v3' } } });
+  await untilStatus(ns, 'shop-a', 'complete');
+  t.notMatch(JSON.stringify(sandbox.logs()), /disruption-blocked/);
 });

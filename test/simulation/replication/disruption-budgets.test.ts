@@ -263,6 +263,13 @@ t.test('in-place updates take one grant for each Node, and one that fails lets n
   t.same([updater.updated.length, updater.mostSelected, status(world).turn], [6, 1, undefined]);
 });
 
+t.test('a rollout that is held up by its own disruption does pass its deadline', async (t) => {
+  const world = await governed({ replicas: 2, strategy: inPlace('Auto', 0, 2), progressDeadlineSeconds: 60 });
+  useClass(world, 'large');
+  await world.run({ minutes: 2 });
+  t.same([progress(world), world.entry(deploymentKey).reason], ['ProgressDeadlineExceeded', 'in-place-update']);
+});
+
 t.test('a grant that is not used lapses', async (t) => {
   const world = await governed({ replicas: 1, strategy: rolling(0, 1) });
   world.after(

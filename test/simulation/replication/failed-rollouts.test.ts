@@ -1,6 +1,6 @@
 import t from 'tap';
-import { MachineClasses, MachineDeployments } from '../../../kube/kinds/resources.ts';
-import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { MachineClasses, MachineDeployments, Nodes } from '../../../kube/kinds/resources.ts';
+import { Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { rolloutStatusOf } from '../../../kube/rules/rollout-status.ts';
 import { aMachineClass, aMachineDeployment } from '../../support/builders.ts';
 import {
@@ -11,11 +11,13 @@ import {
   editWeb,
   emptyScene,
   holdMachines,
+  inPlace,
   liveNames,
   messages,
   progress,
   rolling,
   rollTo,
+  selected,
   sizes,
   staysQuiet,
   useClass,
@@ -122,6 +124,33 @@ t.test('where it is asked for, a halt returns to the last complete revision', as
   await world.run({ minutes: 20 });
   t.same([world.cloud.vms.length - made, sizes(world).large], [3, 3], 'the same template gets three tries again');
   await staysQuiet(t, world);
+});
+
+for (const [name, strategy, askFirst] of [
+  ['a Recreate that left no old machine', { type: 'Recreate' }, true],
+  ['the same, if it is asked for after the halt', { type: 'Recreate' }, false],
+]) {
+  t.test(`rollback finds the last complete revision of ${name}`, async (t) => {
+    const world = await withDeployment({ replicas: 1, strategy, ...quick });
+    if (askFirst) askForRollback(world);
+    await rollTo(world, 'large');
+    useClass(world, 'broken');
+    await world.run({ minutes: 10 });
+    askForRollback(world);
+    await world.run({ minutes: 1 });
+    t.same(classesOf(world), ['large']);
+  });
+}
+
+t.test('an in-place update that has begun is finished in spite of a halt, and ends it', async (t) => {
+  const world = await withDeployment({ replicas: 3, strategy: inPlace('Auto', 1, 1), ...quick });
+  useClass(world, 'broken');
+  await halted(world);
+  const [name, another] = selected(world);
+  t.notOk(another);
+  world.edit(Nodes, name, { metadata: { labels: { [Label.updateResult]: 'successful' } } });
+  await world.run({ minutes: 2 });
+  t.same([progress(world), world.get(Nodes, name).spec.unschedulable], ['MachineSetUpdated', undefined]);
 });
 
 t.test("under Gardener the template stays gardenlet's", async (t) => {

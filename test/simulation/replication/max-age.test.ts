@@ -122,3 +122,20 @@ t.test('a paused deployment replaces nothing, nor does an age that was stored th
   await world.run({ minutes: 3 });
   t.equal(world.cloud.vms.length, 2);
 });
+
+t.test('scaling down while a replacement is joining takes one machine, and not the replacement too', async (t) => {
+  const world = await withDeployment({ replicas: 4 });
+  await world.run({ minutes: 20 });
+  const [, , third, fourth] = liveNames(world);
+  world.kubelets.joins = () => false;
+  setMaxAge(world, '10m');
+  await world.run({ seconds: 30 });
+  await (
+    await decideToRemove(world.api, { namespace: 'default', deployment: 'web', machine: fourth, protocol: 'timed' })
+  )();
+  await world.run({ seconds: 30 });
+  annotate(world, Machines, third, { [Annotation.priority]: '1' });
+  editWeb(world, { replicas: 2 });
+  await world.run({ seconds: 30 });
+  t.same([world.sent(deletes).map(({ name }) => name), world.cloud.vms.length], [[fourth, third], 5]);
+});

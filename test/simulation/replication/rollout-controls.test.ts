@@ -1,6 +1,6 @@
 import t from 'tap';
 import { MachineDeployments, Machines } from '../../../kube/kinds/resources.ts';
-import { Annotation, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { Annotation } from '../../../kube/kinds/wire-keys.ts';
 import { aMachineDeployment } from '../../support/builders.ts';
 import {
   annotate,
@@ -11,11 +11,9 @@ import {
   holdMachines,
   liveNames,
   messages,
-  nameOf,
   progress,
   rolling,
   rollTo,
-  setFor,
   sizes,
   useClass,
   web,
@@ -90,7 +88,6 @@ t.test('a rollback takes over the template and annotations of an earlier revisio
   t.same(web(world).metadata.annotations, {
     first: 'yes',
     [Annotation.revision]: '5',
-    [OwnAnnotation.lastCompleteSet]: nameOf(setFor(world, 'large')),
   });
   t.same(
     messages(world, 'DeploymentRollback'),

@@ -52,6 +52,16 @@ t.test('a change of replicas is shared among the sets', async (t) => {
     ['up, into the new set', stateOf(10, 2, 0, [5, 3, 1]), [5, 3, 4]],
     ['up, but not past the replicas', stateOf(8, 5, 0, [1, 7]), [1, 8]],
     ['up, with the new set inactive', stateOf(10, 2, 0, [5, 3, 0]), [5, 3, 0]],
+    ['down, from the set whose machines do not work', stateOf(5, 2, 0, [7, { size: 2, available: 0 }]), [5, 2]],
+    ['even against the proportions', stateOf(4, 2, 0, [4, { size: 5, available: 0 }]), [4, 2]],
+    [
+      'but a preserved machine is not one to take',
+      stateOf(4, 2, 0, [
+        { size: 5, available: 4, expendable: 0 },
+        { size: 4, available: 0 },
+      ]),
+      [5, 1],
+    ],
     ['to zero', stateOf(0, 2, 0, [5, 3, 1]), [0, 0, 0]],
     ['the older set first among equals', stateOf(5, 2, 0, [4, 4]), [3, 4]],
     [
