@@ -1,4 +1,4 @@
-/** Registers a Node for each VM, in one request and with no heartbeat after it. */
+/** Registers a Node for each VM, in one request. Heartbeats follow only where a controller manager expects them. */
 import type { KubeApi } from '../../kube/client/api.ts';
 import { isAlreadyExists } from '../../kube/client/errors.ts';
 import { modifyStatus } from '../../kube/client/modify.ts';
@@ -14,6 +14,7 @@ import type { Log } from '../../queue/ports.ts';
 import type { CreateRequest } from '../driver.ts';
 import type { Time } from '../shared/time.ts';
 import type { Guests } from './cloud.ts';
+import { type Heartbeats, schedulable } from './heartbeats.ts';
 import type { Knobs } from './knobs.ts';
 import type { VirtualVm } from './ledger.ts';
 
@@ -37,8 +38,10 @@ export class Kubelets implements Guests {
   readonly #clusterOf: ClusterFinder;
   readonly #time: Time;
   readonly #log: Log;
+  readonly #heartbeats: Heartbeats | undefined;
 
-  constructor(clusterOf: ClusterFinder, time: Time, log: Log) {
+  constructor(clusterOf: ClusterFinder, time: Time, log: Log, heartbeats?: Heartbeats) {
+    this.#heartbeats = heartbeats;
     this.#clusterOf = clusterOf;
     this.#time = time;
     this.#log = log;
@@ -58,6 +61,7 @@ export class Kubelets implements Guests {
     this.#running.delete(vm);
     // A Node that appeared after its VM's deletion had been confirmed would never be cleaned up.
     await Promise.allSettled([lastRequest]);
+    this.#heartbeats?.stop(vm.nodeName);
   }
 
   /** Registers the VM's Node, unless that is done or no kubelet runs there. Says whether one does. */
@@ -73,6 +77,14 @@ export class Kubelets implements Guests {
   async setReady(nodeName: string, vm: VirtualVm | undefined, ready: Readiness): Promise<boolean> {
     const api = (vm && this.#running.get(vm)?.api) ?? this.#clusterOf();
     const node = await api.get(Nodes, { name: nodeName });
+    if (node && this.#heartbeats) {
+      // The node lifecycle controller notices the silence by itself.
+      if (ready === 'Unknown') {
+        this.#heartbeats.stop(nodeName);
+        return true;
+      }
+      this.#beat(api, nodeName, vm);
+    }
     const wanted = readyCondition(ready, this.#time.now());
     const report = (draft: Node): void => {
       const conditions = draft.status?.conditions ?? [];
@@ -85,6 +97,10 @@ export class Kubelets implements Guests {
     return node !== undefined && (await modifyStatus(api, Nodes, node, report)) !== undefined;
   }
 
+  #beat(api: KubeApi, nodeName: string, vm: VirtualVm | undefined): void {
+    this.#heartbeats?.start(api, nodeName, () => this.setReady(nodeName, vm, true));
+  }
+
   async #joinAfter(vm: VirtualVm, ms: number): Promise<void> {
     await this.#time.sleep(ms);
     await this.join(vm).catch((error: unknown) => {
@@ -95,7 +111,9 @@ export class Kubelets implements Guests {
 
   async #register(vm: VirtualVm, kubelet: Kubelet): Promise<void> {
     try {
-      await kubelet.api.create(Nodes, nodeOf(vm, kubelet, this.#time.now()));
+      const node = nodeOf(vm, kubelet, this.#time.now());
+      await kubelet.api.create(Nodes, this.#heartbeats ? schedulable(node, kubelet.template) : node);
+      this.#beat(kubelet.api, vm.nodeName, vm);
     } catch (error) {
       if (isAlreadyExists(error)) return this.#log.warn({ node: vm.nodeName }, 'a Node of that name exists already');
       kubelet.registration = undefined;

@@ -1,21 +1,31 @@
-/** The kubelet's part in a pod's life: its volumes are attached, and once it is deleted it stops and lets go of them. */
+/**
+ * The kubelet's part in a pod's life: its volumes are attached, and once it is deleted it stops and lets go of them.
+ * Beside a controller manager it also becomes Ready, and a silent Node does neither.
+ */
 import type { KubeApi } from '../../kube/client/api.ts';
 import { isConflict } from '../../kube/client/errors.ts';
+import { modifyStatus } from '../../kube/client/modify.ts';
 import type { Pod } from '../../kube/kinds/core.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import { Pods } from '../../kube/kinds/resources.ts';
+import { formatTime } from '../../kube/kinds/time.ts';
 import { annotationOf, isDeleting } from '../../kube/rules/metadata.ts';
 import type { Log } from '../../queue/ports.ts';
 import type { Time } from '../shared/time.ts';
+import type { Heartbeats } from './heartbeats.ts';
 import { delay } from './knobs.ts';
 import { attach, detach, spareNode, type Volume, volumesOf } from './volumes.ts';
 
 /** On a pod: how long it takes to stop. */
 export const stopDelayAnnotation = 'virtual.machine.sapcloud.io/stop-delay';
 
+/** Long enough for a disruption budget to have something to protect. */
+const startMs = second;
+
 interface RunningPod {
   readonly nodeName: string;
   readonly volumes: Promise<Volume[]>;
+  starting: boolean;
   stopping: boolean;
 }
 
@@ -25,8 +35,10 @@ export class PodRunner {
   readonly #api: KubeApi;
   readonly #time: Time;
   readonly #log: Log;
+  readonly #heartbeats: Heartbeats | undefined;
 
-  constructor(api: KubeApi, time: Time, log: Log) {
+  constructor(api: KubeApi, time: Time, log: Log, heartbeats?: Heartbeats) {
+    this.#heartbeats = heartbeats;
     this.#api = api;
     this.#time = time;
     this.#log = log;
@@ -38,9 +50,11 @@ export class PodRunner {
     const running = this.#pods.get(pod.metadata.uid) ?? {
       nodeName,
       volumes: this.#persist(() => this.#mount(pod, nodeName)),
+      starting: false,
       stopping: false,
     };
     this.#pods.set(pod.metadata.uid, running);
+    if (this.#heartbeats && awaitsStart(pod) && !running.starting) void this.#start(pod, running);
     if (!isDeleting(pod) || running.stopping) return;
     running.stopping = true;
     void this.#stop(pod);
@@ -61,7 +75,34 @@ export class PodRunner {
     return volumes;
   }
 
+  async #start(pod: Pod, running: RunningPod): Promise<void> {
+    running.starting = true;
+    await this.#untilNodeAnswers(pod);
+    await Promise.all([running.volumes, this.#time.sleep(startMs)]);
+    running.starting = false;
+    await this.#persist(() =>
+      modifyStatus(this.#api, Pods, pod, (draft) => {
+        if (!awaitsStart(draft)) return;
+        const lastTransitionTime = formatTime(this.#time.now());
+        const types = ['PodScheduled', 'Initialized', 'ContainersReady', 'Ready'];
+        const conditions = types.map((type) => ({ type, status: 'True', lastTransitionTime }));
+        // kubectl counts a pod's ready containers from these.
+        const { containers = [] } = draft.spec as { containers?: { name: string; image: string }[] };
+        const state = { running: { startedAt: lastTransitionTime } };
+        const containerStatuses = containers.map(({ name, image }) => ({ name, image, state, ready: true }));
+        draft.status = { ...draft.status, ...{ containerStatuses }, phase: 'Running', conditions };
+      }),
+    );
+  }
+
+  async #untilNodeAnswers({ metadata, spec }: Pod): Promise<void> {
+    while (this.#pods.has(metadata.uid) && this.#heartbeats?.isSilent(spec?.nodeName ?? '')) {
+      await this.#time.sleep(second);
+    }
+  }
+
   async #stop(pod: Pod): Promise<void> {
+    await this.#untilNodeAnswers(pod);
     await this.#time.sleep(delay.safeParse(annotationOf(pod, stopDelayAnnotation)).data ?? 0);
     await this.#persist(() =>
       this.#api.delete(Pods, pod, { gracePeriodSeconds: 0 }).catch((error: unknown) => {
@@ -95,4 +136,9 @@ export class PodRunner {
       }
     }
   }
+}
+
+function awaitsStart(pod: Pod): boolean {
+  const isReady = pod.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
+  return !isReady && !isDeleting(pod) && pod.status?.phase !== 'Succeeded' && pod.status?.phase !== 'Failed';
 }
