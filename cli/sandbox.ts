@@ -26,12 +26,19 @@ export function addSandboxCommand(program: Command): void {
         .default(eventSources, eventSources.join(',')),
     )
     .option('--crds <dir>', 'install these CustomResourceDefinitions in place of ours', parseDirectory)
+    .option(
+      '--full',
+      'also run kube-controller-manager and kube-scheduler, so that pods are placed and budgets count',
+      false,
+    )
+    .option('--gardener', 'be a Gardener extension, with its CRD and the mutating webhook', false)
     .action(async (flags: string[], options: Omit<SandboxOptions, 'variables'>) => {
-      const variables = variablesFor(flags);
+      const variables = variablesFor(options.gardener ? [...flags, '--gardener'] : flags);
       const stop = new AbortController();
       for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => stop.abort());
       const { runSandbox } = await import('../sandbox/run.ts');
-      await runSandbox({ ...options, dir: resolve(options.dir), variables }, stop.signal);
+      const gardener = variables.MILLWRIGHT_GARDENER === 'true';
+      await runSandbox({ ...options, gardener, dir: resolve(options.dir), variables }, stop.signal);
     });
 }
 

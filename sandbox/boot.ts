@@ -1,12 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { machineApiVersion } from '../kube/kinds/resources.ts';
 import type { Child, Children } from './children.ts';
-import { type ControlPlane, controllerUser, startControlPlane } from './control-plane.ts';
+import { accounts, startControlPlane } from './control-plane.ts';
+import { startControllers } from './controllers.ts';
 import { sandboxEnvironment, type Variables } from './environment.ts';
 import { installKinds } from './kinds.ts';
 import type { Kubectl } from './kubectl.ts';
 import { answers, loopback } from './loopback.ts';
-import { admissionHook, examplesDir, rolesFor } from './manifests.ts';
+import { admissionHook, examplesDir, type Hook, placeholderHook, rolesFor } from './manifests.ts';
 import { freePort } from './ports.ts';
 import type { Programs } from './programs.ts';
 import { startRedis } from './redis.ts';
@@ -19,6 +20,8 @@ export interface SandboxOptions {
   readonly workers: number;
   readonly events: readonly EventSource[];
   readonly crds?: string;
+  readonly full: boolean;
+  readonly gardener: boolean;
   /** The controller flags. */
   readonly variables: Variables;
 }
@@ -44,6 +47,8 @@ export interface SandboxInfo {
   readonly env: Variables;
   readonly pids: Readonly<Record<'etcd' | 'apiserver' | 'redis' | 'cloud' | 'serve', number>> & {
     readonly relay?: number | undefined;
+    readonly 'controller-manager'?: number;
+    readonly scheduler?: number;
     readonly workers: readonly number[];
   };
 }
@@ -54,8 +59,10 @@ export async function boot(options: SandboxOptions, surroundings: Surroundings):
   report('Starting etcd, kube-apiserver and Redis');
   const redis = await startRedis(children, programs['redis-server'], stateDir);
   const plane = await startControlPlane({ dir: stateDir, programs, children, signal });
-  await installKinds(plane, children, options.crds);
-  await create(plane.kubectl, rolesFor(controllerUser));
+  await installKinds(plane, children, options.crds, options.gardener);
+  const roles = Object.values(accounts).flatMap((user) => rolesFor(user, options.gardener));
+  await create(plane.kubectl, roles);
+  const controllers = options.full ? await startControllers(plane, surroundings) : {};
 
   report('Starting the virtual cloud, the webhooks and the workers');
   const [port, cloudPort, admissionPort] = [await freePort(), await freePort(), await freePort()];
@@ -65,23 +72,33 @@ export async function boot(options: SandboxOptions, surroundings: Surroundings):
     token: newToken(),
     cloudUrl: `http://${loopback}:${cloudPort}`,
   };
-  const { admin, [controllerUser]: controllerKubeconfig } = plane.kubeconfigs;
+  const { admin, [accounts.worker]: controllerKubeconfig } = plane.kubeconfigs;
   const env = sandboxEnvironment(
     { ...access, sinkToken: newToken(), adminKubeconfig: admin, controllerKubeconfig },
     options.variables,
   );
 
-  const launch = async (name: string, args: readonly string[], ownPort: number, path: string): Promise<Child> => {
+  const launch = async (name: string, args: readonly string[], ownPort: number, own?: Variables): Promise<Child> => {
+    const path = name === 'cloud' ? '/vms' : '/readyz';
     const self = [...process.execArgv, ...process.argv.slice(1, 2)];
     const child = children.start(name, {
       program: process.execPath,
       args: [...self, ...args, `--port=${ownPort}`],
-      env: { ...env, MILLWRIGHT_ADDRESS: loopback },
+      env: { ...env, ...own, MILLWRIGHT_ADDRESS: loopback },
     });
     await children.ready(child, () => answers(`http://${loopback}:${ownPort}${path}`));
     return child;
   };
   const cloudArgs = ['provider', 'virtual', `--kubeconfig=${plane.kubeconfigs['virtual-cloud']}`];
+  if (options.full) cloudArgs.push('--heartbeats');
+  // A kubeconfig that was given as a flag is used as it is.
+  const asAccount = (user: keyof typeof plane.kubeconfigs, variable: string, replaces = variable): Variables =>
+    env[replaces] === controllerKubeconfig ? { [variable]: plane.kubeconfigs[user] } : {};
+  const serveEnv = asAccount(accounts.serve, 'MILLWRIGHT_SERVE_KUBECONFIG', 'MILLWRIGHT_CONTROL_KUBECONFIG');
+  const relayEnv = {
+    ...asAccount(accounts.relay, 'MILLWRIGHT_CONTROL_KUBECONFIG'),
+    ...asAccount(accounts.relay, 'MILLWRIGHT_TARGET_KUBECONFIG'),
+  };
   const serveArgs = [
     'serve',
     `--admission-port=${admissionPort}`,
@@ -89,17 +106,23 @@ export async function boot(options: SandboxOptions, surroundings: Surroundings):
     `--tls-private-key-file=${plane.tls.keyFile}`,
   ];
   const [cloud, serve, relay, ...workers] = await Promise.all([
-    launch('cloud', cloudArgs, cloudPort, '/vms'),
-    launch('serve', serveArgs, port, '/readyz'),
-    options.events.includes('watch') ? launch('relay', ['relay'], await freePort(), '/readyz') : undefined,
+    launch('cloud', cloudArgs, cloudPort),
+    launch('serve', serveArgs, port, serveEnv),
+    options.events.includes('watch') ? launch('relay', ['relay'], await freePort(), relayEnv) : undefined,
     ...Array.from({ length: options.workers }, async (_, index) =>
-      launch(`worker-${index + 1}`, ['worker'], await freePort(), '/readyz'),
+      launch(`worker-${index + 1}`, ['worker'], await freePort()),
     ),
   ]);
 
+  const at = (route: string): Hook => ({
+    url: `https://${loopback}:${admissionPort}/${route}/${env.MILLWRIGHT_SINK_TOKEN}`,
+    authority: plane.tls.cert,
+  });
+  if (options.gardener) await create(plane.kubectl, [placeholderHook(at('placeholder'))]);
   if (options.events.includes('admission')) {
-    const url = `https://${loopback}:${admissionPort}/admission/${env.MILLWRIGHT_SINK_TOKEN}`;
-    await registerAdmission(plane, url, relay === undefined);
+    await create(plane.kubectl, [
+      admissionHook({ ...at('admission'), skippedUser: accounts.worker, withNodes: !relay }),
+    ]);
     await children.ready(serve, () => refusesInvalidObjects(plane.kubectl));
   }
   if (!options.empty) await plane.kubectl(['apply', '--validate=false', `--filename=${examplesDir}`]);
@@ -107,6 +130,7 @@ export async function boot(options: SandboxOptions, surroundings: Surroundings):
   const pids = {
     etcd: plane.etcd.pid,
     apiserver: plane.apiserver.pid,
+    ...controllers,
     redis: redis.pid,
     cloud: cloud.pid,
     serve: serve.pid,
@@ -120,10 +144,6 @@ const newToken = (): string => randomBytes(16).toString('hex');
 
 function create(kubectl: Kubectl, objects: readonly object[], ...flags: string[]): Promise<string> {
   return kubectl(['create', '--validate=false', '--filename=-', ...flags], objects);
-}
-
-async function registerAdmission({ kubectl, tls }: ControlPlane, url: string, withNodes: boolean): Promise<void> {
-  await create(kubectl, [admissionHook({ url, authority: tls.cert, skippedUser: controllerUser, withNodes })]);
 }
 
 /** The API server takes a moment to act on a new hook, and a write made before then would go unheard. */

@@ -9,18 +9,20 @@ import { answers, loopback, loopbackCertificate } from './loopback.ts';
 import { freePort } from './ports.ts';
 import type { Programs } from './programs.ts';
 
-export const controllerUser = 'millwright';
+/** Each has only the roles that `deploy/` gives the service account of that name. */
+export const accounts = { worker: 'millwright', serve: 'millwright-serve', relay: 'millwright-relay' } as const;
 
-const groupOf = { admin: 'system:masters', 'virtual-cloud': 'system:masters', [controllerUser]: '' } as const;
-type User = keyof typeof groupOf;
-const users = Object.keys(groupOf) as User[];
+const administrators = ['admin', 'virtual-cloud', 'kube-controllers'] as const;
+const users = [...administrators, ...Object.values(accounts)];
+type User = (typeof users)[number];
+const groupsOf = (user: User): string[] => (administrators.some((each) => each === user) ? ['system:masters'] : []);
 const forEachUser = (value: (user: User) => string): Record<User, string> =>
   Object.fromEntries(users.map((user) => [user, value(user)])) as Record<User, string>;
 
 export interface ControlPlaneOptions {
   /** An empty directory for its data and credentials. */
   readonly dir: string;
-  readonly programs: Omit<Programs, 'redis-server'>;
+  readonly programs: Pick<Programs, 'etcd' | 'kube-apiserver' | 'kubectl'>;
   readonly children: Children;
   readonly signal?: AbortSignal;
 }
@@ -65,7 +67,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   const { cert, key } = await loopbackCertificate();
   const tls = { cert, certFile: await save('tls.crt', cert), keyFile: await save('tls.key', key) };
   const tokens = forEachUser(() => randomBytes(24).toString('hex'));
-  const tokenLines = users.map((user) => [tokens[user], user, user, groupOf[user]].filter(Boolean).join(','));
+  const tokenLines = users.map((user) => [tokens[user], user, user, ...groupsOf(user)].join(','));
   const tokenFile = await save('tokens.csv', tokenLines.join('\n'));
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const signingKey = await save('signing.key', privateKey.export({ type: 'sec1', format: 'pem' }).toString());

@@ -2,6 +2,7 @@ import { connect, type KubeClient } from '../kube/client/client.ts';
 import { loadKubeconfig } from '../kube/client/kubeconfig.ts';
 import { modifyStatus } from '../kube/client/modify.ts';
 import { customResourceDefinitions } from '../kube/kinds/crds.ts';
+import { Extensions } from '../kube/kinds/gardener.ts';
 import type { Condition } from '../kube/kinds/machine.ts';
 import type { KubeObject } from '../kube/kinds/meta.ts';
 import { machineGroup, machineResources, type Resource } from '../kube/kinds/resources.ts';
@@ -19,17 +20,50 @@ const Definitions: Resource<Definition> = {
   namespaced: false,
 };
 
-/** Installs the definitions in a directory, or else our own, and waits until the four kinds are served. */
-export async function installKinds(plane: ControlPlane, children: Children, directory?: string): Promise<void> {
+/** Enough of Gardener's kind for the extension to run. */
+const extensionDefinition = {
+  metadata: { name: `${Extensions.plural}.extensions.gardener.cloud` },
+  spec: {
+    group: 'extensions.gardener.cloud',
+    scope: 'Namespaced',
+    names: { kind: Extensions.kind, plural: Extensions.plural, shortNames: ['ext'] },
+    versions: [
+      {
+        name: 'v1alpha1',
+        served: true,
+        storage: true,
+        subresources: { status: {} },
+        additionalPrinterColumns: [
+          { name: 'Type', type: 'string', jsonPath: '.spec.type' },
+          { name: 'Status', type: 'string', jsonPath: '.status.lastOperation.state' },
+        ],
+        schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
+      },
+    ],
+  },
+};
+
+/** Installs the definitions in a directory, then those of ours that it lacks, and waits until all are served. */
+export async function installKinds(
+  plane: ControlPlane,
+  children: Children,
+  directory?: string,
+  withExtension = false,
+): Promise<void> {
   const kube = connect(loadKubeconfig(plane.kubeconfigs.admin));
   try {
     if (directory) await plane.kubectl(['create', '--validate=false', `--filename=${directory}`]);
-    else for (const definition of customResourceDefinitions()) await kube.create(Definitions, definition);
+    const given = new Set((await kube.list(Definitions, { metadataOnly: true })).map(({ metadata }) => metadata.name));
+    const absent = machineResources.map(({ plural }) => `${plural}.${machineGroup}`).find((name) => !given.has(name));
+    if (directory && absent) throw new Error(`${directory} does not define ${absent}`);
+    for (const definition of [...customResourceDefinitions(), ...(withExtension ? [extensionDefinition] : [])]) {
+      if (!given.has(definition.metadata.name)) await kube.create(Definitions, definition);
+    }
 
-    for (const resource of machineResources) {
-      const name = `${resource.plural}.${machineGroup}`;
-      if (!(await kube.get(Definitions, { name }))) throw new Error(`${directory} does not define ${name}`);
-      await children.ready(plane.apiserver, () => backdate(kube, name));
+    for (const { metadata } of await kube.list(Definitions, { metadataOnly: true })) {
+      await children.ready(plane.apiserver, () => backdate(kube, metadata.name));
+    }
+    for (const resource of [...machineResources, ...(withExtension ? [Extensions] : [])]) {
       await children.ready(plane.apiserver, () => kube.list(resource).then(() => true));
     }
   } finally {

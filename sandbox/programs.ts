@@ -16,6 +16,12 @@ export const sandboxPackages = {
   'redis-server': 'redis-server',
 } as const;
 
+/** They come in the same package as the API server. */
+export const controllerPackages = {
+  'kube-controller-manager': sandboxPackages['kube-apiserver'],
+  'kube-scheduler': sandboxPackages['kube-apiserver'],
+} as const;
+
 export type Programs = Record<keyof typeof sandboxPackages, string>;
 
 export interface Search {
@@ -55,6 +61,7 @@ function adviceFor(names: readonly string[]): string {
     '  - Install micromamba (https://mamba.readthedocs.io), mamba or conda. What is missing is then fetched for you.',
     '  - Put the programs on PATH, or in the directory that KUBEBUILDER_ASSETS names. `setup-envtest use 1.34 -p path`',
     '    gives etcd, kube-apiserver and kubectl; `apt install redis-server` or `brew install redis` gives Redis.',
+    "    Kubernetes' own server archive has the two that --full adds.",
   ].join('\n');
 }
 

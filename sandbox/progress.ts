@@ -6,6 +6,7 @@ import { loadKubeconfig } from '../kube/client/kubeconfig.ts';
 import { minute } from '../kube/kinds/duration.ts';
 import { MachineDeployments, Machines } from '../kube/kinds/resources.ts';
 import type { SandboxInfo, SandboxOptions } from './boot.ts';
+import { examplesDir } from './manifests.ts';
 import { forShell } from './shell.ts';
 
 const patience = 3 * minute;
@@ -43,7 +44,10 @@ export async function followExample(
   }
 }
 
-export function nextSteps({ kubeconfig, kubectl, url, token }: SandboxInfo, { dir, empty }: SandboxOptions): string {
+export function nextSteps(
+  { kubeconfig, kubectl, url, token }: SandboxInfo,
+  { dir, empty, full }: SandboxOptions,
+): string {
   const command = `${forShell(kubectl)} --kubeconfig ${forShell(kubeconfig)}`;
   return [
     '',
@@ -51,6 +55,7 @@ export function nextSteps({ kubeconfig, kubectl, url, token }: SandboxInfo, { di
     '',
     `  ${command} get machinedeployments,machines,nodes`,
     ...(empty ? [] : [`  ${command} scale machinedeployment example --replicas 5`]),
+    ...(full ? [`  ${command} apply -f ${forShell(join(examplesDir, 'workload'))}`] : []),
     `  . ${forShell(join(dir, 'env.sh'))} && millwright status`,
     '',
     `Fleet page: ${url}/?token=${token}`,

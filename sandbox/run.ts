@@ -8,7 +8,7 @@ import { findPrograms, sandboxPackages } from './programs.ts';
 import { followExample, nextSteps } from './progress.ts';
 import { prepareShell } from './shell.ts';
 
-const ownLog = /^(etcd|apiserver|redis|cloud|serve|relay|worker-\d+)\.log$/;
+const ownLog = /^(etcd|apiserver|controller-manager|scheduler|redis|cloud|serve|relay|worker-\d+)\.log$/;
 
 /** Runs a sandbox until the signal fires. */
 export async function runSandbox(options: SandboxOptions, signal: AbortSignal): Promise<void> {

@@ -11,6 +11,10 @@ webhooks:
     sideEffects: NoneOnDryRun
     # An overlay says where the hook is.
     clientConfig: {}
+    # A `serve` that hangs must not delay writes elsewhere. An overlay says which namespaces are served.
+    namespaceSelector:
+      matchExpressions:
+        - { key: kubernetes.io/metadata.name, operator: In, values: [default] }
     matchConditions:
       - name: not-our-own-write
         expression: request.userInfo.username != 'system:serviceaccount:millwright:millwright'
@@ -28,3 +32,7 @@ webhooks:
           - machinesets/status
           - machines
           - machines/status
+      - apiGroups: [millwright.machine.sapcloud.io]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [machinedisruptionbudgets]

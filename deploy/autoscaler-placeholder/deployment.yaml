@@ -1,5 +1,5 @@
-# Gardener's cluster-autoscaler does nothing unless a Deployment of this name has an available replica.
-# It replaces upstream's Deployment of the same name, so save that one first if you may want it back.
+# Its replicas are Millwright's on/off switch in this namespace, and Gardener's cluster-autoscaler does nothing unless
+# one is available. Where upstream's Deployment has this name, use `millwright take-over`, which can be undone.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,4 +1,4 @@
-# What Millwright does where the machine objects live.
+# What the workers do where the machine objects live.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -17,6 +17,12 @@ rules:
   - apiGroups: [machine.sapcloud.io]
     resources: [machinesets/finalizers, machinedeployments/finalizers]
     verbs: [update]
+  - apiGroups: [millwright.machine.sapcloud.io]
+    resources: [machinedisruptionbudgets]
+    verbs: [get, list, watch]
+  - apiGroups: [millwright.machine.sapcloud.io]
+    resources: [machinedisruptionbudgets/status]
+    verbs: [update]
   # User data, cloud credentials and target kubeconfigs. The updates only add and remove a finalizer.
   - apiGroups: [""]
     resources: [secrets]
@@ -32,6 +38,7 @@ rules:
   # The Deployment machine-controller-manager is the on/off switch, and the Leases show that upstream still runs.
   - apiGroups: [apps]
     resources: [deployments]
+    resourceNames: [machine-controller-manager]
     verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -48,3 +48,20 @@ spec:
   selector: { app.kubernetes.io/name: millwright-redis }
   ports:
     - { name: redis, port: 6379, targetPort: redis }
+---
+# Whoever can write to Redis can hold locks and stall the queues.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: millwright-redis
+  namespace: millwright
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/name: millwright-redis }
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: { app.kubernetes.io/name: millwright }
+      ports:
+        - { port: 6379, protocol: TCP }

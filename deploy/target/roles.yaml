@@ -1,4 +1,4 @@
-# What Millwright does in the cluster that the Nodes join.
+# What the workers do in the cluster that the Nodes join.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

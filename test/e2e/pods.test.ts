@@ -4,8 +4,10 @@ import t from 'tap';
 import { parse, parseAllDocuments, stringify } from 'yaml';
 import { parseHostOptions } from '../../hosts/options.ts';
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
+import { defaultPlaceholderImage, placeholderTemplate } from '../../kube/rules/placeholder.ts';
 import { prefix, queueName, redisKey } from '../../queue/redis/keys.ts';
 import { forbiddenRequests, scaleUpAndDown } from '../support/main-job.ts';
+import { startPods } from '../support/pods.ts';
 import { jsonLines, repository } from '../support/processes.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/until.ts';
@@ -43,6 +45,17 @@ await t.test('every overlay builds, and its core objects pass a server-side dry 
       pods.every(({ priorityClassName }) => !priorityClassName || priorities.includes(priorityClassName)),
       'it brings the priority class that its pods name',
     );
+    const redisPolicy = objects.find(
+      ({ kind, metadata }) => kind === 'NetworkPolicy' && metadata.name === 'millwright-redis',
+    );
+    for (const { metadata, spec } of objects.flatMap((object) => object.spec?.template ?? [])) {
+      if (spec.containers[0].name !== 'millwright') continue;
+      t.has(metadata.labels, redisPolicy.spec.ingress[0].from[0].podSelector.matchLabels, 'Redis admits its pods');
+    }
+    const clusterWide = objects.filter(({ kind }) => kind === 'ClusterRoleBinding').map(({ roleRef }) => roleRef.name);
+    const readsMachines = ({ rules = [], metadata }) =>
+      clusterWide.includes(metadata.name) && rules.some(({ resources }) => resources.includes('machines'));
+    t.equal(objects.filter(readsMachines).length, path === 'overlays/pool' ? 3 : 0, 'only a pool sees all machines');
     const settings = objects.find(({ kind }) => kind === 'ConfigMap');
     for (const { args, envFrom } of pods
       .flatMap(({ containers }) => containers)
@@ -58,10 +71,11 @@ await t.test('every overlay builds, and its core objects pass a server-side dry 
 
 await t.test("KEDA is pointed at the queue's own lists", async (t) => {
   const { triggers } = parse(readFileSync(join(deploy, 'overlays/keda/scaled-object.yaml'), 'utf8')).spec;
-  const [waiting, active] = triggers.map(({ metadata }) => metadata.listName);
+  const [waiting, active, parked] = triggers.map(({ metadata }) => metadata.listName);
   await sandbox.fetch('/cron', { method: 'POST' });
   t.equal(await sandbox.redis.llen(waiting), 1);
   t.equal(active, `${prefix}:${queueName.reconcile}:active`);
+  t.equal(parked, redisKey.parkedSince);
 });
 
 await t.test('the placeholder sink token is refused', async (t) => {
@@ -69,41 +83,50 @@ await t.test('the placeholder sink token is refused', async (t) => {
   t.match(await sandbox.millwright(['serve', `--sink-token=${sinkToken}`]), { code: 1, stderr: /placeholder/ });
 });
 
-await t.test(
-  "the pods' service account can do the main job in its namespace, and read no other's Secrets",
-  async (t) => {
-    const ns = await sandbox.namespace({ name: 'served' });
-    const copy = join(sandbox.dir, 'deploy');
-    cpSync(deploy, copy, { recursive: true, filter: (path) => !path.endsWith('node_modules') });
-    const settings = join(copy, 'base/settings.env');
-    writeFileSync(
-      settings,
-      readFileSync(settings, 'utf8').replace('=default', '=served').replace('=change-me', '=0123abcd'),
-    );
-    const objects = await build(join(copy, 'overlays/pods'));
-    const hook = objects.find(({ kind }) => kind === 'ValidatingWebhookConfiguration').webhooks[0];
-    t.equal(hook.clientConfig.service.path, '/admission/0123abcd');
-    t.match(hook.matchConditions[0].expression, `'${account}'`);
-    await kubectl(
-      serverSide,
-      objects.filter(({ kind }) => /ServiceAccount|Role/.test(kind)),
-    );
+await t.test("the pods' accounts can do the main job in their namespace, and little else", async (t) => {
+  const ns = await sandbox.namespace({ name: 'served' });
+  const copy = join(sandbox.dir, 'deploy');
+  cpSync(deploy, copy, { recursive: true, filter: (path) => !path.endsWith('node_modules') });
+  const settings = join(copy, 'base/settings.env');
+  writeFileSync(
+    settings,
+    readFileSync(settings, 'utf8').replace('=default', '=served').replace('=change-me', '=0123abcd'),
+  );
+  const objects = await build(join(copy, 'overlays/pods'));
+  const hook = objects.find(({ kind }) => kind === 'ValidatingWebhookConfiguration').webhooks[0];
+  t.equal(hook.clientConfig.service.path, '/admission/0123abcd');
+  t.match(hook.matchConditions[0].expression, `'${account}'`);
+  await kubectl(
+    serverSide,
+    objects.filter(({ kind }) => /ServiceAccount|Role/.test(kind)),
+  );
 
-    const config = parse(readFileSync(sandbox.kubeconfig, 'utf8'));
-    config.users[0].user.token = (await kubectl(['create', 'token', 'millwright', '--namespace=millwright'])).trim();
-    const kubeconfig = join(sandbox.dir, 'pod.kubeconfig');
-    writeFileSync(kubeconfig, stringify(config));
-    const flags = [`--namespace=${ns.name}`, `--control-kubeconfig=${kubeconfig}`, '--target-kubeconfig='];
-    const pods = await Promise.all(['worker', 'relay'].map((command) => sandbox.start(command, flags)));
+  t.same(hook.namespaceSelector.matchExpressions[0].values, ['served']);
+  const pods = await startPods(sandbox, objects, [`--namespace=${ns.name}`, '--target-kubeconfig=']);
 
-    await scaleUpAndDown(t, sandbox, ns);
-    t.same(forbiddenRequests(sandbox, account), []);
-    t.match(await sandbox.kubectl([`--as=${account}`, 'get', 'secrets', '--namespace=default']), {
-      stderr: /Forbidden/,
-    });
-    await Promise.all(pods.map((pod) => pod.kill('SIGTERM')));
-  },
-);
+  await scaleUpAndDown(t, sandbox, ns);
+  const page = await fetch(pods.serve.url, { headers: { authorization: `Bearer ${sandbox.token}` } });
+  t.match(await page.text(), 'pool-of-served');
+  for (const pod of Object.values(pods)) t.same(forbiddenRequests(sandbox, pod.user), [], pod.user);
+  for (const [pod, request] of [
+    [pods.worker, 'get secrets --namespace=default'],
+    [pods.serve, 'get secrets --namespace=served'],
+    [pods.serve, 'delete nodes'],
+    [pods.serve, 'update machines --namespace=served'],
+    [pods.relay, 'list secrets --namespace=served'],
+    [pods.relay, 'delete nodes'],
+    [pods.relay, 'list machines --namespace=default'],
+  ]) {
+    const { stdout } = await sandbox.kubectl(['auth', 'can-i', `--as=${pod.user}`, ...request.split(' ')]);
+    t.equal(stdout.trim(), 'no', `${pod.user} may not ${request}`);
+  }
+  await Promise.all(Object.values(pods).map((pod) => pod.kill('SIGTERM')));
+});
+
+await t.test('the shipped placeholder is the one that the webhook and take-over make', async (t) => {
+  const [{ spec }] = await build(join(deploy, 'autoscaler-placeholder'));
+  t.same(spec.template, placeholderTemplate(undefined, defaultPlaceholderImage));
+});
 
 const relays = [];
 const watchesOf = ({ logFile }) => {

@@ -26,7 +26,10 @@ const portIn = (args) => args.find((arg) => arg.startsWith('--port='))?.slice('-
 const readJson = (file) => JSON.parse(readFileSync(file, 'utf8'));
 
 /** `events` is the flag's text: `watch`, `admission`, both with a comma, or `none`. `flags` go to the controller. */
-export async function startSandbox(t, { workers = 1, events, crds, flags = [], examples = false } = {}) {
+export async function startSandbox(
+  t,
+  { workers = 1, events, crds, flags = [], examples = false, full, gardener } = {},
+) {
   if (!existsSync(bundle)) throw new Error(`${bundle} is missing: run "npm run build" first`);
   // A first download must not count against the time that booting may take.
   await findPrograms(sandboxPackages);
@@ -37,6 +40,8 @@ export async function startSandbox(t, { workers = 1, events, crds, flags = [], e
     ...(examples ? [] : ['--empty']),
     ...(events ? [`--events=${events}`] : []),
     ...(crds ? [`--crds=${crds}`] : []),
+    ...(full ? ['--full'] : []),
+    ...(gardener ? ['--gardener'] : []),
     ...['--', '--log-format=json', ...flags],
   ];
   const main = children.start('sandbox', { program: process.execPath, args: [bundle, ...args] });

@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - ../pods
   - scaled-object.yaml
+  - network-policy.yaml
 patches:
   # Otherwise each apply would undo the scaling.
   - target: { kind: Deployment, name: millwright-worker }

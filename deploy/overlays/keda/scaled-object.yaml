@@ -23,3 +23,11 @@ spec:
         passwordFromEnv: REDIS_PASSWORD
         listName: "{millwright}:reconcile:active"
         listLength: "40"
+    # Keys that wait for room in their cluster's concurrency group, which each worker adds to.
+    - type: redis
+      name: parked
+      metadata:
+        address: millwright-redis.millwright.svc:6379
+        passwordFromEnv: REDIS_PASSWORD
+        listName: "{millwright}:parked-since"
+        listLength: "200"

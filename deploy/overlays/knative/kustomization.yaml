@@ -22,3 +22,5 @@ replacements:
     targets:
       - select: { kind: ApiServerSource }
         fieldPaths: [spec.namespaceSelector.matchExpressions.0.values.0]
+      - select: { kind: RoleBinding, name: millwright-events }
+        fieldPaths: [metadata.namespace]

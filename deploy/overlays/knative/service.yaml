@@ -8,12 +8,15 @@ metadata:
 spec:
   template:
     metadata:
+      # Redis admits only pods with this label.
+      labels: { app.kubernetes.io/name: millwright }
       annotations:
         autoscaling.knative.dev/min-scale: "0"
         autoscaling.knative.dev/max-scale: "10"
         # With the default of a minute, each ping would arrive before the last one was forgotten.
         autoscaling.knative.dev/window: 10s
     spec:
+      # The workers' account, since this `serve` also reconciles.
       serviceAccountName: millwright
       # The Service's own name would otherwise set MILLWRIGHT_PORT, which is the variable of --port.
       enableServiceLinks: false

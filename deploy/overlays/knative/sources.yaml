@@ -16,6 +16,9 @@ spec:
     - { apiVersion: machine.sapcloud.io/v1alpha1, kind: MachineDeployment }
     - { apiVersion: machine.sapcloud.io/v1alpha1, kind: MachineSet }
     - { apiVersion: machine.sapcloud.io/v1alpha1, kind: Machine }
+    - { apiVersion: millwright.machine.sapcloud.io/v1alpha1, kind: MachineDisruptionBudget }
+    - { apiVersion: apps/v1, kind: Deployment }
+    - { apiVersion: v1, kind: Namespace }
     - { apiVersion: v1, kind: Node }
   sink:
     ref: { apiVersion: serving.knative.dev/v1, kind: Service, name: millwright }

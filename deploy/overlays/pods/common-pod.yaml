@@ -6,7 +6,6 @@ metadata:
 spec:
   template:
     spec:
-      serviceAccountName: millwright
       # A Service named millwright would otherwise set MILLWRIGHT_PORT, which is the variable of --port.
       enableServiceLinks: false
       priorityClassName: millwright

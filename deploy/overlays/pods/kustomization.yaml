@@ -4,6 +4,8 @@ kind: Kustomization
 resources:
   - ../../base
   - ../../admission
+  - roles.yaml
+  - accounts.yaml
   - serve.yaml
   - worker.yaml
   - relay.yaml
@@ -22,3 +24,11 @@ replacements:
       - select: { kind: ValidatingWebhookConfiguration }
         fieldPaths: [webhooks.0.clientConfig.service.path]
         options: { delimiter: /, index: 2 }
+  - source: { kind: ConfigMap, name: millwright, fieldPath: data.MILLWRIGHT_NAMESPACE }
+    targets:
+      - select: { kind: ValidatingWebhookConfiguration }
+        fieldPaths: [webhooks.0.namespaceSelector.matchExpressions.0.values.0]
+      - select: { kind: RoleBinding, name: millwright-serve }
+        fieldPaths: [metadata.namespace]
+      - select: { kind: RoleBinding, name: millwright-relay }
+        fieldPaths: [metadata.namespace]

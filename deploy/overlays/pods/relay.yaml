@@ -11,6 +11,7 @@ spec:
     metadata:
       labels: { app.kubernetes.io/name: millwright, app.kubernetes.io/component: relay }
     spec:
+      serviceAccountName: millwright-relay
       containers:
         - name: millwright
           args: [relay, --port=10258, --sink-url=http://millwright.millwright.svc:10258]

@@ -11,6 +11,7 @@ spec:
     metadata:
       labels: { app.kubernetes.io/name: millwright, app.kubernetes.io/component: serve }
     spec:
+      serviceAccountName: millwright-serve
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

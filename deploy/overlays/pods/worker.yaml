@@ -11,6 +11,7 @@ spec:
     metadata:
       labels: { app.kubernetes.io/name: millwright, app.kubernetes.io/component: worker }
     spec:
+      serviceAccountName: millwright
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
