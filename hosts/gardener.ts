@@ -3,7 +3,6 @@ import type { FastifyInstance } from 'fastify';
 import type { ExtensionOptions } from '../functions/extension/scope.ts';
 import { clouds } from '../providers/clouds.ts';
 import type { WebhookDependencies } from '../webhooks/dependencies.ts';
-import type { GardenerValues } from './flags/gardener-flags.ts';
 import type { HostOptions } from './options.ts';
 
 function providersOf({ drivers }: HostOptions): string[] {
@@ -18,7 +17,7 @@ export function extensionOptions(options: HostOptions): ExtensionOptions | undef
 export async function addGardenerRoutes(
   app: FastifyInstance,
   dependencies: WebhookDependencies,
-  options: HostOptions & GardenerValues,
+  options: HostOptions,
 ): Promise<void> {
   if (!options.settings.gardener) return;
   const [{ addPlaceholder }, { openServeConnections }] = await Promise.all([

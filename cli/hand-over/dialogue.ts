@@ -1,7 +1,7 @@
 /** Asking and waiting, for the two commands. */
-import { createInterface } from 'node:readline/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatDuration } from '../../kube/kinds/duration.ts';
+import { confirm } from '../confirm.ts';
 
 export interface DialogueValues {
   readonly yes: boolean;
@@ -18,12 +18,8 @@ export async function agreeTo(steps: readonly string[], { yes, dryRun }: Dialogu
     console.log('Nothing was changed, as this is a dry run.');
     return false;
   }
-  if (yes) return true;
-  if (!process.stdin.isTTY) throw new Error('there is no terminal to ask on, so give --yes');
-  const prompt = createInterface({ input: process.stdin, output: process.stdout });
-  const reply = await prompt.question('Go on? [y/N] ').finally(() => prompt.close());
-  if (/^y(es)?$/i.test(reply.trim())) return true;
-  throw new Error('nothing was changed');
+  if (yes || (await confirm('Go on?'))) return true;
+  throw new Error('nothing was changed. To go on without being asked, give --yes.');
 }
 
 /** `look` says what is still awaited, or gives undefined at the end. Each new answer is printed. */

@@ -1,12 +1,13 @@
 /** A create call that has begun cannot be called off, and upstream would make a second VM if it did not see the first. */
 import { secretNamesOf } from '../../functions/cloud/class-secrets.ts';
-import { attemptOf, doubtUntil, hasOpenAttempt } from '../../functions/cloud/create-attempt.ts';
 import type { KubeApi } from '../../kube/client/api.ts';
 import { minute, second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { MachineClasses, Machines, Secrets } from '../../kube/kinds/resources.ts';
+import { attemptOf, doubtUntil, hasOpenAttempt } from '../../kube/rules/create-attempt.ts';
 import type { Traits } from '../../providers/driver.ts';
 import { createDrivers, type ProviderOptions } from '../../providers/registry.ts';
+import { servicesWithoutRedis } from '../services.ts';
 
 /** For a provider that cannot be asked from here. */
 const cautious: Traits = { idempotentCreate: false, callDeadlineMs: minute, readLagMs: 5 * minute };
@@ -18,7 +19,7 @@ export async function createsSettleAt(
   namespace: string,
   providers: ProviderOptions,
 ): Promise<number> {
-  const drivers = createDrivers({ ...providers, meter: { count() {}, observe() {}, set() {} } });
+  const drivers = createDrivers({ ...providers, meter: servicesWithoutRedis().meter });
 
   async function traitsOf(name: string): Promise<Traits | undefined> {
     const machineClass = await control.get(MachineClasses, { namespace, name });
