@@ -44,7 +44,10 @@ await t.test('CRD files are read however they were saved, and a missing kind is 
   for (const [index, file] of readdirSync(shipped)
     .filter((name) => !name.startsWith('machines.'))
     .entries()) {
-    writeFileSync(join(crds, file), savings[index](readFileSync(join(shipped, file), 'utf8').replaceAll('\n', '\r\n')));
+    writeFileSync(
+      join(crds, file),
+      savings[index % savings.length](readFileSync(join(shipped, file), 'utf8').replaceAll('\n', '\r\n')),
+    );
   }
   const result = await millwright(['sandbox', '--dir', dir, '--crds', crds]);
   t.match(result, { code: 1, stderr: 'does not define machines.machine.sapcloud.io' });
