@@ -6,10 +6,12 @@ import { join } from 'node:path';
 import { json, text } from 'node:stream/consumers';
 import t from 'tap';
 import { parse } from 'yaml';
-import { modifyStatus } from '../../kube/client/modify.ts';
-import { MachineClasses, Machines, Nodes, VolumeAttachments } from '../../kube/kinds/resources.ts';
+import { modify, modifyStatus } from '../../kube/client/modify.ts';
+import { MachineClasses, MachineDeployments, Machines, Nodes, VolumeAttachments } from '../../kube/kinds/resources.ts';
 import { Annotation, Finalizer, Label } from '../../kube/kinds/wire-keys.ts';
-import { conditionOf } from '../../kube/rules/node-conditions.ts';
+import { hookPrefixes } from '../../kube/rules/hook-annotations.ts';
+import { removeFinalizer } from '../../kube/rules/metadata.ts';
+import { conditionOf, setCondition } from '../../kube/rules/node-conditions.ts';
 import { forbiddenRequests } from '../support/main-job.ts';
 import { phaseOf } from '../support/namespace.ts';
 import { startSandbox } from '../support/sandbox.ts';
@@ -141,6 +143,37 @@ await t.test('with events', async (t) => {
     );
   });
 
+  t.test('silent machines are kept, but one whose VM ends is replaced, once its hook lets it go', async (t) => {
+    const ns = await sandbox.namespace({ providerSpec: { inProgress: true, createDelay: '1s', deleteDelay: '1s' } });
+    await ns.createDeployment('cut-off', { spec: { replicas: 5 } });
+    const machines = await ns.untilRunning(5);
+    const [dead, ...silent] = machines.map(({ metadata }) => metadata.name);
+    const hook = `${hookPrefixes.preTerminate}audit`;
+    await ns.edit(Machines, dead, { metadata: { annotations: { [hook]: '' } } });
+    const report = async (name, status) =>
+      modifyStatus(kube, Nodes, await kube.get(Nodes, { name }), (node) =>
+        setCondition(node, { type: 'Ready', status }, Date.now()),
+      );
+    for (const name of silent) await report(name, 'Unknown');
+    await ns.edit(MachineDeployments, 'cut-off', { spec: { template: { spec: { healthTimeout: '1s' } } } });
+    const held = async () => (await ns.events()).filter(({ reason }) => reason === 'SharedFailure').length;
+    await until('four machines are held', held, (count) => count >= 4);
+
+    await sandbox.cloud.changeVm('terminate', machines[0].spec.providerID);
+    await until(
+      'the hook is named',
+      () => ns.machine(dead),
+      ({ status }) => status.lastOperation.description.includes(hook),
+    );
+    await ns.edit(Machines, dead, { metadata: { annotations: { [hook]: undefined } } });
+    for (const name of silent) await report(name, 'True');
+    await ns.untilRunning(5);
+    t.same(
+      (await ns.vms()).filter((vm) => vm.deletedAt).map((vm) => vm.machine),
+      [dead],
+    );
+  });
+
   t.test('the sweep deletes a stray VM, but nothing on a 503, during a create, or of another namespace', async (t) => {
     const ns = await sandbox.namespace({ providerSpec: { createDelay: '7s', showEarly: true } });
     await ns.createMachine('swept');
@@ -259,9 +292,14 @@ t.test('without any events, a deletion at any step ends, also when Redis is empt
         status.lastOperation = { type: 'Delete', state: 'Processing', description: markers[index] };
       });
       await ns.delete(Machines, machine.metadata.name);
+      // What upstream's last markers say is gone already must be gone in this scene too.
+      if (index >= 5) await sandbox.cloud.changeVm('terminate', machine.spec.providerID);
+      if (index === 7) {
+        const node = await kube.get(Nodes, { name: machine.metadata.name });
+        await kube.delete(Nodes, await modify(kube, Nodes, node, (draft) => removeFinalizer(draft, Finalizer.node)));
+      }
       if (redis === 'flushed' && index % 4 === 3) await sandbox.redis.flushall();
     }
-    // What upstream's last markers say is gone already is still there in this scene, and is left to the sweeps.
     await ns.untilNothingLeft();
     t.equal(await kube.get(VolumeAttachments, { name: nodeName }), undefined, `with Redis ${redis}`);
   }

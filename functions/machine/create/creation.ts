@@ -64,8 +64,10 @@ async function prepare(
     pass.cluster.target && mayCreate && needsToken(userData)
       ? await acquireToken(pass, pass.cluster.target, machine)
       : undefined;
-  const filled = fillUserData(userData, machine.metadata.name, token && `${token.id}.${token.secret}`);
-  const confidential = { rawUserData: userData, bootstrapToken: Buffer.from(token?.secret ?? '') };
+  const bootstrapToken = token && `${token.id}.${token.secret}`;
+  const filled = fillUserData(userData, machine.metadata.name, bootstrapToken);
+  // All that is secret in the filled data. The class's own copy is searched once for all its machines.
+  const confidential = { userData, bootstrapToken: Buffer.from(bootstrapToken ?? '') };
   return {
     scope,
     mayCreate,
