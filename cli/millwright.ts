@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { addCompletionCommand } from './completion.ts';
+import { addHandOverCommands } from './hand-over/command.ts';
 import { addHostCommands } from './hosts.ts';
 import { addInspectCommands } from './inspect/command.ts';
 import { addOrphansCommand } from './orphans/command.ts';
@@ -25,6 +26,7 @@ addRolloutCommands(program);
 addPreserveCommands(program);
 addPlanCommand(program);
 addOrphansCommand(program);
+addHandOverCommands(program);
 addProviderCommands(program);
 addCompletionCommand(program);
 
