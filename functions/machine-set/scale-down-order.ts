@@ -75,8 +75,10 @@ function restoreRanks(slots: readonly Slot[], set: MachineSet, now: number): (sl
 }
 
 function copiesAmong(machines: readonly Machine[]): Set<Slot> {
+  // Within one second, the copy is the one that arrived with a VM, or has been failed for that.
+  const looksCopied = (machine: Machine): number => Number(isRestored(machine)) + 2 * Number(isFailed(machine));
   const originalFirst = (a: Machine, b: Machine): number =>
-    Number(isRestored(a)) - Number(isRestored(b)) || oldestFirst(a, b);
+    createdAt(a) - createdAt(b) || looksCopied(a) - looksCopied(b);
   const seen = new Set<string>();
   const copies = new Set<Slot>();
   for (const machine of machines.toSorted(originalFirst)) {

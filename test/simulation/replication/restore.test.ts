@@ -110,8 +110,11 @@ t.test('a set waits a minute at most for a restored machine, and never lets its 
   t.same([world.machines().length, liveVms(world).length], [1, 1]);
 });
 
-t.test("a copy of a machine's YAML is the one too many", async (t) => {
+t.test("a copy of a machine's YAML is the one too many, even beside restored machines", async (t) => {
   const world = await withDeployment({ replicas: 3 });
+  world.add(...Object.values(await backUp(world)));
+  switchTo(world, 1);
+  await world.run({ minutes: 1 });
   const before = liveNames(world);
   const { apiVersion, kind, metadata, spec } = world.machines()[1];
   const { namespace, labels, annotations, ownerReferences, finalizers } = metadata;
