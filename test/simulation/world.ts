@@ -38,6 +38,7 @@ import type { Process } from './world/process.ts';
 import { Queue } from './world/queue.ts';
 import { Redis } from './world/redis.ts';
 import { type Surroundings, servicesFor } from './world/services.ts';
+import { withSkew } from './world/skew.ts';
 import { isCustom } from './world/storage-rules.ts';
 import { Timeline } from './world/timeline.ts';
 import { borrowTimers } from './world/timers.ts';
@@ -105,6 +106,8 @@ export class World implements Surroundings {
   readonly measurements: Surroundings['measurements'] = [];
   /** After which delays a change is announced: `[0]` is a working watch, and `[]` drops the event. */
   deliveries: (change: Change) => readonly number[];
+  /** How far the clock of the next worker to start is ahead. */
+  clockSkew = (): number => 0;
   readonly #lines: Line[] = [];
 
   constructor({
@@ -128,13 +131,12 @@ export class World implements Surroundings {
     this.pool = new Pool(workers, {
       ...{ timeline: this.clock, redis: this.redis, queue: this.queue, dice: this.random.fork() },
       resyncMs: this.settings.minResyncPeriod,
-      reconcilerFor: (worker) =>
-        createReconciler(
-          tamper(
-            servicesFor(this, (call, effect) => this.wire.send(worker, call, effect)),
-            worker,
-          ),
-        ),
+      reconcilerFor: (worker) => {
+        const send = withSkew(worker, this.clockSkew(), this.clock, (call, effect) =>
+          this.wire.send(worker, call, effect),
+        );
+        return createReconciler(tamper({ ...servicesFor(this, send), clock: worker.clock }, worker));
+      },
     });
     this.#schedulePolls();
   }
@@ -204,7 +206,9 @@ export class World implements Surroundings {
   /** Gives a namespace a target of its own, through the Secret for that. */
   addTarget(namespace: string, server = this.addServer(`target-of-${namespace}`)): ApiServer {
     const data = secretData({ [targetSecret.key]: server.id });
-    this.control.put(Secrets, { metadata: { namespace, name: targetSecret.name }, data });
+    const metadata = { namespace, name: targetSecret.name };
+    const edited = this.control.edit(Secrets, metadata, (secret) => Object.assign(secret, { data }));
+    if (!edited) this.control.put(Secrets, { metadata, data });
     return server;
   }
 

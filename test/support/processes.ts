@@ -10,8 +10,6 @@ export const repository = fileURLToPath(new URL('../..', import.meta.url));
 /** Made by `npm run build`, which `npm test` runs first. */
 export const bundle = join(repository, 'dist/millwright.js');
 
-export const plainFork = (execArgv = []) => ({ execArgv });
-
 /**
  * A temporary directory and a group of processes that log into it, both gone when the test ends.
  * After a failure the directory stays, for its logs.

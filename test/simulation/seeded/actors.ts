@@ -1,7 +1,6 @@
 /** What users, the autoscaler and bad luck do to a cluster while the reconcilers work. */
 import { second } from '../../../kube/kinds/duration.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
-import type { MachineDeployment } from '../../../kube/kinds/machine-deployment.ts';
 import type { KubeObject } from '../../../kube/kinds/meta.ts';
 import {
   MachineDeployments,
@@ -17,7 +16,7 @@ import { Annotation, Label } from '../../../kube/kinds/wire-keys.ts';
 import { isDeleting, labelOf, setAnnotation, setLabel } from '../../../kube/rules/metadata.ts';
 import { conditionOf } from '../../../kube/rules/node-conditions.ts';
 import { aMachine, aPod } from '../../support/builders.ts';
-import type { Dice } from '../world/dice.ts';
+import { budgetActors } from './budgets.ts';
 import {
   expiryOf,
   isLive,
@@ -31,25 +30,22 @@ import {
   sizeOf,
   versionIn,
 } from './fleet.ts';
-import type { Judge } from './judge.ts';
-
-export interface Stage {
-  readonly judge: Judge;
-  readonly dice: Dice;
-  /** The deployment as it was first written. */
-  readonly deployment: MachineDeployment;
-}
+import { mistakes } from './neighbours/mistakes.ts';
+import { moves } from './neighbours/moves.ts';
+import { outages } from './neighbours/outages.ts';
+import { switches } from './neighbours/switches.ts';
+import type { Stage } from './stage.ts';
 
 export const classNames = ['small', 'medium', 'large'] as const;
-
-function editDeployment({ judge, deployment }: Stage, edit: (draft: Required<MachineDeployment>) => void): void {
-  judge.world.control.edit(MachineDeployments, deployment.metadata, edit as (draft: MachineDeployment) => void);
-}
 
 const someMachine = ({ judge, dice }: Stage): Machine | undefined => dice.pick(judge.now.machines.filter(isLive));
 
 function setReady({ judge }: Stage, name: string | undefined, status: string): void {
-  if (name) judge.world.setCondition(name, 'Ready', status, judge.namespace);
+  const { cloud, kubelets } = judge.world;
+  const isHeard = cloud.ledger
+    .ofNode(name ?? '')
+    .some((vm) => !kubelets.isSilent(vm) && vm.namespace === judge.namespace);
+  if (name && isHeard) judge.world.setCondition(name, 'Ready', status, judge.namespace);
 }
 
 /** Creates the object again as soon as its name is free. */
@@ -64,21 +60,38 @@ function recreate<T extends KubeObject>({ judge: { world } }: Stage, resource: R
   retry();
 }
 
+/** The autoscaler's one write. Its older versions give no time, and know an entry only as they wrote it. */
+export function askToRemove(stage: Stage, name: string, isTimed: boolean): void {
+  stage.edit((draft) => {
+    const entries = draft.metadata.annotations?.[Annotation.triggerDeletion]?.split(',') ?? [];
+    const known = isTimed ? namesIn(draft, Annotation.triggerDeletion) : entries;
+    if (sizeOf(draft) === 0 || known.includes(name)) return;
+    const time = formatTime(stage.judge.world.now());
+    setAnnotation(draft, Annotation.triggerDeletion, [...entries, isTimed ? `${name}~${time}` : name].join());
+    if (isTimed) setAnnotation(draft, Annotation.lastScaledByAutoscaler, time);
+    draft.spec.replicas = sizeOf(draft) - 1;
+  });
+}
+
 export const actors = {
-  scale: (stage) => editDeployment(stage, ({ spec }) => Object.assign(spec, { replicas: stage.dice.between(0, 5) })),
-  scaleUp: (stage) => editDeployment(stage, (draft) => Object.assign(draft.spec, { replicas: sizeOf(draft) + 1 })),
-  changeTemplate: (stage) =>
-    editDeployment(stage, ({ spec }) =>
-      Object.assign(spec.template.spec?.class ?? {}, { name: stage.dice.pick(classNames) }),
-    ),
+  ...switches,
+  ...moves,
+  ...mistakes,
+  ...outages,
+  ...budgetActors,
+
+  scale: (stage) => stage.scaleTo(stage.dice.between(0, 5)),
+  scaleUp: (stage) => stage.edit((draft) => Object.assign(draft.spec, { replicas: sizeOf(draft) + 1 })),
+  changeTemplate: (stage) => stage.useClass(stage.dice.pick(classNames)),
   changeNodeLabel: (stage) =>
-    editDeployment(stage, ({ spec }) => {
+    stage.edit(({ spec }) => {
       const nodeTemplate = { metadata: { labels: { colour: stage.dice.pick(['red', 'blue']) } } };
       Object.assign(spec.template.spec ?? {}, { nodeTemplate });
     }),
-  rollBack: (stage) => editDeployment(stage, ({ spec }) => Object.assign(spec, { rollbackTo: {} })),
+  rollBack: (stage) => stage.edit(({ spec }) => Object.assign(spec, { rollbackTo: {} })),
   pause(stage) {
-    const setPaused = (paused: boolean) => editDeployment(stage, ({ spec }) => Object.assign(spec, { paused }));
+    const deployment = stage.pickDeployment();
+    const setPaused = (paused: boolean) => stage.edit(({ spec }) => Object.assign(spec, { paused }), deployment);
     setPaused(true);
     stage.judge.world.clock.after(stage.dice.between(1, 120 * second), () => setPaused(false));
   },
@@ -123,9 +136,7 @@ export const actors = {
   },
 
   changePreserveLimit: (stage) =>
-    editDeployment(stage, ({ spec }) =>
-      Object.assign(spec, { autoPreserveFailedMachineMax: stage.dice.between(0, 2) }),
-    ),
+    stage.edit(({ spec }) => Object.assign(spec, { autoPreserveFailedMachineMax: stage.dice.between(0, 2) })),
   askForPreservation(stage) {
     const { judge, dice } = stage;
     const machine = someMachine(stage);
@@ -148,19 +159,12 @@ export const actors = {
     );
     const machine = known.find((each) => phaseOf(each) !== 'Running') ?? dice.pick(known);
     if (!machine) return;
-    const isTimed = dice.chance(0.7);
-    const request = (draft: Required<MachineDeployment>): void => {
-      if (sizeOf(draft) === 0 || namesIn(draft, Annotation.triggerDeletion).includes(nameOf(machine))) return;
-      const time = formatTime(judge.world.now());
-      const entries = [
-        draft.metadata.annotations?.[Annotation.triggerDeletion],
-        nameOf(machine) + (isTimed ? `~${time}` : ''),
-      ];
-      setAnnotation(draft, Annotation.triggerDeletion, entries.filter(Boolean).join());
-      if (isTimed) setAnnotation(draft, Annotation.lastScaledByAutoscaler, time);
-      draft.spec.replicas = sizeOf(draft) - 1;
-    };
-    judge.world.clock.after(dice.pick([0, 5, 30, 60]) * second, () => editDeployment(stage, request));
+    const isTimed = dice.chance(0.5);
+    const ask = (): void => askToRemove(stage, nameOf(machine), isTimed);
+    const delay = dice.pick([0, 5, 30, 60]) * second;
+    judge.world.clock.after(delay, ask);
+    // With a cache that lags, it chooses the same machine again, and is held back only by its own earlier entry.
+    if (dice.chance(0.3)) judge.world.clock.after(delay + dice.pick([10, 50]) * second, ask);
   },
 } satisfies Record<string, (stage: Stage) => void>;
 
@@ -178,8 +182,8 @@ export function runUpdaters({ judge, dice }: Stage): void {
 }
 
 /**
- * Kubernetes' garbage collector, but only for what a worker created after it had lost its lock. Owners must remove
- * all their other children themselves.
+ * Kubernetes' garbage collector, but only for what a worker created after it had lost its lock, or for an owner that
+ * was moved away. Owners must remove all their other children themselves.
  */
 export function collectLateChildren({ judge }: Stage): void {
   const { clock, control } = judge.world;
@@ -187,10 +191,11 @@ export function collectLateChildren({ judge }: Stage): void {
     judge.onWrite(children, ({ before, object }, { underLock }) => {
       const look = (): void => {
         const child = versionIn(control.view(children), object);
+        if (child && !child.metadata.ownerReferences) return;
         if (child && ownerIn<KubeObject>(judge.now[owners], child)) clock.after(10 * second, look);
         else if (child) control.delete(children, child);
       };
-      if (!before && !underLock) clock.after(10 * second, look);
+      if (!before && (!underLock || judge.moved.size > 0)) clock.after(10 * second, look);
     });
   collect(Machines, 'sets');
   collect(MachineSets, 'deployments');

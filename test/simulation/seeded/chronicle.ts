@@ -66,6 +66,13 @@ export class Chronicle {
     return this.#calmAt;
   }
 
+  /** Whether, since everything was last up to date, a set or deployment was written by a worker without its lock. */
+  get hadStrayWrite(): boolean {
+    return this.world.requests.some(
+      (each) => each.at >= this.calmAt && isStray(each) && /^Machine(Set|Dep)/.test(each.key),
+    );
+  }
+
   /** Whether a worker that had lost this key's lock still landed a write, this one or one during this pass. */
   isOverlapped({ key, passBeganAt }: Request): boolean {
     return this.world.requests.some((each) => each.key === key && isStray(each) && each.at >= passBeganAt);

@@ -1,9 +1,11 @@
 /** `npm run simulate`. */
 
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { type Guard, removals } from './guards.ts';
+import { removals } from './guards.ts';
 import { Runner } from './runner.ts';
-import { explain, simulate } from './simulate.ts';
+import { seedsWhere, stories } from './scenario.ts';
+import { scripts } from './scripts.ts';
+import { explain, type Options, simulate } from './simulate.ts';
 import { combine, type Share, type Tally } from './tally.ts';
 
 function count(text: string): number {
@@ -11,7 +13,7 @@ function count(text: string): number {
   return Number(text);
 }
 
-const { seeds, from, seed, jobs, without } = new Command('npm run simulate --')
+const { seeds, from, seed, jobs, story, ...options } = new Command('npm run simulate --')
   .description(
     'Runs the reconcilers through seeded scenarios and faults, and checks the guarantees after every effect.',
   )
@@ -19,12 +21,14 @@ const { seeds, from, seed, jobs, without } = new Command('npm run simulate --')
   .option('--from <seed>', 'the first seed', count, 1)
   .option('--jobs <count>', 'how many processes share the seeds', count, 1)
   .option('--seed <seed>', 'run one seed, and print its whole trace', count)
+  .addOption(new Option('--story <names...>', 'count only the seeds of these stories').choices(Object.keys(stories)))
   .addOption(new Option('--without <guard>', 'take a guard out').choices(Object.keys(removals)))
+  .addOption(new Option('--script <name>', 'play a written scenario').choices(Object.keys(scripts)))
   .parse()
-  .opts<{ seeds: number; from: number; jobs: number; seed?: number; without?: Guard }>();
+  .opts<{ seeds: number; from: number; jobs: number; seed?: number; story?: string[] } & Options>();
 
 async function runOne(seed: number): Promise<boolean> {
-  const result = await simulate(seed, without && removals[without]);
+  const result = await simulate(seed, options);
   console.log(explain(result));
   return !result.violation;
 }
@@ -35,9 +39,11 @@ function delegate(share: Share): Promise<Tally> {
 }
 
 async function runMany(): Promise<boolean> {
-  const all = Array.from({ length: seeds }, (_, index) => from + index);
+  const all = [...seedsWhere(({ name }) => story?.includes(name) ?? true, seeds, from)];
   const shares = Array.from({ length: Math.min(jobs, seeds) }, (_, job) => all.filter((_, at) => at % jobs === job));
-  const { totals, fired, failures } = combine(await Promise.all(shares.map((seeds) => delegate({ seeds, without }))));
+  const { totals, fired, failures } = combine(
+    await Promise.all(shares.map((seeds) => delegate({ seeds, ...options }))),
+  );
 
   const list = (counts: Iterable<[string, number]>): string =>
     [...counts].map(([what, n]) => `${what} ${n}`).join(', ');

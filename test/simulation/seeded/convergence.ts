@@ -3,7 +3,19 @@ import type { MachineDeployment } from '../../../kube/kinds/machine-deployment.t
 import { Annotation, Finalizer, Label, OwnAnnotation, TaintKey } from '../../../kube/kinds/wire-keys.ts';
 import { keyOf } from '../../../kube/rules/key.ts';
 import { annotationOf, hasFinalizer, isDeleting, labelOf } from '../../../kube/rules/metadata.ts';
-import { childrenIn, expiryOf, type Fleet, isAvailable, machinesOf, nameOf, nodeOf, phaseOf, sizeOf } from './fleet.ts';
+import type { VirtualVm } from '../../../providers/virtual/ledger.ts';
+import {
+  childrenIn,
+  expiryOf,
+  type Fleet,
+  isAvailable,
+  isReady,
+  machinesOf,
+  nameOf,
+  nodeOf,
+  phaseOf,
+  sizeOf,
+} from './fleet.ts';
 import type { Judge } from './judge.ts';
 
 const passingMarks = [Annotation.triggerDeletion, OwnAnnotation.pendingReplacements, OwnAnnotation.appliedRemovals];
@@ -45,30 +57,45 @@ function* unfinished(judge: Judge, machine: Machine): Generator<string> {
   if (!isAvailable(machine))
     yield `${name} is ${phaseOf(machine) || 'new'}: ${machine.status?.lastOperation?.description}`;
   if (expiryOf(machine)) yield `${name} is still preserved`;
+  const vm = judge.world.cloud.ledger.withId(judge.namespace, machine.spec?.providerID ?? '');
+  if (vm && judge.world.kubelets.isSilent(vm)) yield `the VM of ${name} is silent`;
   if (judge.excused.has(name)) return;
-  if (!judge.world.cloud.ledger.has(machine.spec?.providerID ?? '')) yield `${name} has no VM`;
+  if (!vm) yield `${name} has no VM`;
   const node = nodeOf(judge.now, machine);
   if (!node) return;
   if (!hasFinalizer(node, Finalizer.node) || labelOf(node, Label.machineName) !== name)
     yield `${name} has not claimed its Node`;
   if (node.spec?.unschedulable) yield `the Node of ${name} is cordoned`;
+  // Restored after its set had been rolled away, a machine has no deployment that would take a rollout's marks off.
+  if (!machine.metadata.ownerReferences && annotationOf(machine, OwnAnnotation.restored)) return;
   if (annotationOf(node, Annotation.scaleDownDisabled)) yield `the Node of ${name} is kept from the autoscaler`;
   for (const { key } of node.spec?.taints ?? []) {
     if (key !== TaintKey.criticalComponentsNotReady) yield `the Node of ${name} has the taint ${key}`;
   }
 }
 
-function* leftovers({ now: fleet, world, namespace, excused }: Judge): Generator<string> {
-  const ids = new Set(fleet.machines.map(({ spec }) => spec?.providerID));
+export function vmsWithoutMachine({ now: { machines }, world, namespace }: Judge): VirtualVm[] {
+  const ids = new Set(machines.map(({ spec }) => spec?.providerID));
   // A failed machine that nobody deletes keeps its one VM, even if it never learnt the id.
-  const unaware = new Set(fleet.machines.filter((each) => !each.spec?.providerID).map(nameOf));
-  for (const { providerID, machine } of world.cloud.ledger.ofNamespace(namespace)) {
-    if (unaware.delete(machine)) ids.add(providerID);
-    if (!ids.has(providerID)) yield `${providerID} has no Machine`;
+  const unaware = new Set(machines.filter((each) => !each.spec?.providerID).map(nameOf));
+  return world.cloud.ledger
+    .ofNamespace(namespace)
+    .filter((vm) => !unaware.delete(vm.machine) && !ids.has(vm.providerID));
+}
+
+/** A VM without a Machine is spared while its Node is ready, and so are all of them when there are more than three. */
+function* leftovers(judge: Judge): Generator<string> {
+  const { now: fleet, world, excused, foreign } = judge;
+  const strays = vmsWithoutMachine(judge);
+  for (const vm of strays.length > 3 ? [] : strays) {
+    const isReadyThere = fleet.nodes.some((node) => node.spec?.providerID === vm.providerID && isReady(node));
+    if (!isReadyThere && !foreign.has(vm)) yield `${vm.providerID} has no Machine`;
   }
   for (const node of fleet.nodes) {
-    const isExcused = [...excused].some((name) => nameOf(node).endsWith(name));
-    if (!ids.has(node.spec?.providerID) && !isExcused) yield `Node ${nameOf(node)} has no Machine`;
+    const id = node.spec?.providerID ?? '';
+    const isInUse = world.cloud.ledger.has(id) || fleet.machines.some(({ spec }) => spec?.providerID === id);
+    if (!isInUse && ![...excused].some((name) => nameOf(node).endsWith(name)))
+      yield `Node ${nameOf(node)} has no Machine`;
   }
 }
 

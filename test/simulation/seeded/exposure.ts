@@ -1,7 +1,6 @@
 /** Where the loss of each guard shows soonest, so that a short search finds it. */
-import { Dice } from '../world/dice.ts';
 import type { Guard } from './guards.ts';
-import { pickScenario, type Scenario } from './scenario.ts';
+import { type Scenario, seedsWhere } from './scenario.ts';
 
 type Test = (scenario: Scenario) => boolean;
 
@@ -25,6 +24,24 @@ const several: Test = ({ spec }) => spec.replicas >= 3;
 const lostCreate = [fault('create that goes on after its error'), lagging];
 
 const exposure: Record<Guard, Test[]> = {
+  consent: [story('switches')],
+  'pause-annotation': [story('switches')],
+  'placeholder-replicas': [story('switches')],
+  'placeholder-label': [story('switches')],
+  'upstream-pods': [story('switches')],
+  'upstream-lease': [story('switches')],
+  'shoot-label': [story('migration')],
+  'fresh-consent': [story('switches'), quick, ({ world }) => world.events],
+  'timeouts-after-a-stop': [story('outages')],
+  'server-clock': [fault('clock skew'), story('repair')],
+  'ready-node': [story('strangers')],
+  'second-sighting': [story('scaling')],
+  'orphan-brake': [story('strangers')],
+  'instance-comparison': [story('strangers')],
+  'tags-before-drain': [story('mistakes')],
+  'suspect-target': [story('mistakes'), several],
+  'shared-failure': [story('outages'), several],
+  'eviction-not-found': [story('calm rollout'), fault('refused request'), several],
   'conditional-updates': [fault('lost lock'), story('everything')],
   'conditional-deletes': [fault('lost lock'), story('namesakes'), quick],
   'lock-check': [fault('lost lock')],
@@ -44,11 +61,6 @@ const exposure: Record<Guard, Test[]> = {
   poll: [({ world }) => !world.events],
 };
 
-export function* seedsExposing(guard: Guard, count: number): Generator<number> {
-  for (let seed = 1, found = 0; found < count; seed++) {
-    const scenario = pickScenario(new Dice(seed));
-    if (!exposure[guard].every((suits) => suits(scenario))) continue;
-    found++;
-    yield seed;
-  }
+export function seedsExposing(guard: Guard, count: number): Generator<number> {
+  return seedsWhere((scenario) => exposure[guard].every((suits) => suits(scenario)), count);
 }

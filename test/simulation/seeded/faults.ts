@@ -27,7 +27,7 @@ const makesOrDestroys = ({ verb, kind }: Request): boolean =>
 function weightOf(request: Request): number {
   if (!request.isWrite) return 0.15;
   if (request.system === 'redis') return 0.2;
-  return request.system === 'cloud' || makesOrDestroys(request) ? 5 : 1;
+  return request.system === 'cloud' || request.verb === 'evict' || makesOrDestroys(request) ? 5 : 1;
 }
 
 /** Strikes single requests. */
@@ -83,7 +83,8 @@ export const faults = {
   'refused request': (storm) =>
     strike(storm, 'before', 'is refused', (request) => {
       const code = storm.dice.pick(['Unavailable', 'Internal', 'ResourceExhausted', 'DeadlineExceeded']);
-      const status = storm.dice.pick([0, 403, 429, 500, 503]);
+      const status =
+        request.verb === 'evict' && storm.dice.chance(0.5) ? 404 : storm.dice.pick([0, 403, 429, 500, 503]);
       // Clouds do quote what they were sent.
       const quoting = `injected failure: the key ${credentialOf(request.namespace ?? '')} is refused`;
       failWith(request, request.system === 'cloud' ? { error: new DriverError(code, quoting) } : { status });
@@ -119,6 +120,15 @@ export const faults = {
       freeze(request);
     };
     storm.world.before(isDecisive, hold, forever);
+  },
+
+  /** It outlasts the storm. */
+  'clock skew'(storm) {
+    storm.world.clockSkew = () => {
+      const skewMs = storm.dice.pick([25 * minute, -25 * minute, 45_300, -45_300, 0]);
+      if (skewMs !== 0) storm.fired(`a worker starts whose clock is ${skewMs / second} s ahead`);
+      return skewMs;
+    };
   },
 
   'dropped event': (storm) => misdeliver(storm, storm.dice.pick([0.1, 0.5, 1]), () => []),

@@ -1,5 +1,6 @@
 import type { KubeObject } from '../../../kube/kinds/meta.ts';
 import type { Resource } from '../../../kube/kinds/resources.ts';
+import type { VirtualVm } from '../../../providers/virtual/ledger.ts';
 import type { Change } from '../world/api-server.ts';
 import type { Request } from '../world/wire.ts';
 import type { World } from '../world.ts';
@@ -14,6 +15,13 @@ export interface Violation {
 export class Judge extends Chronicle {
   /** Machines to which the worst happened that the promises allow: a call that outlived its deadline made a VM. */
   readonly excused = new Set<string>();
+  /** The UIDs of objects that somebody removed without wanting their VMs to go. */
+  readonly moved = new Set<string>();
+  /** The VMs that nothing may cost for the time being. */
+  readonly kept = new Set<VirtualVm>();
+  readonly foreign = new Set<VirtualVm>();
+  /** What the neighbours have done. */
+  readonly witnessed: string[] = [];
   readonly #report: (violation: Violation) => void;
 
   constructor(world: World, namespace: string, report: (violation: Violation) => void) {
@@ -24,6 +32,24 @@ export class Judge extends Chronicle {
   object(promise: string, detail: string): void {
     this.world.note(`VIOLATION of "${promise}": ${detail}`);
     this.#report({ promise, detail: `${this.namespace}: ${detail}` });
+  }
+
+  /** Until the function that it gives is called, every VM that has a Machine now must stay. */
+  keepVms(): () => void {
+    const ids = this.now.machines.map(({ spec }) => spec?.providerID);
+    for (const vm of this.world.cloud.liveVms) if (ids.includes(vm.providerID)) this.kept.add(vm);
+    return () => this.kept.clear();
+  }
+
+  /** Whether a request was made on this cluster's behalf. */
+  isOurs({ key, namespace }: Request): boolean {
+    const [, scope] = key.split('/');
+    if (scope === '-') return namespace === this.namespace;
+    return scope === this.namespace || scope === `${this.namespace}.target` || scope === this.target?.id;
+  }
+
+  requestWith(body: unknown): Request {
+    return this.world.requests.findLast((request) => request.body === body) as Request;
   }
 
   /** Calls `check` for each change to this cluster's objects of a kind, with the request if a pass made it. */

@@ -18,3 +18,25 @@ export const landmarks = {
   'collected orphans': becomes('Event', (event) => (event as unknown as Event).reason === 'OrphanVmDeleted'),
   'removals by name': becomes('MachineSet', (set) => namesIn(set, OwnAnnotation.appliedRemovals).length > 0),
 };
+
+/** The landmarks that actors and judges report themselves. */
+export const witnessed = [
+  'a maximum age is set',
+  'a budget is closed',
+  'a disruption is granted',
+  "another controller's VMs show under our tags",
+  'the cloud lists ids in another letter case',
+  'a Machine is copied',
+  'the target Secret names an empty cluster',
+  'a VM loses its ownership tags',
+  'Gardener migrates the control plane',
+  'Gardener restores the control plane',
+  'the objects are lost',
+  'a backup is restored, parents first',
+  'the shoot hibernates',
+  'a zone is cut off',
+  'the cloud ends a VM',
+  'the watchdog stops the controller',
+  'an operator pauses the namespace',
+  'upstream returns',
+];

@@ -1,11 +1,21 @@
 import { minute, second } from '../../../kube/kinds/duration.ts';
-import { aMachineClass, aMachineDeployment, aSecret, secretData, userData } from '../../support/builders.ts';
-import type { Dice } from '../world/dice.ts';
+import {
+  aMachineClass,
+  aMachineDeployment,
+  aNamespace,
+  aPlaceholder,
+  aSecret,
+  secretData,
+  userData,
+} from '../../support/builders.ts';
+import { Dice } from '../world/dice.ts';
 import type { WorldOptions } from '../world.ts';
 import { type actors, classNames } from './actors.ts';
+import { pickBudgets, zones } from './budgets.ts';
 import { faults } from './faults.ts';
 import { credentialOf } from './invariants/isolation.ts';
 import { callSlack } from './invariants/vms.ts';
+import type { Script } from './scripts.ts';
 
 type Actor = keyof typeof actors;
 type Fault = keyof typeof faults;
@@ -17,11 +27,25 @@ interface Story {
   readonly duds?: number;
   readonly preserves?: boolean;
   readonly needsNoNodes?: boolean;
+  /** The namespace is a shoot's, with our placeholder in it. */
+  readonly isShoot?: boolean;
+  /** It never has a second cluster beside it. */
+  readonly isAlone?: boolean;
+  /** Three deployments under disruption budgets, each seed with a strategy of its own. */
+  readonly hasBudgets?: boolean;
 }
 
 const rolling = ['changeTemplate', 'changeTemplate', 'scale', 'pause', 'rollBack', 'changeNodeLabel'] as const;
 const breaking = ['sicken', 'sicken', 'sickenAll', 'heal', 'deleteMachine', 'deleteNode', 'schedulePod'] as const;
 const preserving = ['sicken', 'sicken', 'sickenAll', 'heal', 'askForPreservation', 'changePreserveLimit'] as const;
+const switching = ['watchdogStop', 'pauseNamespace', 'upstreamReturns'] as const;
+const strategiesUnderBudgets = [
+  'RollingUpdate',
+  'RollingUpdate',
+  'RollingUpdate',
+  'InPlaceUpdate',
+  'Recreate',
+] as const;
 
 export const stories = {
   scaling: { actors: ['scale', 'scale', 'deleteMachine', 'plantOrphanVm', 'schedulePod'], needsNoNodes: true },
@@ -30,11 +54,31 @@ export const stories = {
   'rough rollout': { actors: [...rolling, 'sicken', 'heal', 'deleteMachine'], duds: 0.1 },
   recreate: { actors: rolling, strategy: 'Recreate' },
   'in place': { actors: ['changeTemplate', 'changeTemplate', 'scale', 'schedulePod'], strategy: 'InPlaceUpdate' },
-  repair: { actors: breaking, duds: 0.2 },
+  repair: { actors: [...breaking, 'loseVm'], duds: 0.2 },
   preservation: { actors: [...preserving, 'schedulePod'], duds: 0.2, preserves: true },
   autoscaler: { actors: ['removeByName', 'removeByName', 'sicken'], duds: 0.4 },
+  switches: {
+    actors: [...switching, ...switching, 'scale', 'changeTemplate', 'sicken', 'sicken', 'schedulePod'],
+    isShoot: true,
+  },
+  migration: { actors: ['migrate', 'migrate', 'hibernate', 'scaleUp', 'changeTemplate', 'schedulePod'], isShoot: true },
+  restore: { actors: ['restoreBackup', 'restoreBackup', 'scaleUp', 'changeTemplate', 'schedulePod'] },
+  strangers: { actors: ['foreignFleet', 'listInAnotherCase', 'stripMachine', 'plantOrphanVm', 'scale'], isAlone: true },
+  mistakes: { actors: ['copyMachine', 'wrongTarget', 'untagVm', 'schedulePod', 'schedulePod'], isAlone: true },
+  outages: { actors: ['zoneOutage', 'zoneOutage', 'loseVm', 'watchdogStop', 'scaleUp', 'schedulePod'], isShoot: true },
+  'calm budgets': {
+    actors: ['updateAllZones', 'updateAllZones', 'changeTemplate', 'limitAge', 'schedulePod'],
+    hasBudgets: true,
+    isAlone: true,
+  },
+  'rough budgets': {
+    actors: ['updateAllZones', 'updateAllZones', 'closeBudget', 'scale', 'pause', 'sicken', 'deleteMachine'],
+    hasBudgets: true,
+    isAlone: true,
+  },
   everything: {
-    actors: [...rolling, ...breaking, ...preserving, 'removeByName', 'scaleUp'],
+    actors: [...rolling, ...breaking, ...preserving, ...switching, 'removeByName', 'scaleUp', 'zoneOutage'],
+    isShoot: true,
     duds: 0.1,
     preserves: true,
   },
@@ -49,6 +93,7 @@ const settings = {
   machineInplaceUpdateTimeout: 5 * minute,
   machinePreserveTimeout: 5 * minute,
   machineSafetyOrphanVmsPeriod: 5 * minute,
+  takeOverDelay: 30 * second,
   resourceExhaustedRetry: minute,
 };
 
@@ -71,7 +116,8 @@ export function pickScenario(dice: Dice) {
     RollingUpdate: { type: 'RollingUpdate', rollingUpdate: { maxSurge, maxUnavailable } },
     InPlaceUpdate: { type: 'InPlaceUpdate', inPlaceUpdate: { maxSurge, maxUnavailable, orchestrationType: 'Auto' } },
     Recreate: { type: 'Recreate' },
-  }[story.strategy ?? 'RollingUpdate'];
+  }[story.strategy ?? (story.hasBudgets ? dice.pick(strategiesUnderBudgets) : 'RollingUpdate')];
+  const inProgress = dice.chance(0.25);
   return {
     name,
     story,
@@ -83,7 +129,8 @@ export function pickScenario(dice: Dice) {
       target: story.needsNoNodes && dice.chance(0.15) ? 'none' : dice.pick(['control', 'separate']),
     } satisfies WorldOptions,
     /** A second cluster with the same names. A broken one's target never answers. */
-    neighbour: dice.chance(0.1) ? dice.pick(['busy', 'broken']) : undefined,
+    neighbour: dice.chance(0.1) && !story.isAlone ? dice.pick(['busy', 'broken']) : undefined,
+    budgets: story.hasBudgets ? pickBudgets(dice) : [],
     longestLatencyMs: dice.pick([2, 20, 150]),
     providerSpec: {
       callSlack: `${callSlack + second}ms`,
@@ -93,10 +140,12 @@ export function pickScenario(dice: Dice) {
       joinDelay: dice.pick(['0s', '10s', '50s']),
       showEarly: dice.chance(0.3),
       needsInitialize: dice.chance(0.3),
+      inProgress,
+      deleteDelay: inProgress ? '15s' : '0s',
       nodeNamePrefix: dice.pick(['', 'node-']),
     },
     spec: {
-      replicas: dice.between(1, 4),
+      replicas: dice.between(1, story.hasBudgets ? 2 : 4),
       strategy: { rollingUpdate: undefined, ...strategy },
       autoPreserveFailedMachineMax: story.preserves ? dice.between(0, 2) : undefined,
       revisionHistoryLimit: dice.pick([undefined, 0, 1]),
@@ -104,11 +153,40 @@ export function pickScenario(dice: Dice) {
   };
 }
 
-export function objectsOf({ providerSpec, spec }: Scenario, namespace: string) {
+export function* seedsWhere(suits: (scenario: Scenario) => boolean, count: number, from = 1): Generator<number> {
+  for (let seed = from, found = 0; found < count; seed++) {
+    if (!suits(pickScenario(new Dice(seed)))) continue;
+    found++;
+    yield seed;
+  }
+}
+
+/** Odd seeds play a script without faults. */
+export function scripted(scenario: Scenario, script: Script, seed: number): Scenario {
+  return {
+    ...scenario,
+    story: { actors: ['scale'] },
+    faults: seed % 2 === 0 ? script.faults : [],
+    world: { ...scenario.world, target: 'separate' },
+    neighbour: script.neighbour,
+    budgets: [],
+    providerSpec: { ...scenario.providerSpec, ...script.providerSpec },
+    spec: { ...script.spec, strategy: { rollingUpdate: undefined, ...script.spec.strategy } },
+  };
+}
+
+export function objectsOf({ story, providerSpec, spec, budgets }: Scenario, namespace: string) {
   const metadata = { namespace };
   return {
+    shoot: story.isShoot
+      ? [
+          aNamespace(namespace, { metadata: { labels: { 'gardener.cloud/role': 'shoot' } } }),
+          aPlaceholder({ metadata }),
+        ]
+      : [],
     secret: aSecret(undefined, { metadata, data: secretData({ userData, credential: credentialOf(namespace) }) }),
     classes: classNames.map((name) => aMachineClass(name, { metadata, providerSpec })),
-    deployment: aMachineDeployment('web', { metadata, spec }),
+    budgets: budgets.map((spec, index) => ({ metadata: { namespace, name: `budget-${index}` }, spec })),
+    deployments: (story.hasBudgets ? zones : ['web']).map((name) => aMachineDeployment(name, { metadata, spec })),
   };
 }

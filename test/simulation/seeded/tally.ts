@@ -1,5 +1,4 @@
-import { type Guard, removals } from './guards.ts';
-import { explain, simulate } from './simulate.ts';
+import { explain, type Options, simulate } from './simulate.ts';
 
 /** What a run of many seeds comes to. It is plain data, so that processes can share the seeds out. */
 export interface Tally {
@@ -8,9 +7,8 @@ export interface Tally {
   readonly failures: { seed: number; kind: string; story: string }[];
 }
 
-export interface Share {
+export interface Share extends Options {
   readonly seeds: readonly number[];
-  readonly without?: Guard | undefined;
 }
 
 const emptyTally = (): Tally => ({ totals: new Map(), fired: new Map(), failures: [] });
@@ -19,17 +17,17 @@ function addTo(sums: Map<string, number>, counts: Iterable<[string, number]>): v
   for (const [what, count] of counts) sums.set(what, (sums.get(what) ?? 0) + count);
 }
 
-export async function tallyOf({ seeds, without }: Share): Promise<Tally> {
+export async function tallyOf({ seeds, ...options }: Share): Promise<Tally> {
   const tally = emptyTally();
   for (const seed of seeds) {
-    const result = await simulate(seed, without && removals[without]);
+    const result = await simulate(seed, options);
     const { world, violation, scenario, fired, reached } = result;
     const totals = { passes: world.pool.passes.length, requests: world.requests.length, VMs: world.cloud.vms.length };
-    addTo(tally.totals, [...Object.entries(totals), ...reached, [`seeds of ${scenario.name}`, 1]]);
+    addTo(tally.totals, [...Object.entries(totals), ...reached, [`seeds of ${options.script ?? scenario.name}`, 1]]);
     addTo(tally.fired, fired);
     if (!violation) continue;
     const story = tally.failures.length === 0 ? explain(result, 40) : '';
-    tally.failures.push({ seed, kind: `"${violation.promise}" in ${scenario.name}`, story });
+    tally.failures.push({ seed, kind: `"${violation.promise}" in ${options.script ?? scenario.name}`, story });
   }
   return tally;
 }

@@ -32,7 +32,6 @@ export class Cloud extends VirtualCloud {
   listsInUpperCase = false;
   readonly #timeline: Timeline;
   readonly #kubelets: Kubelets;
-  readonly #stopped = new Set<VirtualVm>();
   readonly #terminated = new Set<VirtualVm>();
   readonly #next = new Map<Operation, unknown[]>();
   readonly #always = new Map<Operation, unknown>();
@@ -55,13 +54,13 @@ export class Cloud extends VirtualCloud {
   /** The VM stays, and its Node goes silent. */
   stopVm(named: NamedVm): void {
     const vm = this.#resolve(named);
-    this.#stopped.add(vm);
+    this.stop(vm);
     this.#kubelets.silence(vm);
   }
 
   startVm(named: NamedVm): void {
     const vm = this.#resolve(named);
-    this.#stopped.delete(vm);
+    this.start(vm);
     this.#kubelets.revive(vm);
   }
 
@@ -79,7 +78,7 @@ export class Cloud extends VirtualCloud {
   }
 
   isDown(vm: VirtualVm): boolean {
-    return this.#stopped.has(vm) || vm.deletedAt !== undefined;
+    return vm.stopped || vm.deletedAt !== undefined;
   }
 
   /** Gives a namespace credentials for another account, or with undefined its own again. */
@@ -104,9 +103,7 @@ export class Cloud extends VirtualCloud {
     ) {
       return { providerID: recorded.providerID, nodeName: recorded.nodeName, state: 'gone' };
     }
-    const status = await super.status(request);
-    const vm = this.ledger.inAccount(request.machine.metadata.namespace, status.providerID) as VirtualVm;
-    return { ...status, state: this.#stopped.has(vm) ? 'stopped' : 'running' };
+    return super.status(request);
   }
 
   override async list(request: ClassRequest): Promise<ListedVm[]> {

@@ -1,7 +1,7 @@
 import { second } from '../../../kube/kinds/duration.ts';
 import { LockLost } from '../../../queue/lock-lost.ts';
-import type { Outcome, Reconciler } from '../../../queue/ports.ts';
-import { scheduleAfter } from '../../../queue/schedule.ts';
+import type { Alarm, Outcome, Reconciler } from '../../../queue/ports.ts';
+import { type Schedule, scheduleAfter } from '../../../queue/schedule.ts';
 import type { Dice } from './dice.ts';
 import { Process } from './process.ts';
 import type { Queue } from './queue.ts';
@@ -105,7 +105,9 @@ export class Pool {
     const now = timeline.now();
     Object.assign(record, { endedAt: now, outcome: report.outcome });
     worker.job = undefined;
-    queue.finish(job, report, scheduleAfter(report, previous, { startedAt, now, resyncMs, jitter: dice.fraction() }));
+    const skew = worker.process.clock.now() - now;
+    const times = { startedAt: startedAt + skew, now: now + skew, resyncMs, jitter: dice.fraction() };
+    queue.finish(job, report, inTrueTime(scheduleAfter(report, previous, times), skew));
     if (redis.data.waiting.size > 0) this.nudge();
   }
 
@@ -121,4 +123,10 @@ export class Pool {
     this.#workers.add(worker);
     return worker;
   }
+}
+
+/** A worker books a timer as a delay from what it takes for the present. */
+function inTrueTime(schedule: Schedule, skew: number): Schedule {
+  const shifted = (timer: Alarm | undefined) => timer && { ...timer, at: timer.at - skew };
+  return skew === 0 ? schedule : { ...schedule, timer: shifted(schedule.timer), alarm: shifted(schedule.alarm) };
 }

@@ -1,3 +1,4 @@
+import type { Clock } from '../../../queue/ports.ts';
 import type { Timeline } from './timeline.ts';
 
 /** A worker as the operating system sees it: something that runs one job at a time, and can be frozen or killed. */
@@ -6,18 +7,25 @@ export class Process {
   job = { key: '', beganAt: 0, isHeld: (): boolean => false };
   awaitedReplies = 0;
   isDead = false;
+  /** The time as this worker sees it. */
+  clock: Clock;
   readonly #timeline: Timeline;
   readonly #onStop: (until: number) => void;
   #frozenUntil = 0;
 
   constructor(name: string, timeline: Timeline, onStop: (until: number) => void) {
     this.name = name;
+    this.clock = timeline;
     this.#timeline = timeline;
     this.#onStop = onStop;
   }
 
   get isStopped(): boolean {
     return this.isDead || this.#frozenUntil > this.#timeline.now();
+  }
+
+  get stoppedUntil(): number {
+    return this.#frozenUntil;
   }
 
   /** Its pass never takes another step. */

@@ -56,7 +56,7 @@ export interface Failure {
 }
 
 /** Whether a request is about the Namespace, or another of the objects that consent is read from. */
-export function isAboutConsent({ kind }: Call): boolean {
+export function isAboutConsent({ kind }: Pick<Call, 'kind'>): boolean {
   return kind === 'Namespace' || kind === 'Deployment' || kind === 'Lease' || kind === 'Extension';
 }
 
@@ -145,7 +145,10 @@ export class Wire {
   }
 }
 
-export function errorFor({ system }: Call, { error, status = 500, code = 'Unavailable' }: Failure): Error {
+export function errorFor(
+  { system }: Pick<Call, 'system'>,
+  { error, status = 500, code = 'Unavailable' }: Failure,
+): Error {
   if (error) return error;
   if (system === 'redis') return new Error('injected failure: Redis did not answer');
   return system === 'cloud' ? new DriverError(code, `injected failure: ${code}`) : refusalWith(status);

@@ -10,11 +10,16 @@ export function judgeIsolation(judge: Judge): void {
     ({ key, system }) => system !== 'redis' && key.includes(`/${namespace}/`),
     (request) => {
       const { system, isWrite, key, verb, kind } = request;
-      if (isWrite && !request.sentUnderLock) judge.object('only the lock holder writes', `${key} sent ${verb} ${kind}`);
+      // No lock covers the Namespace, on which any pass may record consent by a conditional write.
+      if (isWrite && kind !== 'Namespace' && !request.sentUnderLock)
+        judge.object('only the lock holder writes', `${key} sent ${verb} ${kind}`);
       const isAtHome =
         system === 'cloud'
           ? String((request.body as ClassRequest).secret.credential) === credentialOf(namespace)
-          : !isWrite || system === target?.id || (system === 'control' && request.namespace === namespace);
+          : !isWrite ||
+            system === target?.id ||
+            system === 'empty' ||
+            (system === 'control' && (request.namespace ?? request.name) === namespace);
       if (!isAtHome) judge.object('clusters stay apart', `${key} sent ${verb} ${kind} to ${system}`);
     },
     Number.POSITIVE_INFINITY,

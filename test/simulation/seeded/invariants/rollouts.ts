@@ -2,20 +2,7 @@ import type { Machine } from '../../../../kube/kinds/machine.ts';
 import type { MachineDeployment } from '../../../../kube/kinds/machine-deployment.ts';
 import { MachineDeployments, Machines } from '../../../../kube/kinds/resources.ts';
 import { controllerOf } from '../../../../kube/rules/metadata.ts';
-import { isStray } from '../chronicle.ts';
-import {
-  budgetOf,
-  expiryOf,
-  isAutoPreserved,
-  isAvailable,
-  isLive,
-  machinesOf,
-  nameOf,
-  ownerIn,
-  phaseOf,
-  sizeOf,
-  versionIn,
-} from '../fleet.ts';
+import { budgetOf, isAvailable, isLive, machinesOf, nameOf, ownerIn, phaseOf, sizeOf, versionIn } from '../fleet.ts';
 import { beginsDeletion, type Judge } from '../judge.ts';
 import { hasOwnReason } from './sets.ts';
 
@@ -29,7 +16,7 @@ export function judgeRollouts(judge: Judge): void {
     const { before, object: machine } = change;
     const deployment = ownerIn(judge.now.deployments, ownerIn(judge.now.sets, machine));
     if (!deployment) return;
-    if (!before) return judgeSurge(judge, deployment, machine, isUndisturbed);
+    if (!before) return request && judgeSurge(judge, deployment, machine, isUndisturbed);
     const isChosen =
       request &&
       (beginsDeletion(change) ? !hasOwnReason(judge, before, request) : phaseOf(machine) === 'InPlaceUpdating');
@@ -50,23 +37,17 @@ function versionsSinceCalm(judge: Judge, deployment: MachineDeployment): Machine
   return judge.since(judge.calmAt).flatMap((fleet) => versionIn(fleet.deployments, deployment) ?? []);
 }
 
-function hadStrayWrite(judge: Judge): boolean {
-  return judge.world.requests.some(
-    (each) => isStray(each) && each.at >= judge.calmAt && /^Machine(Set|Dep)/.test(each.key),
-  );
-}
-
 /** A replacement does not wait for the machine that it replaces, so those that are going count only in a calm rollout. */
 function judgeSurge(judge: Judge, deployment: MachineDeployment, created: Machine, countsAll: boolean): void {
   const machines = machinesOf(judge.now, deployment);
   const isOfOtherSet = (machine: Machine): boolean => controllerOf(machine)?.uid !== controllerOf(created)?.uid;
   const count = machines.filter((machine) => isLive(machine) || (countsAll && isOfOtherSet(machine))).length;
   const most = Math.max(...versionsSinceCalm(judge, deployment).map((each) => budgetOf(each).most));
-  if (count > most && !hadStrayWrite(judge)) {
+  if (count > most && !judge.hadStrayWrite) {
     judge.object('a rollout keeps to its surge', `${nameOf(deployment)} has ${count} machines, and may have ${most}`);
   }
   const other = machines.find(isOfOtherSet);
-  if (other && deployment.spec?.strategy?.type === 'Recreate' && !hadStrayWrite(judge)) {
+  if (other && deployment.spec?.strategy?.type === 'Recreate' && !judge.hadStrayWrite) {
     judge.object('Recreate never mixes templates', `${nameOf(created)} was made while ${nameOf(other)} exists`);
   }
 }
@@ -80,11 +61,7 @@ function judgeAvailability(judge: Judge, deployment: MachineDeployment, recentLo
     ...versions.map((each) => budgetOf(each).fewest),
     ...judge.since(judge.calmAt).map(availableIn),
   );
-  // These leave their set last, and the rollout does not wait out their term.
-  const preserved = machinesOf(judge.now, deployment).filter(
-    (each) => isLive(each) && !isAvailable(each) && (expiryOf(each) || isAutoPreserved(each)),
-  );
-  if (availableIn() + recentLosses + preserved.length < fewest && !hadStrayWrite(judge)) {
+  if (availableIn() + recentLosses < fewest && !judge.hadStrayWrite) {
     const detail = `${nameOf(deployment)} is left with ${availableIn()} available machines, and needs ${fewest}`;
     judge.object('a rollout keeps machines available', detail);
   }

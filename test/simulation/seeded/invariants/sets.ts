@@ -18,6 +18,7 @@ export function judgeSets(judge: Judge): void {
     const set = ownerIn(judge.now.sets, machine);
     if (!change.before && set) judgeCreation(judge, set, request);
     if (!beginsDeletion(change) || hasOwnReason(judge, change.before as Machine, request)) return;
+    if (isNamedOnSet(judge, machine, request)) return;
 
     const pass = `${request.key}@${request.passBeganAt}`;
     spent.set(pass, (spent.get(pass) ?? 0) + 1);
@@ -65,7 +66,14 @@ export function hasOwnReason(judge: Judge, machine: Machine, request: Request): 
   if (read.phaseOf(machine) === 'Failed' && !isPreserved) return true;
   return judge.during(request).some((fleet) => {
     const [set, node] = [ownerIn(fleet.sets, machine), nodeOf(fleet, machine)];
-    const isNamed = read.namesIn(set, OwnAnnotation.appliedRemovals).includes(nameOf(machine));
+    const isNamed = read.namesIn(ownerIn(fleet.deployments, set), Annotation.triggerDeletion).includes(nameOf(machine));
     return isNamed || (set && isDeleting(set)) || (node && isDeleting(node));
   });
+}
+
+/** A deployment may tell its set which machine to give up. Whether it was right to is for the judges of rollouts. */
+function isNamedOnSet(judge: Judge, machine: Machine, request: Request): boolean {
+  return judge
+    .during(request)
+    .some(({ sets }) => read.namesIn(ownerIn(sets, machine), OwnAnnotation.appliedRemovals).includes(nameOf(machine)));
 }

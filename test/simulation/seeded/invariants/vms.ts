@@ -1,7 +1,8 @@
 import { second } from '../../../../kube/kinds/duration.ts';
 import type { Machine } from '../../../../kube/kinds/machine.ts';
 import { Machines, Nodes, Pods } from '../../../../kube/kinds/resources.ts';
-import { isDeleting } from '../../../../kube/rules/metadata.ts';
+import { Label } from '../../../../kube/kinds/wire-keys.ts';
+import { isDeleting, labelOf } from '../../../../kube/rules/metadata.ts';
 import type { MachineRequest } from '../../../../providers/driver.ts';
 import type { VirtualVm } from '../../../../providers/virtual/ledger.ts';
 import type { Request } from '../../world/wire.ts';
@@ -11,7 +12,7 @@ import { beginsDeletion, type Judge } from '../judge.ts';
 /** What the cloud's call deadline allows for the way there. */
 export const callSlack = 4 * second;
 
-const isLate = ({ at, sentAt }: Request): boolean => at - sentAt > callSlack;
+export const isLate = ({ at, sentAt }: Request): boolean => at - sentAt > callSlack;
 
 /** One VM for each Machine, none once it is gone, and none destroyed while it is needed. */
 export function judgeVms(judge: Judge): void {
@@ -19,15 +20,14 @@ export function judgeVms(judge: Judge): void {
   const { cloud, kubelets } = world;
   const madeFor = new Map<VirtualVm, string | undefined>();
   const vmsOf = (uid: string | undefined): VirtualVm[] => cloud.liveVms.filter((vm) => madeFor.get(vm) === uid);
-  const requestWith = (body: unknown) => world.requests.findLast((request) => request.body === body) as Request;
 
   kubelets.bootWatchers.push((vm, body) => {
     if (vm.namespace !== namespace) return;
-    const request = requestWith(body);
+    const request = judge.requestWith(body);
     const { uid } = body.machine.metadata;
     world.note(`VM ${vm.providerID} is made`, request);
     madeFor.set(vm, uid);
-    if (isLate(request)) judge.excused.add(vm.machine);
+    if (isLate(request) || judge.moved.has(uid ?? '')) judge.excused.add(vm.machine);
     if (judge.excused.has(vm.machine)) return;
     if (vmsOf(uid).length > 1) judge.object('one VM per Machine', `${vm.machine} has a second VM`);
     if (!judge.now.machines.some(({ metadata }) => metadata.uid === uid)) {
@@ -35,14 +35,26 @@ export function judgeVms(judge: Judge): void {
     }
   });
 
-  judge.onChange(Machines, ({ after, object }) => {
-    const [vm] = after || judge.excused.has(nameOf(object)) ? [] : vmsOf(object.metadata.uid);
+  judge.onChange(Machines, ({ before, after, object }) => {
+    const restored = before
+      ? undefined
+      : cloud.liveVms.find(({ providerID }) => providerID === object.spec?.providerID);
+    if (restored?.machine === nameOf(object)) madeFor.set(restored, object.metadata.uid);
+    const mayStay = after || judge.excused.has(nameOf(object)) || judge.moved.has(object.metadata.uid);
+    const [vm] = mayStay ? [] : vmsOf(object.metadata.uid);
     if (vm) judge.object('no VM outlives its Machine', `${nameOf(object)} is gone, but ${vm.providerID} lives`);
+  });
+
+  // A target that fails does not hold a forced deletion, which may then leave its Node behind.
+  judge.onWrite(Machines, ({ after, object }, { key }) => {
+    if (after || !labelOf(object, Label.forceDeletion)) return;
+    const hasFailed = ({ result, kind }: Request): boolean => kind === 'Node' && result !== 'ok';
+    if (world.sent({ key }).some(hasFailed)) judge.excused.add(nameOf(object));
   });
 
   cloud.deleteWatchers.push((vm, body: MachineRequest) => {
     if (vm.namespace !== namespace) return;
-    const request = requestWith(body);
+    const request = judge.requestWith(body);
     world.note(`VM ${vm.providerID} is deleted`, request);
     // A delete that names no VM can only go by the Machine's name, which a successor may bear by now.
     if (isLate(request) && !body.machine.spec?.providerID) judge.excused.add(vm.machine);
@@ -84,7 +96,7 @@ function judgeDrain(judge: Judge, machine: Machine): void {
 
 /** Generous: any Node that has been unwell since just before the deletion, and any drain that is not one. */
 function mayForce(judge: Judge, machine: Machine): boolean {
-  if (!isDeleting(machine)) return true;
+  if (!isDeleting(machine) || labelOf(machine, Label.forceDeletion)) return true;
   const deletedAt = Date.parse(machine.metadata.deletionTimestamp ?? '');
   const lastAttemptAt = deletedAt + judge.world.settings.machineDrainTimeout - 20 * second;
   const states = [...judge.since(deletedAt - judge.world.settings.machineDrainTimeout), judge.now];

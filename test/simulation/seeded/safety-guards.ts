@@ -1,0 +1,86 @@
+/** The guards of consent and evidence, each taken out as in `guards.ts`. */
+import { ServerClock } from '../../../kube/client/server-clock.ts';
+import { second } from '../../../kube/kinds/duration.ts';
+import type { KubeObject } from '../../../kube/kinds/meta.ts';
+import { Deployments, Leases, Namespaces, Nodes, Pods } from '../../../kube/kinds/resources.ts';
+import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { setAnnotation } from '../../../kube/rules/metadata.ts';
+import { hasCode } from '../../../providers/errors.ts';
+import { aPlaceholder } from '../../support/builders.ts';
+import { misreading, misreadingEach, onApis, onControl, onDriver, type Removal } from './tampering.ts';
+
+export const consentRemovals = {
+  consent: (_world, services) => ({ ...services, assumeConsent: true }),
+  'pause-annotation': misreadingEach('', Namespaces, (each) => setAnnotation(each, OwnAnnotation.paused, undefined)),
+  'placeholder-replicas': misreadingEach('', Deployments, ({ spec }) => Object.assign(spec ?? {}, { replicas: 1 })),
+  'placeholder-label': misreadingEach('', Deployments, ({ spec }) =>
+    Object.assign(spec ?? {}, { template: aPlaceholder().spec.template }),
+  ),
+  'upstream-pods': misreadingEach('', Deployments, (each) => Object.assign(each, { status: {} })),
+  'upstream-lease': misreading('', Leases, () => []),
+  'shoot-label': misreadingEach('', Namespaces, ({ metadata }) => Object.assign(metadata, { labels: undefined })),
+  /** A read of the switch may be answered from one that is up to two seconds old. */
+  'fresh-consent': onControl((api, world) => {
+    let last: { at: number; deployment: KubeObject | undefined } | undefined;
+    return {
+      async get(resource, ref) {
+        if (resource.kind !== 'Deployment' || ref.namespace !== 'default') return api.get(resource, ref);
+        if (!last || last.at < world.now() - 2 * second)
+          last = { at: world.now(), deployment: await api.get(resource, ref) };
+        return last.deployment as never;
+      },
+    };
+  }),
+  'server-clock'(_world, services, worker) {
+    if (worker.clock instanceof ServerClock) worker.clock = worker.clock.local;
+    return { ...services, clock: worker.clock };
+  },
+  'timeouts-after-a-stop': misreadingEach('Machine/', Namespaces, (each) => {
+    setAnnotation(each, OwnAnnotation.active, '2020-01-01T00:00:00Z');
+    setAnnotation(each, OwnAnnotation.interrupted, undefined);
+  }),
+} satisfies Record<string, Removal>;
+
+export const evidenceRemovals = {
+  'ready-node': misreadingEach('OrphanVms/', Nodes, (node) => Object.assign(node, { status: {} })),
+  'second-sighting': (_world, services) => ({
+    ...services,
+    settings: { ...services.settings, machineSafetyOrphanVmsPeriod: 10 * second },
+  }),
+  'orphan-brake': onDriver((driver) => ({
+    async list(request) {
+      const vms = await driver.list(request);
+      return [...vms.filter((vm) => vm.namespace), ...vms.filter((vm) => !vm.namespace).slice(0, 1)];
+    },
+  })),
+  /** Ids in another letter case then look like other VMs. */
+  'instance-comparison': onDriver((driver) => ({
+    list: async (request) =>
+      (await driver.list(request)).map((vm) => ({ ...vm, providerID: vm.providerID.replace(/-VM/, '_VM') })),
+  })),
+  'tags-before-drain': onDriver((driver) => ({
+    status: (request) =>
+      driver.status(request).catch((error) => {
+        if (!hasCode(error, 'FailedPrecondition')) throw error;
+        return {
+          providerID: request.machine.spec?.providerID ?? '',
+          nodeName: request.machine.metadata.labels?.node ?? '',
+        };
+      }),
+  })),
+  /** Lists show the right cluster's Nodes, so the target looks sound although the machine's own Node is not found. */
+  'suspect-target': misreading('', Nodes, (nodes, world) => (nodes.length > 0 ? nodes : world.nodes())),
+  'shared-failure': onDriver((driver) => ({
+    status: async (request) => {
+      const status = await driver.status(request);
+      return request.machine.status?.currentStatus?.phase === 'Unknown' ? { ...status, state: 'stopped' } : status;
+    },
+  })),
+  'eviction-not-found': onApis('Machine/', (api) => ({
+    evict: (pod) =>
+      api.evict(pod).catch((error) => {
+        if (error.status !== 404) throw error;
+        return api.delete(Pods, pod, { gracePeriodSeconds: 0 }).then(() => undefined);
+      }),
+  })),
+} satisfies Record<string, Removal>;
