@@ -1,13 +1,21 @@
 /** Taking over what upstream left, on upstream's own CRDs, and accepting the manifests that people write for it. */
 import t from 'tap';
-import { Events, MachineDeployments, MachineSets, Machines, Namespaces, Nodes } from '../../kube/kinds/resources.ts';
+import {
+  Deployments,
+  Events,
+  MachineDeployments,
+  MachineSets,
+  Machines,
+  Namespaces,
+  Nodes,
+} from '../../kube/kinds/resources.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { keyOf } from '../../kube/rules/key.ts';
 import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { openBackend } from '../../queue/redis/backend.ts';
 import { parseRedisUrl } from '../../queue/redis/url.ts';
-import { merged } from '../support/builders.ts';
-import { readDump, readManifests, renewLease, resourceOf, restoreDump } from '../support/dumps.ts';
+import { anUpstreamDeployment, aPlaceholder, merged } from '../support/builders.ts';
+import { readManifests, renewLease, resourceOf, restoreDump, upstreamClusters } from '../support/dumps.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/until.ts';
 import { upstreamCrds, withoutUpstreamData } from '../support/upstream.ts';
@@ -27,21 +35,26 @@ t.jobs = 8;
 const nameOf = (object) => object.metadata.name;
 const writes = () => sandbox.audit().filter(({ verb }) => !['get', 'list', 'watch'].includes(verb));
 
-/** Both dumps use the same names, so each gets a namespace and a prefix of its own. Upstream is still at work in it. */
-async function restore(namespace) {
-  const text = JSON.stringify(readDump(namespace)).replaceAll('pool-z1', namespace);
-  const objects = JSON.parse(text.replaceAll('"default"', `"${namespace}"`));
+/** Upstream is still at work in the namespace. */
+async function restore(namespace, objects) {
   await kube.create(Namespaces, { metadata: { name: namespace } });
+  await kube.create(Deployments, anUpstreamDeployment({ metadata: { namespace } }));
   await renewLease(kube, namespace, Date.now() + 3_600_000);
   await restoreDump(kube, objects);
   for (const { kind, metadata, spec } of objects) {
     if (kind === 'Machine') await cloud.addVm({ providerID: spec.providerID, namespace, machine: metadata.name });
   }
   await until(
-    'the workers have met the Lease',
+    'the workers have met upstream',
     () => lastReasons(namespace),
-    (reasons) => reasons === 'upstream-lease',
+    (reasons) => reasons === 'upstream',
   );
+}
+
+async function takeOver(namespace) {
+  const { metadata, spec } = aPlaceholder({ metadata: { namespace } });
+  await kube.patch(Deployments, metadata, { spec });
+  await renewLease(kube, namespace, Date.now());
 }
 
 /** Why the last passes over the namespace's deployment and sets ended as they did. */
@@ -62,24 +75,22 @@ async function plan(namespace, ...flags) {
   return stdout;
 }
 
-t.test(
-  'a settled cluster is taken over without a machine or a set being touched',
-  { skip: withoutUpstreamData },
-  async (t) => {
-    const namespace = 'settled';
-    await restore(namespace);
+for (const { source, skip, objectsOf } of upstreamClusters) {
+  t.test(`a settled ${source} is taken over without a machine or a set being touched`, { skip }, async (t) => {
+    const namespace = `settled-${source}`;
+    await restore(namespace, objectsOf('settled', namespace, namespace));
     const text = await plan(namespace);
     t.match(text, /^Plan: 0 to create, 0 to delete, \d+ to change\.$/m);
-    t.match(text, 'Lease settled/machine-controller-manager');
+    t.match(text, "The Deployment machine-controller-manager is upstream's");
     t.notMatch(text, 'Put right');
-    t.same(writesIn(namespace), [], 'neither the plan nor a worker has written while the Lease was fresh');
+    t.same(writesIn(namespace), [], 'neither the plan nor a worker has written while upstream was at work');
 
     const objects = () =>
       Promise.all([MachineDeployments, MachineSets, Machines].map((each) => kube.list(each, { namespace })));
     const before = await objects();
-    await renewLease(kube, namespace, Date.now());
+    await takeOver(namespace);
     const replan = async () => JSON.parse(await plan(namespace, '-o', 'json'));
-    await until('all that was planned is done', replan, ({ steps, leases }) => steps.length + leases.length === 0);
+    await until('all that was planned is done', replan, ({ steps, states }) => steps.length + states.length === 0);
     await until(
       'each has had its pass',
       () => lastReasons(namespace),
@@ -90,43 +101,49 @@ t.test(
       (await cloud.vms(namespace)).map(({ deletedAt }) => deletedAt),
       [undefined, undefined, undefined],
     );
-  },
-);
+  });
 
-t.test(
-  'a half-deleted machine is finished, and the rollout goes on with the same sets',
-  { skip: withoutUpstreamData },
-  async (t) => {
-    const namespace = 'midflight';
-    await restore(namespace);
-    const { steps } = JSON.parse(await plan(namespace, '-o', 'json'));
-    const planned = (action) =>
-      steps.filter((step) => step.action === action).map(({ kind, name }) => `${kind} ${name}`);
-    t.same(
-      planned('delete'),
-      ['Machine', 'VM', 'Node'].map((kind) => `${kind} midflight-6477f-b2r4c`),
-    );
-    t.match(planned('create').join(), /^Machine midflight-7b6bd-\w{5}$/);
-    t.same(writesIn(namespace), []);
+  t.test(
+    `the half-deleted machine of a ${source} is finished, and the rollout goes on with the same sets`,
+    { skip },
+    async (t) => {
+      const namespace = `midflight-${source}`;
+      const objects = objectsOf('midflight', namespace, namespace);
+      const leaving = nameOf(objects.find(({ metadata }) => metadata.deletionTimestamp));
+      const newSet = nameOf(objects.findLast(({ kind }) => kind === 'MachineSet'));
+      await restore(namespace, objects);
+      const { steps } = JSON.parse(await plan(namespace, '-o', 'json'));
+      const planned = (action) =>
+        steps.filter((step) => step.action === action).map(({ kind, name }) => `${kind} ${name}`);
+      t.same(
+        planned('delete'),
+        ['Machine', 'VM', 'Node'].map((kind) => `${kind} ${leaving}`),
+      );
+      t.match(planned('create').join(), new RegExp(`^Machine ${newSet}-\\w{5}$`));
+      t.same(writesIn(namespace), []);
 
-    const identities = async () =>
-      (await kube.list(MachineSets, { namespace })).map(({ metadata }) => [
-        metadata.uid,
-        metadata.labels,
-        metadata.annotations[Annotation.revision],
-      ]);
-    const before = await identities();
-    await renewLease(kube, namespace, Date.now());
-    const progress = async () =>
-      conditionOf(await kube.get(MachineDeployments, { namespace, name: namespace }), 'Progressing');
-    await until('the rollout is complete', progress, ({ reason }) => reason === 'NewMachineSetAvailable');
+      const identities = async () =>
+        (await kube.list(MachineSets, { namespace })).map(({ metadata }) => [
+          metadata.uid,
+          metadata.labels,
+          metadata.annotations[Annotation.revision],
+        ]);
+      const before = await identities();
+      await takeOver(namespace);
+      const progress = async () =>
+        conditionOf(await kube.get(MachineDeployments, { namespace, name: namespace }), 'Progressing');
+      await until('the rollout is complete', progress, ({ reason }) => reason === 'NewMachineSetAvailable');
 
-    t.same(await identities(), before);
-    t.match((await cloud.liveVms(namespace)).map(({ machine }) => machine).join(), /^(midflight-7b6bd-\w{5},?){3}$/);
-    t.equal((await cloud.vms(namespace)).length, 6);
-    t.notOk(await kube.get(Nodes, { name: 'midflight-6477f-b2r4c' }));
-  },
-);
+      t.same(await identities(), before);
+      t.match(
+        (await cloud.liveVms(namespace)).map(({ machine }) => machine).join(),
+        new RegExp(`^(${newSet}-\\w{5},?){3}$`),
+      );
+      t.equal((await cloud.vms(namespace)).length, 6);
+      t.notOk(await kube.get(Nodes, { name: leaving }));
+    },
+  );
+}
 
 t.test(
   "the sets, deployments and machines of other projects' examples are accepted",
