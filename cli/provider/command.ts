@@ -27,13 +27,14 @@ export function addProviderCommands(program: Command): void {
     .summary('run the virtual cloud')
     .description('Runs a provider on loopback whose VMs exist only in memory, and plays the kubelet for them.')
     .requiredOption('--kubeconfig <file>', 'a throwaway cluster in which to register Nodes and finish pod deletions')
+    .option('--heartbeats', 'renew Node Leases and start pods, for a cluster with a controller manager')
     .addOption(portFlag('--port', 'where to listen').default(7070))
-    .action(async (values: LogValues & { kubeconfig: string; port: number }) => {
+    .action(async (values: LogValues & { kubeconfig: string; port: number; heartbeats?: boolean }) => {
       const { startVirtualCloud } = await import('../../providers/virtual/start.ts');
       const { loadKubeconfig } = await import('../../kube/client/kubeconfig.ts');
       const { openLog } = await import('../../hosts/log.ts');
       const log = await openLog(values);
-      const url = await startVirtualCloud(loadKubeconfig(values.kubeconfig), values.port, log);
+      const url = await startVirtualCloud(loadKubeconfig(values.kubeconfig), values.port, log, values.heartbeats);
       log.info({ url }, 'the virtual cloud is listening');
     });
   for (const option of logFlags()) virtual.addOption(option);

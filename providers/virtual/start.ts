@@ -8,22 +8,29 @@ import type { Log } from '../../queue/ports.ts';
 import { DriverError } from '../errors.ts';
 import { realTime } from '../shared/time.ts';
 import { VirtualCloud } from './cloud.ts';
+import { Heartbeats } from './heartbeats.ts';
 import { Kubelets } from './kubelets.ts';
 import { PodRunner } from './pods.ts';
 import { createVirtualServer } from './server.ts';
 
 /** Runs the virtual cloud on loopback for as long as the process lives, and gives its URL. */
-export async function startVirtualCloud(kubeconfig: KubeConfig, port: number, log: Log): Promise<string> {
-  const home = tendCluster(kubeconfig, log);
+export async function startVirtualCloud(
+  kubeconfig: KubeConfig,
+  port: number,
+  log: Log,
+  withHeartbeats = false,
+): Promise<string> {
+  const heartbeats = withHeartbeats ? new Heartbeats(realTime, log) : undefined;
+  const home = tendCluster(kubeconfig, log, heartbeats);
   const others = new Map<string, KubeApi>();
   const clusterOf = (bytes?: Buffer): KubeApi => {
     if (!bytes) return home;
     const key = bytes.toString('base64');
-    const api = others.get(key) ?? tendCluster(parseGuestKubeconfig(bytes), log);
+    const api = others.get(key) ?? tendCluster(parseGuestKubeconfig(bytes), log, heartbeats);
     others.set(key, api);
     return api;
   };
-  const kubelets = new Kubelets(clusterOf, realTime, log);
+  const kubelets = new Kubelets(clusterOf, realTime, log, heartbeats);
   return createVirtualServer(new VirtualCloud(realTime, kubelets), kubelets).listen({ host: '127.0.0.1', port });
 }
 
@@ -36,9 +43,9 @@ function parseGuestKubeconfig(bytes: Buffer): KubeConfig {
   }
 }
 
-function tendCluster(kubeconfig: KubeConfig, log: Log): KubeApi {
+function tendCluster(kubeconfig: KubeConfig, log: Log, heartbeats: Heartbeats | undefined): KubeApi {
   const client = connect(kubeconfig);
-  const pods = new PodRunner(client, realTime, log);
+  const pods = new PodRunner(client, realTime, log, heartbeats);
   void watch(
     client,
     Pods,
