@@ -4,7 +4,7 @@ import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import type { Meter } from '../../queue/ports.ts';
 import type { ClassRequest, CreateRequest, Driver, ListedVm, MachineRequest, Traits, Vm, VmStatus } from '../driver.ts';
-import { hasCode, InProgress } from '../errors.ts';
+import { DriverError, hasCode, InProgress } from '../errors.ts';
 import { metered } from '../shared/api-meter.ts';
 import { createAgent, sendJson } from '../shared/rest.ts';
 import { readAnswer } from './answers.ts';
@@ -66,7 +66,11 @@ export class HttpDriver implements Driver {
     return (await this.#call('volume-ids', request, { volumes: request.volumes })).volumeIds;
   }
 
-  async #call<O extends Operation>(operation: O, request: ClassRequest, rest: object = {}): Promise<Answer<O>> {
+  async #call<O extends Operation>(
+    operation: O,
+    request: ClassRequest & { readonly handle?: string | undefined },
+    rest: object = {},
+  ): Promise<Answer<O>> {
     const { name, url: base, token } = this.#provider;
     const url = new URL(base.href.replace(/\/$/, '') + pathOf(operation));
     const { length, body } = encodeRequest(request, rest);
@@ -78,9 +82,12 @@ export class HttpDriver implements Driver {
     // "No such VM" and "in progress" are answers, and no failure of the provider's.
     const answer = await metered(this.#meter, { provider: name, service: operation }, async () => {
       const post = { method: 'POST', url, headers, body, signal: request.signal, agent: this.#agent };
-      const reply = await sendJson(`the provider at ${url.origin}`, post);
+      const reply = await sendJson(`the provider at ${url.origin}`, post).catch((error: DriverError) => {
+        // A poll that never arrived says nothing of the operation.
+        throw request.handle ? new DriverError(error.code, error.message, { inDoubt: true }) : error;
+      });
       try {
-        return readAnswer(operation, reply);
+        return readAnswer(operation, reply, request.handle !== undefined);
       } catch (error) {
         if (error instanceof InProgress || hasCode(error, 'NotFound', 'Unimplemented')) return error;
         throw error;

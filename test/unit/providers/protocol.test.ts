@@ -167,6 +167,19 @@ t.test('only an answer in the protocol counts as one', async (t) => {
     reply = [status, body];
     await t.rejects(driver[operation](request), expected, `${operation} ${status} ${body.slice(0, 80)}`);
   }
+  for (const [status, body, inDoubt] of [
+    [401, '', true],
+    [403, '{"code": "PermissionDenied", "message": "no"}', true],
+    [403, '{"code": "PermissionDenied", "message": "no", "inDoubt": false}', false],
+    [500, '{"code": "ResourceExhausted", "message": "no"}', false],
+  ]) {
+    reply = [status, body];
+    await t.rejects(
+      driver.create({ ...request, handle: 'job' }),
+      { inDoubt },
+      `a poll answered with ${status} ${body}`,
+    );
+  }
   reply = undefined;
   await t.rejects(driver.create({ ...request, signal: AbortSignal.timeout(50) }), {
     code: 'DeadlineExceeded',
@@ -174,10 +187,9 @@ t.test('only an answer in the protocol counts as one', async (t) => {
   });
 
   const url = new URL(`http://127.0.0.1:${await freePort()}`);
-  await t.rejects(new HttpDriver({ name: 'down', url }, recordingMeter()).create(request), {
-    code: 'Unavailable',
-    inDoubt: false,
-  });
+  const down = new HttpDriver({ name: 'down', url }, recordingMeter());
+  await t.rejects(down.create(request), { code: 'Unavailable', inDoubt: false });
+  await t.rejects(down.create({ ...request, handle: 'job' }), { inDoubt: true }, 'the operation may be going on');
 });
 
 t.test('a provider behind TLS gets our token and certificate, and must be trusted', async (t) => {
