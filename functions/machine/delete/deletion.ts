@@ -20,7 +20,7 @@ import { deleteNode, deleteVm, deleteVolumeAttachments, drain, release } from '.
 /** Each with the marker that a later pass resumes at. A step gives the outcome that ends the pass, or nothing to go on. */
 const steps: readonly (readonly [Marker, (deletion: Deletion) => Promise<Outcome | undefined>])[] = [
   ['findVm', findVm],
-  ['drain', checkOwnership],
+  ['findVm', checkOwnership],
   ['drain', awaitPreDrainHooks],
   ['drain', awaitTrustedTarget],
   ['drain', drain],
@@ -47,7 +47,7 @@ export async function deleteMachine(scope: MachineScope): Promise<Outcome> {
   try {
     if (stored !== 'deleteNode' && stored !== 'release') await requireClass(scope);
     // Whoever stored the marker may not have checked, and the Machine may have been edited since.
-    const isPastCheck = stored === 'deleteVolumeAttachments' || stored === 'deleteVm';
+    const isPastCheck = stored === 'drain' || stored === 'deleteVolumeAttachments' || stored === 'deleteVm';
     if (isPastCheck && handleOf(machine, 'delete') === undefined) await checkOwnership(deletion);
 
     for (const [marker, step] of steps.slice(stored ? steps.findIndex(([each]) => each === stored) : 0)) {

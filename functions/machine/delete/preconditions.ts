@@ -67,6 +67,6 @@ export async function awaitTrustedTarget({ scope }: Deletion): Promise<Waiting |
 }
 
 /** The drain puts the time in its place when it begins. */
-export function holdDrainTimeout(scope: MachineScope): Promise<void> {
+function holdDrainTimeout(scope: MachineScope): Promise<void> {
   return scope.edit((draft) => setAnnotation(draft, OwnAnnotation.drainStart, 'held'));
 }

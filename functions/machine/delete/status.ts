@@ -10,8 +10,7 @@ import { retryDelay } from '../../runtime/settings.ts';
 import { UnmetPrecondition } from '../preconditions.ts';
 import { retryAfter } from '../retry-policy.ts';
 import { keepLastKnownState, report } from '../status.ts';
-import { describeStep, storedMarker } from './markers.ts';
-import { holdDrainTimeout } from './preconditions.ts';
+import { describeStep } from './markers.ts';
 import type { Deletion } from './state.ts';
 
 export function describe(deletion: Deletion, state: 'Processing' | 'Failed', text: string, errorCode?: string): void {
@@ -35,21 +34,11 @@ export async function recordFailure(deletion: Deletion, error: unknown): Promise
     scope.stage(keepLastKnownState(error.lastKnownState));
   } else if (error instanceof KubeError && !isConflict(error) && error.status !== 429) {
     outcome = failed('retry', `The deletion met an error of the API server: ${error.message}`, retryDelay.short);
-  } else if (error instanceof UnmetPrecondition) {
-    await spareDrainTimeout(deletion);
-    describe(deletion, 'Failed', error.message);
-    throw error;
   } else {
+    if (error instanceof UnmetPrecondition) describe(deletion, 'Failed', error.message);
     throw error;
   }
-  await spareDrainTimeout(deletion);
   describe(deletion, 'Failed', outcome.message, error instanceof DriverError ? error.code : undefined);
   if (await scope.save()) await pass.events.warn(machine, 'DeletionFailed', outcome.message);
   return outcome;
-}
-
-/** Otherwise a cause that takes hours to mend would have the drain forced before it had asked a single pod to leave. */
-async function spareDrainTimeout({ scope, marker = 'findVm' }: Deletion): Promise<void> {
-  const wasBeforeDrain = (storedMarker(scope.stored) ?? 'findVm') === 'findVm';
-  if (wasBeforeDrain && (marker === 'findVm' || marker === 'drain')) await holdDrainTimeout(scope);
 }

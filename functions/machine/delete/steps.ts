@@ -1,7 +1,8 @@
 /** The steps of a deletion that change something. */
 
 import { modify } from '../../../kube/client/modify.ts';
-import { second } from '../../../kube/kinds/duration.ts';
+import { minute, second } from '../../../kube/kinds/duration.ts';
+import type { Machine } from '../../../kube/kinds/machine.ts';
 import { Machines } from '../../../kube/kinds/resources.ts';
 import { formatTime, parseTime } from '../../../kube/kinds/time.ts';
 import { Finalizer, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
@@ -32,15 +33,23 @@ export async function drain(deletion: Deletion): Promise<Waiting | undefined> {
     ? "The Node is another machine's, and is left alone"
     : 'There is no Node to drain';
   if (deletion.isNodeForeign || !scope.target || !nodeNameOf(scope.machine)) return;
-  await scope.edit((draft) => {
-    const wasHeld = annotationOf(draft, OwnAnnotation.drainStart) === 'held';
-    if (wasHeld) setAnnotation(draft, OwnAnnotation.drainStart, formatTime(scope.pass.clock.now()));
-  });
-  const result = await drainNode(scope, 'deletion');
+  const now = scope.pass.clock.now();
+  const isLate = beginsLate(scope.stored, now);
+  const result = await drainNode(scope, 'deletion', isLate ? Math.floor(now / second) * second : 0);
+  // Only a drain that takes further passes needs to remember its start.
+  if (isLate && 'outcome' in result)
+    await scope.edit((draft) => setAnnotation(draft, OwnAnnotation.drainStart, formatTime(now)));
   deletion.isDrainForced = result.state === 'forced';
   deletion.hasDrainError = result.state === 'failed';
   deletion.summary = result.state === 'forced' ? result.message : 'The Node is drained';
   return 'outcome' in result ? result.outcome : undefined;
+}
+
+/** Time in which the drain could not begin is not taken from its timeout, or it might be forced before any eviction. */
+function beginsLate(machine: Machine, now: number): boolean {
+  if (annotationOf(machine, OwnAnnotation.drainStart) === 'held') return true;
+  const isFirstPass = (storedMarker(machine) ?? 'findVm') === 'findVm';
+  return isFirstPass && now - (parseTime(machine.metadata.deletionTimestamp) ?? now) > minute;
 }
 
 export async function deleteVolumeAttachments({ scope, isDrainForced }: Deletion): Promise<undefined> {

@@ -30,14 +30,15 @@ export type DrainResult =
 /**
  * Cordons the Node (after marking it `Terminating`, for a deletion) and takes the next step for each of its pods.
  * Failures of the API server come back in the result. A blocked, failing or forced drain raises its own Events.
+ * Its timeout counts from no earlier than `startsAt`.
  */
-export async function drainNode(scope: MachineScope, occasion: Occasion): Promise<DrainResult> {
+export async function drainNode(scope: MachineScope, occasion: Occasion, startsAt = 0): Promise<DrainResult> {
   const { pass, target, machine } = scope;
   const nodeName = nodeNameOf(machine);
   if (!target || !nodeName) return { state: 'drained' };
   // A deletion that a suspect target held has noted that on its Machine.
   const trustedSince = occasion === 'deletion' ? 0 : (await readOutages(scope, maxAge.waiting)).trustedSince;
-  const since = Math.max(pass.cluster.activeSince, trustedSince);
+  const since = Math.max(pass.cluster.activeSince, trustedSince, startsAt);
   const isVmGone = !isForceDeleted(machine) && (await judgeVm(scope)) === 'gone';
   const policy = drainPolicyOf(
     { occasion, machine, node: scope.node, since, isVmGone },

@@ -78,6 +78,10 @@ t.test('a drain that could not begin for longer than its timeout is not forced',
   for (const [cause, begin] of Object.entries({
     credentials: (world) =>
       [world.cloud.always('status', 'Unauthenticated'), () => world.cloud.always('status', 'OK')][1],
+    workers(world) {
+      world.pool.size = 0;
+      return () => Object.assign(world.pool, { size: 8 });
+    },
     target(world) {
       const trap = world.fail({ system: 'target' }, { status: 0, times: Infinity });
       return () => trap.remove();
