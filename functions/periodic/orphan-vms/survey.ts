@@ -3,9 +3,10 @@ import { KubeError } from '../../../kube/client/errors.ts';
 import type { Node } from '../../../kube/kinds/core.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import { MachineSets, Machines, Nodes } from '../../../kube/kinds/resources.ts';
+import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { keyFor, parseKey } from '../../../kube/rules/key.ts';
 import { instanceOf } from '../../../kube/rules/machine-state.ts';
-import { isDeleting } from '../../../kube/rules/metadata.ts';
+import { annotationOf, isDeleting } from '../../../kube/rules/metadata.ts';
 import { isTargetSuspect } from '../../../kube/rules/node-outages.ts';
 import type { ListedVm } from '../../../providers/driver.ts';
 import { hasCode } from '../../../providers/errors.ts';
@@ -20,7 +21,7 @@ export interface Orphan {
   readonly cloud: Cloud;
   readonly nodes: readonly Node[];
   readonly verdict: Exclude<Verdict, 'keep'>;
-  /** The verdict on a fresh read of the Machine of its name. */
+  /** The verdict on a fresh read of its Nodes, and of the Machine of its name. */
   judgeAgain(): Promise<Verdict>;
 }
 
@@ -28,7 +29,7 @@ export interface Orphan {
 export type KnownInstances = Set<string | undefined>;
 
 export async function findOrphans(pass: Pass, cloud: Cloud, known: KnownInstances = new Set()): Promise<Orphan[]> {
-  const { control } = pass.cluster;
+  const { control, target } = pass.cluster;
   const { namespace } = cloud.machineClass.metadata;
   const listed = await listVms(cloud);
   const isUnknown = (vm: ListedVm): boolean => !known.has(instanceOf(vm.providerID));
@@ -57,17 +58,21 @@ export async function findOrphans(pass: Pass, cloud: Cloud, known: KnownInstance
     listed.some((vm) => !isUnknown(vm)),
   );
   const { nodes, doubtAboutNodes } = await readNodes(pass, machines);
-  const nodesOf = new Map(candidates.map((vm) => [vm, nodes.filter((node) => runsOn(node, vm))]));
+  const instances = new Set(listed.map(({ providerID }) => instanceOf(providerID)));
+  const nodesOf = new Map(candidates.map((vm) => [vm, nodes.filter((node) => runsOn(node, vm, instances))]));
   const readiness = (vm: ListedVm): number => Number(nodesOf.get(vm)?.some(isReady) ?? false);
   const circumstances: Circumstances = {
     ...{ ...basics, isOurs, doubtAboutNodes },
     listed: listed.toSorted((a, b) => readiness(a) - readiness(b)),
     machineless: candidates.filter(({ machineName }) => !byName.has(machineName)).length,
-    isShootDeleted: pass.cluster.hasExtension && isDeleting(cloud.machineClass),
+    // Gardener also deletes a class after each rollout, but then other machines live on.
+    isShootDeleted: pass.cluster.hasExtension && isDeleting(cloud.machineClass) && machines.every(isDeleting),
   };
   return [...nodesOf].flatMap(([vm, own]) => {
-    const judgeAgain = async (): Promise<Verdict> =>
-      judge(vm, await control.get(Machines, { namespace, name: vm.machineName }), own, circumstances);
+    const judgeAgain = async (): Promise<Verdict> => {
+      const fresh = await Promise.all(own.map(async ({ metadata }) => (await target?.get(Nodes, metadata)) ?? []));
+      return judge(vm, await control.get(Machines, { namespace, name: vm.machineName }), fresh.flat(), circumstances);
+    };
     const verdict = judge(vm, byName.get(vm.machineName), own, circumstances);
     return verdict === 'keep' ? [] : [{ vm, cloud, nodes: own, verdict, judgeAgain }];
   });
@@ -109,6 +114,10 @@ async function readNodes(
   { cluster }: Pass,
   machines: readonly Machine[],
 ): Promise<{ nodes: Node[] } & Pick<Circumstances, 'doubtAboutNodes'>> {
+  // Their Secret is missing, so the target at hand is not theirs.
+  const isElsewhere = (machine: Machine): boolean => annotationOf(machine, OwnAnnotation.ownTarget) !== undefined;
+  if (!cluster.target?.isFromSecret && machines.some(isElsewhere))
+    return { nodes: [], doubtAboutNodes: 'target-suspect' };
   try {
     const nodes = (await cluster.target?.list(Nodes)) ?? [];
     const isSuspect =

@@ -65,8 +65,9 @@ export function accountsFor(
   return phaseOf(machine) !== 'Failed' && phaseOf(machine) !== 'Terminating';
 }
 
-export function runsOn(node: Node, { providerID, machineName }: ListedVm): boolean {
+/** A provider may spell a Node's id unlike its VM's, so a Node whose id is no listed VM's goes by its name. */
+export function runsOn(node: Node, { providerID, machineName }: ListedVm, listed: ReadonlySet<unknown>): boolean {
   const instance = instanceOf(node.spec?.providerID);
-  if (instance) return instance === instanceOf(providerID);
+  if (listed.has(instance)) return instance === instanceOf(providerID);
   return node.metadata.name === machineName || labelOf(node, Label.machineName) === machineName;
 }

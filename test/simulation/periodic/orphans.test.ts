@@ -1,10 +1,17 @@
 /** That a VM's Machine is missing is not enough to delete it, or its Node. */
 import t from 'tap';
-import { MachineClasses, MachineDeployments, MachineSets, Machines, Nodes } from '../../../kube/kinds/resources.ts';
+import {
+  MachineClasses,
+  MachineDeployments,
+  MachineSets,
+  Machines,
+  Nodes,
+  Secrets,
+} from '../../../kube/kinds/resources.ts';
 import { Annotation, Finalizer } from '../../../kube/kinds/wire-keys.ts';
 import { sparedVmsNote } from '../../../kube/rules/cluster-status.ts';
-import { aMachineClass, aNamespace, anExtension, aPlaceholder, aSecret } from '../../support/builders.ts';
-import { withFleet } from '../runtime/scenes.ts';
+import { aMachineClass, aNamespace, aNode, anExtension, aPlaceholder, aSecret } from '../../support/builders.ts';
+import { fleetIn, withFleet } from '../runtime/scenes.ts';
 import { createWorld } from '../world.ts';
 
 const sweep = 'OrphanVms/default/-';
@@ -135,10 +142,14 @@ t.test('an unclaimed Node that somebody deletes goes at once', async (t) => {
   t.same([world.nodes(), deleted(world)], [[], []]);
 });
 
-t.test('while Gardener deletes the shoot there is no brake, and the class waits for the second sweep', async (t) => {
+function shoot() {
   const labels = { 'gardener.cloud/role': 'shoot', 'extensions.gardener.cloud/millwright': 'true' };
   const objects = [aNamespace('default', { metadata: { labels } }), aPlaceholder(), anExtension()];
-  const world = await withFleet({ objects, settings: { gardener: { alsoServed: [] } } });
+  return withFleet({ objects, settings: { gardener: { alsoServed: [] } } });
+}
+
+t.test('while Gardener deletes the shoot there is no brake, and the class waits for the second sweep', async (t) => {
+  const world = await shoot();
   plant(world, 10, {});
   world.delete(MachineDeployments, 'web');
   world.delete(MachineClasses, 'small');
@@ -146,4 +157,43 @@ t.test('while Gardener deletes the shoot there is no brake, and the class waits 
   t.same([world.cloud.liveVms.length, world.list(MachineClasses).length], [10, 1]);
   await world.run({ seconds: 40 });
   t.same([world.cloud.liveVms.length, world.list(MachineClasses).length], [0, 0]);
+});
+
+t.test('the class that Gardener deletes after a rollout is swept with the brake on', async (t) => {
+  const world = await shoot();
+  plant(world, 10, {});
+  world.add(aMachineClass('old', { metadata: { finalizers: [Finalizer.manager] } }));
+  world.delete(MachineClasses, 'old');
+  await world.run({ minutes: 20 });
+  t.same([deleted(world), world.list(MachineClasses).length], [[], 1]);
+});
+
+t.test('a Ready Node protects its VM though the provider spells their ids differently', async (t) => {
+  const world = await withFleet();
+  plant(world, 1);
+  world.add(aNode('stray-0', { spec: { providerID: 'other://4711' } }));
+  await world.run({ minutes: 20 });
+  t.same([deleted(world), spared(world)], [[], ['node-ready']]);
+});
+
+t.test('a Node that becomes Ready during the sweep saves its VM', async (t) => {
+  const world = await withFleet();
+  plant(world, 1, { namespace: 'default', joins: world.target });
+  world.setCondition('stray-0', 'Ready', 'False');
+  await world.pass(sweep);
+  world.after({ key: sweep, verb: 'list', kind: 'Node' }, () => world.setCondition('stray-0', 'Ready', 'True'));
+  await world.run({ minutes: 20 });
+  t.same([deleted(world), spared(world)], [[], ['node-ready']]);
+});
+
+t.test("without the Secret of its machines' target, a namespace is not swept against the default one", async (t) => {
+  const world = createWorld();
+  const target = world.addTarget('default');
+  world.add(...fleetIn('default', 1));
+  await world.run({ minutes: 1 });
+  plant(world, 1, { namespace: 'default', joins: target });
+  world.edit(Secrets, 'millwright-target', { metadata: { finalizers: [] } });
+  world.delete(Secrets, 'millwright-target');
+  await world.run({ minutes: 20 });
+  t.same([deleted(world), spared(world)], [[], ['target-suspect']]);
 });
