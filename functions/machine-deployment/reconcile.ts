@@ -91,11 +91,12 @@ async function readWhatStepsNeed(scope: DeploymentScope): Promise<void> {
     if (hasAgedMachines(scope)) await askBudgets(scope);
   } else if (outdated.length > 0 && !isManualInPlace(deployment)) await askBudgets(scope);
 
-  // Which of its machines a set would give up first matters only if some are unavailable.
+  // Which machines a set gives up first matters only if some are unavailable, or some that it chose are still there.
   const isScalingDown = outdated.some((set) => fallFor(set, sizeOf(deployment)) > 0);
-  const shrinking = isScalingDown ? scope.sets : outdated;
-  if (shrinking.some((set) => (set.status?.availableReplicas ?? 0) < sizeOf(set)))
+  const shrinking = rolloutState(scope).sets.filter(({ isNew, size }) => size > 0 && (!isNew || isScalingDown));
+  if (shrinking.some(({ available, size, cannotShrink }) => available < size || cannotShrink)) {
     scope.machines = await listMachines(scope);
+  }
 }
 
 /** Admission refuses such an annotation, but it may be off. */

@@ -56,6 +56,7 @@ function awaitsRestored(scope: SetScope): boolean {
   const until = Math.max(pass.cluster.activeSince, ...unseen.map(createdAt)) + minute;
   if (until <= pass.clock.now()) return false;
   const message = 'The set has too many machines. It chooses among them once the restored ones have been looked at.';
+  scope.defersDeletions = true;
   concerns.push(waiting('restore-pending', message, until, until));
   return true;
 }
@@ -85,6 +86,7 @@ export async function deleteMachines(scope: SetScope, removals: readonly Removal
     scope.failure = { reason: 'FailedDelete', message: error.message };
     await pass.events.warn(set, 'FailedDelete', `Error deleting: ${error.message}`);
   } else if (left + errors.length > 0) {
+    scope.defersDeletions = true;
     scope.concerns.push(requeue(pass, 'deleting-machines', 'More machines are to be deleted; the next pass goes on.'));
   }
 }

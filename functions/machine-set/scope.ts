@@ -20,6 +20,8 @@ export interface SetScope {
   /** By machine name, for the failed machines whose fate hangs on their Node. */
   nodes: ReadonlyMap<string, ObservedNode>;
   readonly concerns: Concern[];
+  /** Machines that are to go are left for a later pass. A deployment must not take them for ones that stay. */
+  defersDeletions?: true;
   failure?: { readonly reason: 'FailedCreate' | 'FailedDelete'; readonly message: string; readonly isCapped?: true };
 }
 

@@ -23,7 +23,7 @@ function statusOf(scope: SetScope, now: number): MachineSetStatus {
   const available = machines.filter(isAvailable);
   return {
     ...set.status,
-    observedGeneration: set.metadata.generation,
+    observedGeneration: scope.defersDeletions ? set.status?.observedGeneration : set.metadata.generation,
     replicas: machines.length,
     fullyLabeledReplicas: fullyLabeled(set, machines).length,
     readyReplicas: available.filter((machine) => phaseOf(machine) === 'Running').length,

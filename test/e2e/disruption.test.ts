@@ -36,6 +36,7 @@ flow("the example's three zones roll one after another", async (t) => {
     'kubectl shows a turn',
     () => sandbox.kubectl(['get', 'mdb']),
     ({ stdout }) => /^shop +1 +\d +\d +shop-\w/m.test(stdout),
+    { every: 500 },
   );
   await allComplete();
 

@@ -6,6 +6,7 @@ import {
   annotate,
   annotation,
   classesOf,
+  deletes,
   editWeb,
   failMachine,
   isLive,
@@ -73,6 +74,19 @@ for (const [what, spoil] of Object.entries(unavailable)) {
       },
     );
   }
+}
+
+for (const status of [409, 500]) {
+  t.test(`a deletion that meets a ${status} does not make its machine count twice`, async (t) => {
+    const world = await withDeployment({ replicas: 4, strategy: rolling(1, 1) });
+    unavailable['unhealthy, with a high priority'](world, liveNames(world)[2]);
+    await world.run({ seconds: 30 });
+    const bounds = watchBounds(world);
+    world.fail(deletes, { status, times: 3 });
+    useClass(world, 'large');
+    await world.run({ minutes: 5 });
+    t.same([world.sent(deletes).length, bounds.fewestAvailable, classesOf(world)], [4 + 3, 3, Array(4).fill('large')]);
+  });
 }
 
 t.test('an autoscaler that writes bare names from a lagging cache shrinks the pool by one', async (t) => {
