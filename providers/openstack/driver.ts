@@ -7,17 +7,15 @@ import type { Priority } from '../shared/rate-limit.ts';
 import { OpenStack } from './api.ts';
 import { createServer } from './create.ts';
 import { deleteServer } from './delete.ts';
+import { listServers } from './list.ts';
 import { Names } from './names.ts';
 import { closedPorts, openPorts } from './ports.ts';
 import { readEssentials } from './provider-spec.ts';
 import {
   bestOf,
   hasNeverRun,
-  isOwned,
   namedServers,
-  namespaceOf,
   parseProviderId,
-  providerIdOf,
   recordedServer,
   type Server,
   stateOf,
@@ -83,14 +81,7 @@ export class OpenStackDriver implements Driver {
   }
 
   async list(request: ClassRequest): Promise<ListedVm[]> {
-    const api = await this.#connect(request, 'follow-up');
-    const { namespace } = request.machineClass.metadata;
-    const servers = await api.list<Server>('server', {}, (server) => isOwned(server, api.essentials, namespace));
-    return servers.map((server) => ({
-      providerID: providerIdOf(api.essentials, server),
-      machineName: server.name,
-      namespace: namespaceOf(server),
-    }));
+    return listServers(await this.#connect(request, 'follow-up'), request.machineClass.metadata.namespace);
   }
 
   async volumeIds({ volumes }: { readonly volumes: readonly PersistentVolumeSpec[] }): Promise<string[]> {

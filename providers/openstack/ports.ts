@@ -24,12 +24,20 @@ const descriptionFor = (namespace: string): string => `${namespaceKey}=${namespa
 const isTagged = ({ essentials }: OpenStack, { tags = [] }: Port): boolean =>
   essentials.ownershipKeys.every((key) => tags.includes(key));
 
+function isOwned(api: OpenStack, port: Port, namespace: string): boolean {
+  if (port.description === descriptionFor(namespace)) return isTagged(api, port) || !port.tags?.length;
+  return isTagged(api, port) && !port.description?.startsWith(descriptionFor(''));
+}
+
 export function namedPorts(api: OpenStack, { metadata: { name, namespace } }: MachineIdentity): Promise<Port[]> {
-  return api.list<Port>('port', { name }, (port) => {
-    const isOurs = port.description === descriptionFor(namespace);
-    const isForeign = !isOurs && port.description?.startsWith(descriptionFor(''));
-    return port.name === name && !isForeign && (isTagged(api, port) || (isOurs && !port.tags?.length));
-  });
+  return api.list<Port>('port', { name }, (port) => port.name === name && isOwned(api, port, namespace));
+}
+
+/** Those that we made for the namespace, and that no server holds. */
+export function loosePorts(api: OpenStack, namespace: string): Promise<Port[]> {
+  const description = descriptionFor(namespace);
+  const isLoose = (port: Port): boolean => port.description === description && !port.device_id;
+  return api.list<Port>('port', { description }, (port) => isLoose(port) && isOwned(api, port, namespace));
 }
 
 export async function providePort(

@@ -62,7 +62,8 @@ export function parseProviderId(providerID: string): { region: string | undefine
   throw new DriverError('InvalidArgument', `spec.providerID is not of the form openstack:///REGION/ID: ${providerID}`);
 }
 
-export const providerIdOf = ({ region }: Essentials, { id }: Server): string => `openstack:///${region}/${id}`;
+export const providerIdOf = ({ region }: Essentials, { id }: Pick<Server, 'id'>): string =>
+  `openstack:///${region}/${id}`;
 
 export function vmOf(essentials: Essentials, server: Server): Vm {
   const [only, ...others] = Object.values(server.addresses ?? {});

@@ -4,7 +4,7 @@ import type { MachineIdentity } from '../driver.ts';
 import { DriverError, InProgress } from '../errors.ts';
 import type { OpenStack } from './api.ts';
 import type { ProviderSpec } from './provider-spec.ts';
-import { isOwned, namespaceKey, type Tagged } from './servers.ts';
+import { isOwned, namespaceKey, namespaceOf, type Tagged } from './servers.ts';
 
 export interface Volume extends Tagged {
   readonly attachments?: readonly { readonly server_id: string }[];
@@ -14,6 +14,14 @@ export const pollMs = 5 * second;
 
 export function namedVolumes(api: OpenStack, { metadata: { name, namespace } }: MachineIdentity): Promise<Volume[]> {
   return api.list<Volume>('volume', { name }, (each) => each.name === name && isOwned(each, api.essentials, namespace));
+}
+
+/** Those that we made for the namespace, and that no server holds. */
+export function looseVolumes(api: OpenStack, namespace: string): Promise<Volume[]> {
+  const isLoose = (volume: Volume): boolean =>
+    namespaceOf(volume) === namespace && ['available', 'error'].includes(volume.status);
+  const filter = { metadata: JSON.stringify({ [namespaceKey]: namespace }) };
+  return api.list<Volume>('volume', filter, (each) => isLoose(each) && isOwned(each, api.essentials, namespace));
 }
 
 export async function provideVolume(

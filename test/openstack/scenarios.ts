@@ -135,6 +135,22 @@ export async function runScenarios(t, cloud, time, readLagMs) {
     await t.rejects(driver.status(recorded(asked, first)), { code: 'NotFound' });
   });
 
+  for (const [what, overrides] of Object.entries({
+    port: { subnetIDs: companions.subnetIDs },
+    volume: { rootDiskSize: 1, rootDiskType: 'fast' },
+  })) {
+    await t.test(`the orphan sweep, which deletes only what is listed, gets a server's ${what} too`, async (t) => {
+      const asked = request('orphan', overrides);
+      await finish('create', asked);
+      const swept = until(async () => {
+        const listed = (await driver.list(asked)).filter(({ machineName }) => machineName === 'orphan');
+        for (const vm of listed) await outcomeOf(driver.delete(recorded(asked, vm)));
+        return (await leftOf('orphan')).length === 0;
+      });
+      await t.resolves(swept);
+    });
+  }
+
   await t.test('a port or volume that merely has the name stays', async (t) => {
     await call('network', 'POST /v2.0/ports', { port: { name: 'namesake', network_id: cloud.networks.nodes.id } });
     await call('volumev3', 'POST /volumes', { volume: { name: 'namesake', size: 1 } });

@@ -135,9 +135,10 @@ export async function startFakeOpenStack({ clock = Date, tls, ...knobs } = {}) {
 
   const filtered =
     (kind, all) =>
-    ({ query: { marker, ...filter } }) => {
-      const matching = [...all.values()].filter((item) =>
-        Object.entries(filter).every(([key, value]) => item[key] === value),
+    ({ query: { marker, metadata = '{}', ...filter } }) => {
+      const has = (item, wanted) => Object.entries(wanted).every(([key, value]) => item[key] === value);
+      const matching = [...all.values()].filter(
+        (item) => has(item, filter) && has(item.metadata, JSON.parse(metadata)),
       );
       return page(kind, matching, { marker });
     };

@@ -294,7 +294,7 @@ await t.test('every form of the Secret logs in, and shares the rate limit of its
   ]) {
     t.same(await driver.list(request('m', {}, { secret })), [], Object.keys(secret).join());
   }
-  t.equal(new Set(buckets.taken).size, 1);
+  t.equal(new Set(buckets.taken.filter((bucket) => bucket.endsWith(':nova'))).size, 1);
 });
 
 await t.test('a broken Secret names the key, and the environment is no substitute', async (t) => {
