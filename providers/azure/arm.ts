@@ -22,6 +22,8 @@ interface Call {
   /** For messages, such as `read the image`. */
   readonly what: string;
   readonly action: Action;
+  /** The label that upstream's metrics give it. */
+  readonly service: string;
   readonly method: 'GET' | 'PUT' | 'POST' | 'DELETE';
   readonly path: string;
   readonly query: Record<string, string>;
@@ -73,7 +75,12 @@ export class Arm {
     const target = this.#target(ref);
     const query = ref.kind === 'VM' ? { ...target.query, $expand: 'instanceView' } : target.query;
     const what = `read the ${ref.kind}`;
-    const resource = await this.read<Resource>(what, target.path, query);
+    const resource = await this.read<Resource>({
+      what,
+      service: `${kinds[ref.kind].service}_get`,
+      path: target.path,
+      query,
+    });
     if (resource && !resource.properties) withoutEffect(new DriverError('Unavailable', `${what}: the answer is empty`));
     return resource;
   }
@@ -83,6 +90,7 @@ export class Arm {
     const { body } = await this.send<Resource>({
       ...this.#target(ref),
       what: `create the ${ref.kind}`,
+      service: `${kinds[ref.kind].service}_create`,
       action: ref.kind === 'NIC' ? 'network' : 'write',
       method: 'PUT',
       json,
@@ -99,6 +107,7 @@ export class Arm {
     const { refusal } = await this.send({
       ...this.#target(ref),
       what: `delete the ${ref.kind}`,
+      service: `${kinds[ref.kind].service}_delete`,
       action: ref.kind === 'NIC' ? 'network' : 'delete',
       method: 'DELETE',
       expected: [...absent, 'NicReservedForAnotherVm'],
@@ -126,6 +135,7 @@ export class Arm {
       const { body } = await this.send<GraphPage>({
         what,
         action: 'query',
+        service: 'resource_graph_query',
         method: 'POST',
         path: '/providers/Microsoft.ResourceGraph/resources',
         query: { 'api-version': '2022-10-01' },
@@ -143,22 +153,20 @@ export class Arm {
   }
 
   /** Undefined if Azure says that there is no such thing. */
-  async read<T>(what: string, path: string, query: Call['query']): Promise<T | undefined> {
-    const { body, refusal } = await this.send<T>({
-      what,
-      action: 'read',
-      method: 'GET',
-      path,
-      query,
-      expected: absent,
-    });
-    if (!refusal && !body) withoutEffect(new DriverError('Unavailable', `${what}: the answer is empty`));
+  async read<T>(call: Pick<Call, 'what' | 'service' | 'path' | 'query'>): Promise<T | undefined> {
+    const { body, refusal } = await this.send<T>({ ...call, action: 'read', method: 'GET', expected: absent });
+    if (!refusal && !body) withoutEffect(new DriverError('Unavailable', `${call.what}: the answer is empty`));
     return body;
   }
 
   async send<T>(call: Call): Promise<Answer<T>> {
-    const { action } = call;
-    const sent = this.#api.call(action, () => this.#exchange<T>(call), action === 'read' ? undefined : 'urgent');
+    const { action, service } = call;
+    const sent = this.#api.call(
+      action,
+      () => this.#exchange<T>(call),
+      action === 'read' ? undefined : 'urgent',
+      service,
+    );
     const isRead = action === 'read' || action === 'query';
     const answer = await (isRead ? sent.catch(withoutEffect) : sent);
     if (answer === 'busy')

@@ -55,14 +55,18 @@ async function readImage(arm: Arm, urn: string): Promise<Image | undefined> {
     ...['locations', arm.essentials.location, 'publishers', publisher, 'artifacttypes', 'vmimage'],
     ...['offers', offer, 'skus', sku, 'versions'],
   );
-  const query = { 'api-version': kinds.VM.version };
+  const call = {
+    what: 'read the image',
+    service: 'virtual_machine_image_get',
+    query: { 'api-version': kinds.VM.version },
+  };
   let exact: string | undefined = version;
   // A VM may ask for `latest`, but no image can be read by that name.
   if (version.toLowerCase() === 'latest') {
-    const all = (await arm.read<{ name: string }[]>("list the image's versions", versions, query)) ?? [];
+    const all = (await arm.read<{ name: string }[]>({ ...call, path: versions })) ?? [];
     exact = all.map(({ name }) => name).sort((a, b) => b.localeCompare(a, 'en', { numeric: true }))[0];
   }
-  return exact ? arm.read<Image>('read the image', versions + encodePath(exact), query) : undefined;
+  return exact ? arm.read<Image>({ ...call, path: versions + encodePath(exact) }) : undefined;
 }
 
 async function acceptTerms(arm: Arm, { publisher, product, name }: Plan): Promise<void> {
@@ -72,10 +76,23 @@ async function acceptTerms(arm: Arm, { publisher, product, name }: Plan): Promis
     ...['agreements', 'current'],
   );
   const query = { 'api-version': '2021-01-01' };
-  const terms = await arm.read<{ properties?: { accepted?: boolean } }>("read the image's terms", path, query);
+  const terms = await arm.read<{ properties?: { accepted?: boolean } }>({
+    what: "read the image's terms",
+    service: 'market_place_agreement_get',
+    path,
+    query,
+  });
   if (!terms)
     throw new DriverError('NotFound', `NotFound: there are no marketplace terms for ${publisher}:${product}:${name}`);
   if (terms.properties?.accepted) return;
   const json = { ...terms, properties: { ...terms.properties, accepted: true } };
-  await arm.send({ what: "accept the image's terms", action: 'write', method: 'PUT', path, query, json });
+  await arm.send({
+    what: "accept the image's terms",
+    service: 'market_place_agreement_create',
+    action: 'write',
+    method: 'PUT',
+    path,
+    query,
+    json,
+  });
 }

@@ -6,9 +6,9 @@ import type { AzureError } from './errors.ts';
 import type { Essentials } from './provider-spec.ts';
 
 export const kinds = {
-  VM: { type: 'Microsoft.Compute/virtualMachines', version: '2024-03-01' },
-  NIC: { type: 'Microsoft.Network/networkInterfaces', version: '2023-09-01' },
-  disk: { type: 'Microsoft.Compute/disks', version: '2023-10-02' },
+  VM: { type: 'Microsoft.Compute/virtualMachines', version: '2024-03-01', service: 'virtual_machine' },
+  NIC: { type: 'Microsoft.Network/networkInterfaces', version: '2023-09-01', service: 'nic' },
+  disk: { type: 'Microsoft.Compute/disks', version: '2023-10-02', service: 'disk' },
 };
 
 export type Kind = keyof typeof kinds;

@@ -3,10 +3,10 @@ import { checkContract } from '../../providers/contract/run.ts';
 import { Deferred, InProgress } from '../../providers/errors.ts';
 import { recordingMeter } from './driver-requests.ts';
 
-export function loadDriver(descriptor, { time, buckets, ...settings }) {
+export function loadDriver(descriptor, { time, buckets, meter = recordingMeter(), ...settings }) {
   const { limits, readLagMs } = descriptor;
   const all = { endpoints: {}, limits, readLagMs, ...settings };
-  return descriptor.load({ settings: all, clock: time, buckets, meter: recordingMeter() });
+  return descriptor.load({ settings: all, clock: time, buckets, meter });
 }
 
 /** Gives `finish(operation, request)`, which repeats a call as the controller does until it has a result. */

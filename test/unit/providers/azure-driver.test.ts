@@ -5,7 +5,7 @@ import t from 'tap';
 import { parse } from 'yaml';
 import { azure as descriptor } from '../../../providers/azure/descriptor.ts';
 import { Deferred, InProgress } from '../../../providers/errors.ts';
-import { aRequest, jumpingTime, recorded } from '../../support/driver-requests.ts';
+import { aRequest, jumpingTime, recorded, recordingMeter } from '../../support/driver-requests.ts';
 import {
   azureKeys,
   azureSpec,
@@ -495,6 +495,14 @@ await t.test("workload identity takes the Secret's token, or a file of the names
   const refused = await outcomeOf(list('default', { workloadIdentityTokenFile: join(tokenDir, 'default', 'expired') }));
   t.equal(refused.code, 'Unauthenticated');
   t.notMatch(refused.message, /eyJleHBpcmVk/);
+});
+
+await t.test("requests are counted under upstream's labels", async (t) => {
+  const meter = recordingMeter();
+  const { finish } = await setUp(t, {}, { meter });
+  for (const operation of ['create', 'delete']) await finish(operation, request('m'));
+  const calls = ['nic_create', 'virtual_machine_create', 'virtual_machine_delete'];
+  t.has(meter.counts, Object.fromEntries(calls.map((call) => [`mcm_cloud_api_requests_total{azure,${call}}`, 1])));
 });
 
 await t.test('volume ids', async (t) => {
