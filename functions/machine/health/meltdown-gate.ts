@@ -20,7 +20,7 @@ import type { Pass } from '../../runtime/pass.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import { scanAll } from '../scan-all.ts';
 import type { MachineScope, Progress } from '../scope.ts';
-import { blockageBy, blockageBySet, lineOf, type Place } from './meltdown-line.ts';
+import { blockageBy, blockageBySet, lineOf, type Place, replacingSets } from './meltdown-line.ts';
 
 const turnLasts = 30 * second;
 const groupKeptFor = 10 * minute;
@@ -59,8 +59,11 @@ export async function passGate(scope: MachineScope, trouble: string, fail: () =>
     return queueUp(line[0]?.name);
   }
 
-  const others = members.filter((member) => member.metadata.name !== name);
-  const blockage = [...others.map(blockageBy), ...sets.map((each) => blockageBySet(each, members))].find(Boolean);
+  const replacing = replacingSets(sets);
+  const others = members.filter(
+    (member) => member.metadata.name !== name && replacing.some((each) => isControlledBy(member, each)),
+  );
+  const blockage = [...others.map(blockageBy), ...replacing.map((each) => blockageBySet(each, members))].find(Boolean);
   if (blockage) {
     await pass.notes.set(note, name, turnLasts);
     return wait(`this one is next, but ${blockage}`, retryDelay.short);
@@ -86,7 +89,7 @@ export async function mayReplaceOnTrial({ pass, machine }: MachineScope): Promis
   const { name, namespace } = machine.metadata;
   if (!(await pass.notes.claim(`trial-replacement/${namespace}`, name, turnLasts))) return false;
   const living = (await scanAll(pass.cluster.control, Machines, { namespace })).filter((each) => !isDeleting(each));
-  const sets = await scanAll(pass.cluster.control, MachineSets, { namespace });
+  const sets = replacingSets(await scanAll(pass.cluster.control, MachineSets, { namespace }));
   // Nothing replaces a machine that has no set, so that one is tried only where no other can be.
   const owned = living.filter((each) => sets.some((set) => isControlledBy(each, set)));
   const candidates = owned.length > 0 ? owned : living;

@@ -1,9 +1,11 @@
 /** Which machine of a deployment may be failed for ill health. When many are ill, the cause is rarely in the machines. */
+
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import type { MachineSet } from '../../../kube/kinds/machine-set.ts';
 import { Label } from '../../../kube/kinds/wire-keys.ts';
+import { failedJoinCount, haltsRollout } from '../../../kube/rules/failed-joins.ts';
 import { phaseOf, phaseSince } from '../../../kube/rules/machine-state.ts';
-import { isControlledBy, isDeleting, labelOf } from '../../../kube/rules/metadata.ts';
+import { controllerOf, isControlledBy, isDeleting, labelOf } from '../../../kube/rules/metadata.ts';
 import { ailmentOf } from '../../../kube/rules/node-health.ts';
 import { expiryOf } from '../../../kube/rules/preservation.ts';
 import { readApiHealth } from '../../runtime/api-health.ts';
@@ -23,6 +25,18 @@ export function blockageBy(member: Machine): string | undefined {
   if (isDeleting(member) || phase === 'Terminating') return `machine ${name} is being deleted`;
   if (phase === 'Running' || phase === 'Unknown' || phase === 'InPlaceUpdateFailed') return undefined;
   return expiryOf(member) === undefined ? `machine ${name} is ${phase ?? 'being created'}` : undefined;
+}
+
+/**
+ * Without the set of a halted rollout. That is for ever short or waiting for a machine, and replaces no ill one, unless
+ * an in-place update bars the older sets from doing so.
+ */
+export function replacingSets(sets: readonly MachineSet[]): MachineSet[] {
+  const ownerOf = (set: MachineSet): string | undefined => controllerOf(set)?.uid;
+  const barred = new Set(sets.filter((set) => labelOf(set, Label.scaleUpDisabled) === 'true').map(ownerOf));
+  const isHalted = (set: MachineSet): boolean =>
+    haltsRollout(failedJoinCount(set, set.status?.preservedFailedReplicas ?? 0));
+  return sets.filter((set) => !isHalted(set) || barred.has(ownerOf(set)));
 }
 
 /** Between a machine's removal and its replacement's creation, no member is there to keep the gate shut. */

@@ -4,7 +4,7 @@ import { MachineDeployments, MachineSets, Machines, Nodes, Pods } from '../../..
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { Annotation, TaintKey } from '../../../kube/kinds/wire-keys.ts';
 import { apiHealthNote, parseApiHealth } from '../../../kube/rules/api-health.ts';
-import { aMachine, aMachineDeployment, aMachineSet, aNode, aPod } from '../../support/builders.ts';
+import { aMachine, aMachineClass, aMachineDeployment, aMachineSet, aNode, aPod } from '../../support/builders.ts';
 import { aBudget } from '../../support/workloads.ts';
 import { fleet, key, name, phaseOf, running, scene, start } from './scenes.ts';
 
@@ -170,6 +170,28 @@ t.test('the gate goes by owner, whatever the labels, and across the sets of a de
     });
     t.equal(fewest, size - 1, owner.kind);
   }
+});
+
+t.test('a halted rollout does not keep the gate shut for the old machines', async (t) => {
+  const { world, names, inPhase } = await fleet(3);
+  world.add(aMachineClass('broken', { providerSpec: { neverJoin: true } }));
+  world.edit(MachineDeployments, 'web', {
+    spec: { template: { spec: { class: { name: 'broken' }, creationTimeout: '1m' } } },
+  });
+  await world.until(() =>
+    world.get(MachineDeployments, 'web').status.conditions.some(({ reason }) => reason === 'RolloutHalted'),
+  );
+  for (const each of names.slice(0, 2)) world.setCondition(each, 'Ready', 'False');
+  let fewest = 3;
+  await world.run({ minutes: 9 });
+  await world.until(
+    () => {
+      fewest = Math.min(fewest, inPhase('Running').length + inPhase('Unknown').length);
+      return inPhase('Running').length === 3;
+    },
+    { minutes: 5 },
+  );
+  t.equal(fewest, 2);
 });
 
 t.test('a negative timeout that is already stored counts as unset', async (t) => {
