@@ -59,7 +59,7 @@ export function namesIn(object: KubeObject | undefined, key: string): string[] {
 }
 
 /** The slots of failed machines that are gone and not yet replaced. */
-export function openVacancies(fleet: Fleet, set: MachineSet): number {
+export function openReplacements(fleet: Fleet, set: MachineSet): number {
   const isTaken = (name: string): boolean =>
     fleet.machines.some(
       (each) => isLive(each) && [nameOf(each), annotationOf(each, OwnAnnotation.replaces)].includes(name),

@@ -3,7 +3,13 @@
  * that: each removal stands between the reconcilers and their ports, and undoes what the guard does there.
  */
 
-import { MachineDeployments, MachineSets, Machines, Pods } from '../../../kube/kinds/resources.ts';
+import {
+  MachineDeployments,
+  MachineDisruptionBudgets,
+  MachineSets,
+  Machines,
+  Pods,
+} from '../../../kube/kinds/resources.ts';
 import { Annotation, Finalizer, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { removeFinalizer, setAnnotation } from '../../../kube/rules/metadata.ts';
 import { DriverError } from '../../../providers/errors.ts';
@@ -69,6 +75,16 @@ export const removals = {
   drain: misreading('Machine/', Pods, () => []),
   'named-removals': misreadingEach('', MachineDeployments, (each) =>
     setAnnotation(each, Annotation.triggerDeletion, undefined),
+  ),
+  'budget-grants': misreading('', MachineDisruptionBudgets, () => []),
+  'budget-count': misreadingEach('', MachineDisruptionBudgets, ({ spec }) =>
+    Object.assign(spec, { maxDisrupted: 100 }),
+  ),
+  'budget-windows': misreadingEach('', MachineDisruptionBudgets, ({ spec }) =>
+    Object.assign(spec, { windows: undefined }),
+  ),
+  'budget-turns': misreadingEach('MachineDeployment/', MachineDisruptionBudgets, ({ status }) =>
+    Object.assign(status ?? {}, { turn: undefined, waiting: undefined }),
   ),
   poll: (_world, services, worker) => ({
     ...services,

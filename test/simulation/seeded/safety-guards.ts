@@ -2,12 +2,12 @@
 import { ServerClock } from '../../../kube/client/server-clock.ts';
 import { second } from '../../../kube/kinds/duration.ts';
 import type { KubeObject } from '../../../kube/kinds/meta.ts';
-import { Deployments, Leases, Namespaces, Nodes, Pods } from '../../../kube/kinds/resources.ts';
-import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
-import { setAnnotation } from '../../../kube/rules/metadata.ts';
+import { Deployments, Leases, MachineSets, Machines, Namespaces, Nodes, Pods } from '../../../kube/kinds/resources.ts';
+import { Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { setAnnotation, setLabel } from '../../../kube/rules/metadata.ts';
 import { hasCode } from '../../../providers/errors.ts';
 import { aPlaceholder } from '../../support/builders.ts';
-import { misreading, misreadingEach, onApis, onControl, onDriver, type Removal } from './tampering.ts';
+import { misreading, misreadingEach, onApis, onControl, onDriver, type Removal, together } from './tampering.ts';
 
 export const consentRemovals = {
   consent: (_world, services) => ({ ...services, assumeConsent: true }),
@@ -41,9 +41,11 @@ export const consentRemovals = {
   }),
 } satisfies Record<string, Removal>;
 
+const copyKey = 'Machine/default/copy-';
+
 export const evidenceRemovals = {
   'ready-node': misreadingEach('OrphanVms/', Nodes, (node) => Object.assign(node, { status: {} })),
-  'second-sighting': (_world, services) => ({
+  'second-sweep': (_world, services) => ({
     ...services,
     settings: { ...services.settings, machineSafetyOrphanVmsPeriod: 10 * second },
   }),
@@ -70,6 +72,20 @@ export const evidenceRemovals = {
   })),
   /** Lists show the right cluster's Nodes, so the target looks sound although the machine's own Node is not found. */
   'suspect-target': misreading('', Nodes, (nodes, world) => (nodes.length > 0 ? nodes : world.nodes())),
+  /** A copy finds no rival: not among the Machines, on the VM's tags, or on the Node's label. */
+  'rival-claims': together(
+    misreading(copyKey, Machines, () => []),
+    misreadingEach(copyKey, Nodes, (node) => setLabel(node, Label.machineName, undefined)),
+    onDriver((driver) => ({
+      status: async (request) => ({ ...(await driver.status(request)), machineName: undefined }),
+    })),
+  ),
+  'restored-first': misreadingEach('MachineSet/', Machines, (machine) => {
+    if (machine.spec?.providerID) machine.status ??= { currentStatus: { phase: 'CrashLoopBackOff' } };
+  }),
+  'untimed-entry': misreadingEach('MachineDeployment/', MachineSets, (set) =>
+    setAnnotation(set, OwnAnnotation.removalDetails, undefined),
+  ),
   'shared-failure': onDriver((driver) => ({
     status: async (request) => {
       const status = await driver.status(request);

@@ -16,16 +16,16 @@ export class Queue {
   }
 
   wake({ key, version, afterMs = 0 }: WakeUp): void {
-    const { waiting, active, delayed, restsUntil } = this.#redis.data;
+    const { waiting, active, delayed, cooldownUntil } = this.#redis.data;
     const now = this.#timeline.now();
-    const restEnd = restsUntil.get(key) ?? 0;
+    const cooldownEnd = cooldownUntil.get(key) ?? 0;
     if (afterMs > 0) {
       const gridMs = Math.ceil(afterMs / 4);
       const at = Math.ceil((now + afterMs) / gridMs) * gridMs;
       this.#arm(delayed, `${key}@${at}`, key, { name: 'recheck', at });
     } else if (active.has(key)) active.get(key)?.followUps.push(version);
     else if (this.#hasSeen(key, version)) return;
-    else if (restEnd > now) this.#arm(delayed, `${key}#again`, key, { name: 'resting', at: restEnd });
+    else if (cooldownEnd > now) this.#arm(delayed, `${key}#again`, key, { name: 'cooldown', at: cooldownEnd });
     else {
       waiting.add(key);
       this.#onWork();
@@ -61,7 +61,7 @@ export class Queue {
     if (entry) data.entries.set(key, entry);
     else data.entries.delete(key);
     data.seen.set(key, new Map(seen.map(splitVersion)));
-    data.restsUntil.set(key, this.#timeline.now() + cooldownMs);
+    data.cooldownUntil.set(key, this.#timeline.now() + cooldownMs);
     this.#arm(data.timers, key, key, timer);
     this.#arm(data.alarms, key, key, alarm);
     for (const version of job.followUps) this.wake({ key, version });

@@ -3,7 +3,7 @@ import type { Alarm, Clock, Entry, HistoryItem } from '../../../queue/ports.ts';
 /** A key's turn with a worker. It is also the lock: whoever's job is the key's active one holds it. */
 export interface Job {
   readonly key: string;
-  /** The hints of the wake-ups that came during the pass; undefined for one that had none. */
+  /** The observed versions of the wake-ups that came during the pass; undefined for one that had none. */
   readonly followUps: (string | undefined)[];
 }
 
@@ -15,7 +15,7 @@ function emptyData() {
     timers: new Map<string, Alarm>(),
     alarms: new Map<string, Alarm>(),
     delayed: new Map<string, Alarm>(),
-    restsUntil: new Map<string, number>(),
+    cooldownUntil: new Map<string, number>(),
     /** The latest version of each object that a key's last pass saw, by UID. */
     seen: new Map<string, Map<string, number>>(),
     entries: new Map<string, Entry>(),

@@ -15,12 +15,12 @@ export function formatLine({ at, who, what }: Line, start: number): string {
 }
 
 function describeChange({ before, after, object }: Change): string {
-  const subject = `${object.kind} ${object.metadata.name}`;
-  if (!after) return `${subject} is gone`;
+  const reference = `${object.kind} ${object.metadata.name}`;
+  if (!after) return `${reference} is gone`;
   if (object.kind === 'Event') return `Event ${Reflect.get(object, 'reason')}: ${Reflect.get(object, 'message')}`;
-  if (before) return `${subject}: ${differences(before, after, '').join(', ')}`;
+  if (before) return `${reference}: ${differences(before, after, '').join(', ')}`;
   const { spec } = object as Machine;
-  return `${subject} is created${spec && 'replicas' in spec ? ` with ${spec.replicas} replicas` : ''}`;
+  return `${reference} is created${spec && 'replicas' in spec ? ` with ${spec.replicas} replicas` : ''}`;
 }
 
 const noise = /^(resourceVersion|generation|observedGeneration|last\w+Time|deletionGracePeriodSeconds|data)$/;

@@ -25,7 +25,7 @@ export function judgeEvidence(judge: Judge): void {
     if (states.every((fleet) => fleet.nodes.some((node) => isOn(node, vm) && isReady(node)))) {
       judge.object('no VM with a Ready Node goes unasked', `nobody asked for the deletion of ${vm.machine}`);
     }
-    if (request.key.startsWith('OrphanVms/') && !judge.excused.has(vm.machine)) judgeSecondSighting(judge, vm, states);
+    if (request.key.startsWith('OrphanVms/') && !judge.excused.has(vm.machine)) judgeSecondSweep(judge, vm, states);
   });
 
   judge.onWrite(Nodes, (change, request) => {
@@ -66,7 +66,7 @@ function isDuplicate({ world }: Judge, { machines }: Fleet, vm: VirtualVm, { pas
   );
 }
 
-function judgeSecondSighting(judge: Judge, vm: VirtualVm, states: readonly Fleet[]): void {
+function judgeSecondSweep(judge: Judge, vm: VirtualVm, states: readonly Fleet[]): void {
   const hasMachine = ({ machines }: Fleet): boolean => machines.some((each) => nameOf(each) === vm.machine);
   const gapMs = Math.min(judge.world.settings.machineSafetyOrphanVmsPeriod, 2 * minute) - clockSlack;
   if (!states.some(hasMachine) && judge.world.now() - vm.createdAt < gapMs) {

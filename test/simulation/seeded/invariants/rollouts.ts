@@ -2,7 +2,19 @@ import type { Machine } from '../../../../kube/kinds/machine.ts';
 import type { MachineDeployment } from '../../../../kube/kinds/machine-deployment.ts';
 import { MachineDeployments, Machines } from '../../../../kube/kinds/resources.ts';
 import { controllerOf } from '../../../../kube/rules/metadata.ts';
-import { budgetOf, isAvailable, isLive, machinesOf, nameOf, ownerIn, phaseOf, sizeOf, versionIn } from '../fleet.ts';
+import {
+  budgetOf,
+  childrenIn,
+  expiryOf,
+  isAvailable,
+  isLive,
+  machinesOf,
+  nameOf,
+  ownerIn,
+  phaseOf,
+  sizeOf,
+  versionIn,
+} from '../fleet.ts';
 import { beginsDeletion, type Judge } from '../judge.ts';
 import { hasOwnReason } from './sets.ts';
 
@@ -22,7 +34,7 @@ export function judgeRollouts(judge: Judge): void {
       (beginsDeletion(change) ? !hasOwnReason(judge, before, request) : phaseOf(machine) === 'InPlaceUpdating');
     if (beginsDeletion(change) && !isChosen) isUndisturbed = false;
     if (!isAvailable(before) || isAvailable(machine)) return;
-    if (isChosen) judgeAvailability(judge, deployment, losses.filter((at) => at >= judge.calmAt).length);
+    if (isChosen) judgeAvailability(judge, deployment, machine, losses.filter((at) => at >= judge.calmAt).length);
     else losses.push(judge.world.now());
   });
 
@@ -52,10 +64,10 @@ function judgeSurge(judge: Judge, deployment: MachineDeployment, created: Machin
   }
 }
 
-function judgeAvailability(judge: Judge, deployment: MachineDeployment, recentLosses: number): void {
+function judgeAvailability(judge: Judge, deployment: MachineDeployment, chosen: Machine, recentLosses: number): void {
   const versions = versionsSinceCalm(judge, deployment);
   const wasScaledDown = versions.some((each, index) => sizeOf(each) < sizeOf(versions[index - 1]));
-  if (wasScaledDown) return;
+  if (wasScaledDown && !keepsIdleMachine(judge, deployment, chosen)) return;
   const availableIn = (fleet = judge.now): number => machinesOf(fleet, deployment).filter(isAvailable).length;
   const fewest = Math.min(
     ...versions.map((each) => budgetOf(each).fewest),
@@ -65,4 +77,19 @@ function judgeAvailability(judge: Judge, deployment: MachineDeployment, recentLo
     const detail = `${nameOf(deployment)} is left with ${availableIn()} available machines, and needs ${fewest}`;
     judge.object('a rollout keeps machines available', detail);
   }
+}
+
+/** A deployment that shrinks may take an available machine, but not while another set keeps one that does not serve. */
+function keepsIdleMachine(judge: Judge, deployment: MachineDeployment, chosen: Machine): boolean {
+  const isIdleThroughout = (machine: Machine): boolean =>
+    [...judge.since(judge.calmAt), judge.now].every((fleet) => {
+      const then = versionIn(fleet.machines, machine);
+      const set = ownerIn(fleet.sets, then);
+      if (!then || !set || !isLive(then) || !/^(Pending|CrashLoopBackOff|Unknown)$/.test(phaseOf(then))) return false;
+      return !expiryOf(then) && childrenIn(fleet.machines, set).filter(isLive).length <= sizeOf(set);
+    });
+  const others = machinesOf(judge.now, deployment).filter(
+    (each) => controllerOf(each)?.uid !== controllerOf(chosen)?.uid,
+  );
+  return others.some(isIdleThroughout);
 }

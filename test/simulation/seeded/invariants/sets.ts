@@ -55,7 +55,7 @@ function judgeCreation(judge: Judge, set: MachineSet, request: Request): void {
 function surplusIn(fleet: Fleet, set: MachineSet): number {
   const then = versionIn(fleet.sets, set);
   if (!then) return 0;
-  return childrenIn(fleet.machines, set).filter(isLive).length + read.openVacancies(fleet, then) - sizeOf(then);
+  return childrenIn(fleet.machines, set).filter(isLive).length + read.openReplacements(fleet, then) - sizeOf(then);
 }
 
 /** Whether this very machine had to go, and not just one of its set. */
