@@ -1,5 +1,6 @@
 /** What the cloud functions share: a host that is opened by the first invocation and kept for the next ones. */
 import { minute } from '../kube/kinds/duration.ts';
+import { openBackend } from '../queue/redis/backend.ts';
 import { type Host, openHost } from './host.ts';
 import { readFlags } from './lambda-secrets.ts';
 import { parseHostOptions } from './options.ts';
@@ -20,7 +21,10 @@ export function keptWarm<T>(build: (host: Host) => Promise<T>): () => Promise<T>
     if (warm) discard(warm.host);
     warm = undefined;
 
-    const host = await openHost(parseHostOptions(await readFlags(requiredVariable('MILLWRIGHT_SETTINGS_SECRET'))));
+    const host = await openHost(
+      parseHostOptions(await readFlags(requiredVariable('MILLWRIGHT_SETTINGS_SECRET'))),
+      openBackend,
+    );
     try {
       warm = { host, built: await build(host), until: Date.now() + lifetimeMs };
       return warm.built;

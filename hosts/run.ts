@@ -1,13 +1,16 @@
 /** `millwright run`: the webhooks, the relay and a worker in one process. More workers may join it. */
 import { isIPv6 } from 'node:net';
+import { type Backend, openBackend } from '../queue/redis/backend.ts';
 import { defaultServePort } from './flags/host-flags.ts';
 import type { Host } from './host.ts';
-import type { Running } from './process.ts';
+import type { Role, Running } from './process.ts';
 import { startRelay } from './relay.ts';
 import { startServe } from './serve.ts';
 import { startWorker } from './worker.ts';
 
-export async function startAll(host: Host): Promise<Running> {
+export const role: Role<Backend> = { open: openBackend, start: startAll, listens: true };
+
+async function startAll(host: Host): Promise<Running> {
   const { options, backend } = host;
   const serve = await startServe(host, () => backend.monitor.isWorking);
   const worker = await startWorker(host);

@@ -6,9 +6,11 @@ import { LRUCache } from 'lru-cache';
 import { addPages } from '../inspect/pages/mount.ts';
 import { minute } from '../kube/kinds/duration.ts';
 import { runUntil } from '../queue/bounded-run.ts';
+import { type Backend, openBackend } from '../queue/redis/backend.ts';
 import type { WorkerOptions } from '../queue/worker.ts';
+import { listenOptions } from '../webhooks/address.ts';
 import { addAdmission } from '../webhooks/admission.ts';
-import { createApp, listen } from '../webhooks/app.ts';
+import { createApp } from '../webhooks/app.ts';
 import { addCron } from '../webhooks/cron.ts';
 import { addHealth } from '../webhooks/health.ts';
 import { addReconcile, longestRunMs } from '../webhooks/reconcile.ts';
@@ -16,10 +18,12 @@ import { addWatch } from '../webhooks/watch.ts';
 import { defaultServePort } from './flags/host-flags.ts';
 import { addGardenerRoutes } from './gardener.ts';
 import type { Host } from './host.ts';
-import type { Running } from './process.ts';
+import type { Role, Running } from './process.ts';
 import { openWebhookDependencies } from './webhook-dependencies.ts';
 
 const certificateCheckMs = minute;
+
+export const role: Role<Backend> = { open: openBackend, start: startServe, listens: true };
 
 /** Admission and the pages need no Redis, so by default its trouble does not take this pod out of its Service. */
 export async function startServe(host: Host, isReady = (): boolean => true): Promise<Running> {
@@ -55,10 +59,10 @@ export async function startServe(host: Host, isReady = (): boolean => true): Pro
     const secure = createSecureApp(host);
     addAdmission(secure, dependencies);
     await addGardenerRoutes(secure, dependencies, host.options);
-    await listen(secure, address, admissionPort);
+    await secure.listen(listenOptions(address, admissionPort));
     apps.push(secure);
   }
-  await listen(app, address, port);
+  await app.listen(listenOptions(address, port));
   host.log.info({ address, port, admissionPort }, 'serving webhooks');
 
   return {

@@ -27,11 +27,6 @@ export function createApp(log: Log, https?: { cert: Buffer; key: Buffer }): Fast
   return app;
 }
 
-/** As in Go, `0.0.0.0` means every address. Given no host, Node listens on both IPv6 and IPv4, or on the one there is. */
-export async function listen(app: FastifyInstance, address: string, port: number): Promise<void> {
-  await app.listen({ host: address === '0.0.0.0' ? '' : address, port });
-}
-
 function parseBody(text: string): unknown {
   if (text === '') return undefined;
   if (nestsTooDeeply(text)) throw new Refusal(400, `the body is nested more than ${bodyLimit.nesting} deep`);

@@ -35,7 +35,7 @@ const timeoutSeconds = 180;
 /** A quiet kind may get no bookmarks, so only a watch that outlasts its own timeout is known to be dead. */
 const longestMs = (timeoutSeconds + 20) * 1000;
 /** A kind that is forbidden or not installed is likely to stay so. */
-const retryMs = { first: 100, longest: 5000, longestIfRefused: 60_000 };
+const retryMs = { first: 100, longest: 5000, longestIfRefused: 60_000, overLimit: 10_000 };
 /** A larger event counts as several. */
 const usualEventBytes = 20_000;
 const burstSeconds = 10;
@@ -103,6 +103,7 @@ export async function watch<T extends KubeObject>(
       if (hasExpired || isOverLimit(error) || isBadAnswer(error)) resourceVersion = undefined;
       if (!hasExpired && !signal.aborted && message !== lastFailure) watcher.failed(error as Error);
       lastFailure = message;
+      if (isOverLimit(error)) waitMs = retryMs.overLimit;
       if (isUnserved(error) || (error as KubeError).status === forbidden) longestWaitMs = retryMs.longestIfRefused;
     }
     // Only a watch that lasted counts as a recovery, or a server could have us list it without a pause.

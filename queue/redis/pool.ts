@@ -105,11 +105,6 @@ export class Pool {
     return (await this.#time([redisKey.clockOffset], [])) ?? undefined;
   }
 
-  /** Passes under way finish; no other starts. Without a scope, pauses the whole pool. */
-  async pause(scope?: string): Promise<void> {
-    await this.#redis.hsetnx(redisKey.paused, scope ?? wholePool, Date.now());
-  }
-
   /** Says whether there was such a pause. */
   async resume(scope?: string): Promise<boolean> {
     return (await this.#redis.hdel(redisKey.paused, scope ?? wholePool)) > 0;

@@ -61,6 +61,7 @@ async function reportContainment(scope) {
     machines,
     rounds: 3,
     neighbours: 60,
+    flags: command.args,
     report: progress,
   });
   const { slowdown, shownSeconds, mebibytes } = containmentTargets;

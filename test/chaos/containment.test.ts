@@ -6,7 +6,13 @@ const report = (line) => t.comment(line);
 t.jobs = 2;
 
 t.test('a bad neighbour and a failing Redis show, and pass by themselves', async (t) => {
-  const { faults, leftovers } = await runContainment(t, { machines: 2, rounds: 1, neighbours: 2, report });
+  const { faults, leftovers } = await runContainment(t, {
+    machines: 2,
+    rounds: 1,
+    neighbours: 2,
+    flags: ['--poll-period=5s'],
+    report,
+  });
   t.equal(faults.length, 7);
   t.same(leftovers, []);
 });

@@ -20,15 +20,17 @@ export interface ContainmentOptions {
   readonly rounds: number;
   /** How many more the bad neighbour asks for during each of its faults. */
   readonly neighbours: number;
+  /** For the controller. */
+  readonly flags?: readonly string[];
   readonly report: (line: string) => void;
 }
 
 const patience = { timeout: 180_000, every: 200 };
-const troubleReasons = /reason="(api-error|api-freeze|nodes-unreadable)"/;
+const troubleReasons = /reason="(api-error|retry|api-freeze|nodes-unreadable)"/;
 
 /** Throws if a fault never shows or never passes. Gives the figures for each, in seconds, and each process's peak in MiB. */
 export async function runContainment(t, options: ContainmentOptions) {
-  const scene = await setScene(t);
+  const scene = await setScene(t, options);
   const peaks = watchMemory(t, {
     worker: scene.worker.pid,
     relay: scene.sandbox.pids.relay,
@@ -54,9 +56,9 @@ export async function runContainment(t, options: ContainmentOptions) {
   return { usual, faults, peaks, leftovers: await scene.healthy.leftovers() };
 }
 
-async function setScene(t) {
+async function setScene(t, { flags }: ContainmentOptions) {
   const [sandbox, plane] = await Promise.all([
-    startSandbox(t, { workers: 0 }),
+    startSandbox(t, { workers: 0, flags }),
     startBareControlPlane(t, { crds: false }),
   ]);
   await plane.kubectl(['create', '--validate=false', '--filename=-'], rolesFor('millwright'));
@@ -73,6 +75,8 @@ async function setScene(t) {
   await healthy.createDeployment('healthy', { spec: { replicas: 0 } });
   await bad.createDeployment('bad', { spec: { replicas: 1 } });
   await bad.untilRunning(1);
+  // So that the first fault meets a cluster that a poll has seen.
+  await sandbox.fetch('/cron', { method: 'POST' });
   const metrics = async () => (await (await sandbox.fetch('/metrics')).text()).split('\n');
   return { sandbox, target, proxy, worker, healthy, bad, metrics };
 }

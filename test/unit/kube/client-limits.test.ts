@@ -102,12 +102,18 @@ t.test('a malformed answer is an error of the server, and Retry-After is capped'
   await t.rejects(kube.list(Nodes), { status: 429, retryAfterMs: 300_000 });
 });
 
-t.test('a watch refuses an event without end, says so once, and lists again', async (t) => {
+t.test('a watch refuses an event without end', async (t) => {
   const answer = ({ url }, _, response) => (url.includes('watch') ? void flood(response, filler) : [200, page([])]);
-  const { kube, requests } = await fakeServer(t, answer, targetLimits);
+  const { kube } = await fakeServer(t, answer, targetLimits);
+  const seen = watching(t, kube);
+  t.match(await until('it has failed', () => seen.failures[0]), /an event of more than 8 MiB/);
+});
+
+t.test('a watch that meets a malformed event says so once, and lists again', async (t) => {
+  const { kube, requests } = await fakeServer(t, ({ url }) => [200, url.includes('watch') ? '{"type":\n' : page([])]);
   const seen = watching(t, kube);
   await until('it has listed three times', () => requests.filter(({ url }) => !url.includes('watch')).length >= 3);
-  t.match(seen.failures, { length: 1, 0: /an event of more than 8 MiB/ });
+  t.match(seen.failures, { length: 1, 0: /something other than an event/ });
 });
 
 t.test('a watch is read no faster than its limit, however the events are cut up', async (t) => {

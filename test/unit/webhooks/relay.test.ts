@@ -1,5 +1,5 @@
 import t from 'tap';
-import { listen } from '../../../webhooks/app.ts';
+import { listenOptions } from '../../../webhooks/address.ts';
 import { EventSender } from '../../../webhooks/relay/event-sender.ts';
 import { watchNodes, watchObjects } from '../../../webhooks/relay/watches.ts';
 import { fakeServer, line, node, page } from '../../support/fake-api.ts';
@@ -73,8 +73,6 @@ t.test("the renewal of upstream's Lease is not passed on", async (t) => {
 });
 
 t.test('the default address names no host, so that Node listens on IPv6 too', async (t) => {
-  const hosts = [];
-  const app = { listen: ({ host }) => hosts.push(host) };
-  for (const address of ['0.0.0.0', '::1', '127.0.0.1']) await listen(app, address, 1);
+  const hosts = ['0.0.0.0', '::1', '127.0.0.1'].map((address) => listenOptions(address, 1).host);
   t.same(hosts, ['', '::1', '127.0.0.1']);
 });
