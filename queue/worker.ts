@@ -68,7 +68,7 @@ export class QueueWorker {
 
   /** Runs each second by itself. Never fails: the next beat makes up for one that Redis missed. */
   async beat(): Promise<void> {
-    const { pool, jobs, meter } = this.#backend;
+    const { pool, jobs, meter, monitor } = this.#backend;
     const { active, passes } = this.#runner;
     try {
       const beat = await pool.beat({
@@ -81,8 +81,11 @@ export class QueueWorker {
       });
       this.#groupLimit = beat.groupLimit;
       await Promise.all([jobs.enqueue(beat.called), this.#seed(), meter.flush(), this.#tidy()]);
+      if (!monitor.isWorking) await monitor.check();
     } catch (error) {
       this.#options.log.debug({ cause: (error as Error).message }, 'missed a heartbeat');
+      // A cloud function runs no monitor, and must still say why nothing is done.
+      await monitor.check();
     }
   }
 

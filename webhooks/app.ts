@@ -5,6 +5,8 @@ import { Refusal } from './refusal.ts';
 /** An admission review holds two objects, each as large as etcd allows. */
 export const bodyLimit = { bytes: 8 * 1024 * 1024, nesting: 200 } as const;
 
+const idleCheckMs = 50;
+
 const jsonTypes = ['application/json', 'application/cloudevents+json', 'application/cloudevents-batch+json'];
 
 /** No request is logged, and no answer repeats its URL, since a path may hold a token. */
@@ -15,6 +17,11 @@ export function createApp(log: Log, https?: { cert: Buffer; key: Buffer }): Fast
     routerOptions: { maxParamLength: 1024 },
     forceCloseConnections: 'idle',
     ...(https && { https }),
+  });
+  // A connection that is in use when the server closes would be kept alive for another minute, and the process with it.
+  app.addHook('preClose', async () => {
+    const timer = setInterval(() => app.server.closeIdleConnections(), idleCheckMs).unref();
+    app.server.once('close', () => clearInterval(timer));
   });
   app.removeAllContentTypeParsers();
   app.addContentTypeParser(jsonTypes, { parseAs: 'string' }, async (_: unknown, text: string) => parseBody(text));

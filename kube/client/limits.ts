@@ -13,6 +13,8 @@ export interface Limits {
   readonly listObjects: number;
   readonly listPages: number;
   readonly listMs: number;
+  /** Shared by all lists that are past their first pages, so that endless ones cost little time until they are refused. */
+  readonly latePagesPerSecond: number;
   /** A watch that sends more is read more slowly. */
   readonly eventsPerSecond: number;
 }
@@ -27,6 +29,7 @@ export const controlLimits: Limits = {
   listObjects: 1_000_000,
   listPages: 10_000,
   listMs: 5 * minute,
+  latePagesPerSecond: 1000,
   eventsPerSecond: 10_000,
 };
 
@@ -39,6 +42,7 @@ export const targetLimits: Limits = {
   listObjects: 150_000,
   listPages: 1000,
   listMs: minute,
+  latePagesPerSecond: 20,
   eventsPerSecond: 500,
 };
 

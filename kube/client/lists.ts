@@ -1,4 +1,5 @@
 /** Reads collections page by page, within the server's limits. A list is whole, or it fails. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { minute, second } from '../kinds/duration.ts';
 import type { KubeObject } from '../kinds/meta.ts';
@@ -8,6 +9,7 @@ import { isOverLimit, isReplyTooLarge } from './errors.ts';
 import { excessOf, overLimit } from './limits.ts';
 import { collectionPath, type Parameters } from './paths.ts';
 import { badAnswer, isObject, tidy } from './replies.ts';
+import { Throttle } from './throttle.ts';
 import type { Request, Transport } from './transport.ts';
 
 export interface Page<T> {
@@ -18,6 +20,7 @@ export interface Page<T> {
 const usualPageSize = 500;
 /** So many of the largest objects that etcd stores still fit in a reply. */
 const smallestPageSize = 4;
+const promptPages = 20;
 const metadataList = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
 
 export class Lists {
@@ -26,8 +29,10 @@ export class Lists {
   readonly #pageSizes = new LRUCache<string, number>({ maxSize: 1000, sizeCalculation: () => 1, ttl: 10 * minute });
   /** A list that was over a limit fails at once for a while, so that its readers do not each pay for finding out. */
   readonly #refused = new LRUCache<string, Error>({ maxSize: 1000, sizeCalculation: () => 1, ttl: 10 * second });
+  readonly #latePages: Throttle;
 
   constructor(transport: Transport) {
+    this.#latePages = new Throttle({ qps: transport.limits.latePagesPerSecond, burst: 1 });
     this.#transport = transport;
   }
 
@@ -52,6 +57,7 @@ export class Lists {
     let next: string | undefined;
     try {
       do {
+        if (progress.pages >= promptPages) await sleep(this.#latePages.reserve(performance.now()));
         const page = await this.#fittingPage(resource, query, wanted - progress.objects, next, received);
         progress.objects += page.items.length;
         progress.pages++;

@@ -64,6 +64,15 @@ t.test('a list fails at each of its limits, and then for a while without a reque
   }
 });
 
+t.test('lists without end share one slow pace after their first pages', async (t) => {
+  const limits = { latePagesPerSecond: 10, listMs: 1000 };
+  const { kube, requests } = await fakeServer(t, (_, count) => [200, page([], { continue: `${count}` })], limits);
+  await Promise.all(
+    ['a', 'b', 'c'].map((labelSelector) => t.rejects(kube.list(Nodes, { labelSelector }), /took more/)),
+  );
+  t.ok(requests.length <= 3 * 20 + 15, `${requests.length} requests`);
+});
+
 t.test('large objects are listed in smaller pages', async (t) => {
   const nodes = Array.from({ length: 10 }, (_, index) => large(`n${index}`));
   const answer = (request) => {

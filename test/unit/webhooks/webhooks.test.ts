@@ -1,5 +1,7 @@
+import { promisify } from 'node:util';
 import t from 'tap';
 import { aMachine, aMachineDeployment, aMachineSet, aNode, merged, ownedBy, stored } from '../../support/builders.ts';
+import { until } from '../../support/until.ts';
 import { event, serve } from '../../support/webhooks.ts';
 
 const set = stored(aMachineSet('s'));
@@ -83,4 +85,19 @@ t.test('dry runs and Node heartbeats wake nothing', async (t) => {
   t.same(keys(), []);
   await admit('nodes', { subResource: 'status', object: beating('2', 'False'), oldObject: beating('1') });
   t.same(keys(), ['Machine/default/m']);
+});
+
+t.test('a request under way when the server stops is answered, and its connection then ends', async (t) => {
+  let closed;
+  const { app } = serve({
+    async wake() {
+      closed = app.close();
+      await until('it no longer listens', () => !app.server.listening, { every: 1 });
+    },
+  });
+  const url = await app.listen({ host: '127.0.0.1', port: 0 });
+  t.equal((await fetch(`${url}/cron/sink`, { method: 'POST' })).status, 202);
+  const connections = promisify(app.server.getConnections).bind(app.server);
+  await until('no connection is left', connections, (count) => count === 0, { timeout: 30_000 });
+  await closed;
 });
