@@ -1,7 +1,7 @@
 import { DriverError, hasCode } from '../errors.ts';
 import { redact } from '../shared/redact.ts';
 import { type Check, checks } from './checks.ts';
-import { Skipped, type Subject, Trial } from './trial.ts';
+import { Skipped, Trial, type TrialOptions } from './trial.ts';
 
 export interface Finding {
   readonly name: string;
@@ -41,14 +41,14 @@ async function judge({ name, optional, run }: Check, trial: Trial): Promise<Find
 
 /** Makes real VMs, and deletes them whatever happens. `stop` skips the checks that have not begun. */
 export async function checkContract(
-  subject: Subject,
+  options: TrialOptions,
   report: (finding: Finding) => void,
   stop?: AbortSignal,
 ): Promise<void> {
-  const trial = new Trial(subject);
-  const known = [subject.machineClass, trial.nameOf('first second third')];
+  const trial = new Trial(options);
+  const known = [options.machineClass, trial.nameOf('first second third')];
   const reportSafely = (finding: Finding): void =>
-    report(finding.detail ? { ...finding, detail: redact(finding.detail, subject.secret, known) } : finding);
+    report(finding.detail ? { ...finding, detail: redact(finding.detail, options.secret, known) } : finding);
   for (const check of checks) {
     if (!stop?.aborted) reportSafely(await judge(check, trial));
   }

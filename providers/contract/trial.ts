@@ -4,7 +4,7 @@ import type { ClassRequest, Driver, MachineIdentity, MachineRequest, Traits, Vm 
 import { Deferred, DriverError, hasCode, InProgress } from '../errors.ts';
 import type { Time } from '../shared/time.ts';
 
-export interface Subject extends Omit<ClassRequest, 'signal'> {
+export interface TrialOptions extends Omit<ClassRequest, 'signal'> {
   readonly driver: Driver;
   readonly time: Time;
   /** Makes this run's machine names and tokens its own. */
@@ -30,18 +30,18 @@ export class Trial {
   hasTakenLong = false;
   /** Plays a worker that dies each time before it has stored a handle. */
   losesHandles = false;
-  providerSpec: Subject['machineClass']['providerSpec'];
-  readonly #subject: Subject;
+  providerSpec: TrialOptions['machineClass']['providerSpec'];
+  readonly #options: TrialOptions;
 
-  constructor(subject: Subject) {
-    this.driver = subject.driver;
-    this.namespace = subject.machineClass.metadata.namespace;
-    this.providerSpec = subject.machineClass.providerSpec;
-    this.#subject = subject;
+  constructor(options: TrialOptions) {
+    this.driver = options.driver;
+    this.namespace = options.machineClass.metadata.namespace;
+    this.providerSpec = options.machineClass.providerSpec;
+    this.#options = options;
   }
 
   nameOf(role: string): string {
-    return `millwright-check-${this.#subject.runId}-${role}`;
+    return `millwright-check-${this.#options.runId}-${role}`;
   }
 
   machine(name: string, vm?: Vm, namespace = this.namespace): MachineIdentity {
@@ -54,7 +54,7 @@ export class Trial {
 
   /** Holds the driver to its own deadline, and waits out its rate limits and long operations. */
   async call<T>(machine: MachineIdentity, operation: (request: MachineRequest) => Promise<T>): Promise<T> {
-    const { machineClass: own, secret, time } = this.#subject;
+    const { machineClass: own, secret, time } = this.#options;
     const machineClass = {
       ...own,
       providerSpec: this.providerSpec,
@@ -127,7 +127,7 @@ export class Trial {
 
   /** Allows the time that the driver says its writes take to show. */
   async eventually(holds: () => Promise<unknown>, complaint: string): Promise<void> {
-    const { time } = this.#subject;
+    const { time } = this.#options;
     const giveUpAt = time.now() + this.traits.readLagMs + this.traits.callDeadlineMs;
     for (let pause = 100; !(await holds()); pause = Math.min(2 * pause, 5 * second)) {
       expect(time.now() < giveUpAt, complaint);

@@ -7,7 +7,7 @@ import type { Priority } from './rate-limit.ts';
 
 export interface Caller {
   readonly request: ClassRequest & Partial<MachineRequest>;
-  /** The label in metrics, such as `aws`. */
+  /** The label in metrics: the cloud's name in lower case. */
   readonly provider: string;
   /** What the cloud limits by, such as an account and a region. It must be proven, or a tenant could spend another's. */
   readonly scope: string;

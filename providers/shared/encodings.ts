@@ -83,7 +83,9 @@ export function unpacked(data: Buffer): Unpacked {
     bytesLeft -= content?.length ?? 0;
     if (depth === 0) return;
     if (content) add(content, depth - 1);
-    for (const [run] of bytes.replace(/(?<=[A-Za-z\d+/]{60})\r?\n */g, '').matchAll(/[A-Za-z\d+/]{12}[A-Za-z\d+/]*/g)) {
+    for (const [run] of bytes
+      .replace(/\r?\n(?<=[A-Za-z\d+/]{60}\r?\n) */g, '')
+      .matchAll(/[A-Za-z\d+/]{12}[A-Za-z\d+/]*/g)) {
       const inner = Buffer.from(run, 'base64');
       // Every long word can be decoded too, but gives neither text nor an archive.
       if (isGzip(inner) || isUtf8(inner) || isAscii(inner.subarray(0, 9))) add(inner, depth - 1);

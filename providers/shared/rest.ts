@@ -3,6 +3,7 @@ import type { Readable } from 'node:stream';
 import { Agent, type Dispatcher, request } from 'undici';
 import { second } from '../../kube/kinds/duration.ts';
 import { Deferred, DriverError, interrupted } from '../errors.ts';
+import { readJson } from './json-answer.ts';
 
 export interface RestRequest {
   readonly method: Dispatcher.HttpMethod;
@@ -40,8 +41,9 @@ export async function sendJson(who: string, rest: RestRequest, mayRepeat = rest.
   try {
     const body = rest.body ?? JSON.stringify(json);
     const reply = await request(url, { method, headers, body, signal, dispatcher: agent });
-    return { status: reply.statusCode, headers: reply.headers, body: parseJson(await reply.body.text()) };
+    return { status: reply.statusCode, headers: reply.headers, body: await readJson(who, reply.body, agent) };
   } catch (error) {
+    if (error instanceof DriverError) throw error;
     if (signal.aborted) throw interrupted(who, signal);
     const { code = '', message } = error as NodeJS.ErrnoException;
     // Servers close idle connections, at times just as one is reused.
@@ -60,12 +62,4 @@ export function tooLarge(who: string): DriverError {
 export function throttled(message: string, retryAfter?: string | string[]): Deferred {
   const askedMs = Number(retryAfter) * second;
   return new Deferred(message, Math.ceil(askedMs > 0 ? askedMs : (2 + 4 * Math.random()) * second));
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

@@ -4,7 +4,7 @@ import type { ClassRequest } from '../driver.ts';
 import { DriverError } from '../errors.ts';
 import { secretValue } from './secret-keys.ts';
 
-/** What AWS accepts, and more than any issuer sends. */
+/** More than any issuer sends. */
 const longestTokenBytes = 20_000;
 
 /**

@@ -26,7 +26,7 @@ const knobs = z.object({
   /** Calls answer "in progress" during `createDelay` and `deleteDelay`, instead of blocking. */
   inProgress: off,
   pollPeriod: delay.default(10 * second),
-  /** Keys that name a Kubernetes cluster or role are ownership tags, as on AWS. */
+  /** Keys that name a Kubernetes cluster or role are ownership tags. */
   tags: z.record(z.string(), z.unknown()).default({}),
 
   createError: code,
