@@ -77,7 +77,9 @@ export async function create(creation: Creation): Promise<Progress | undefined> 
   } catch (error) {
     // A call that had no effect says nothing about an earlier one that may have had.
     if (error instanceof Deferred || (error instanceof DriverError && !error.inDoubt)) {
-      const note = error instanceof Deferred || lastInDoubt ? last : { ...attempt, failed: true };
+      // But the calls of one operation end together, and its token would only bring the same failure back.
+      const isSettled = isInProgress && traits.idempotentCreate;
+      const note = error instanceof Deferred || (lastInDoubt && !isSettled) ? last : { ...attempt, failed: true };
       await scope.edit((draft) => setAttempt(draft, note));
     }
     throw error;

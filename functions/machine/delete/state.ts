@@ -48,7 +48,7 @@ export async function unlessTargetIsLost<T>(deletion: Deletion, read: () => Prom
   try {
     return await read();
   } catch (error) {
-    if (!(error instanceof KubeError) || !isForceDeleted(deletion.scope.machine)) throw error;
+    if (!(error instanceof KubeError) || error.status === 429 || !isForceDeleted(deletion.scope.machine)) throw error;
     deletion.targetError = error;
     deletion.scope.target = undefined;
     return undefined;

@@ -67,7 +67,7 @@ t.test('an initialize that cannot see its new VM yet is a wait', async (t) => {
   t.notOk(hasShownFailure(world));
 });
 
-t.test('an operation that ends in an error is begun anew, without its handle', async (t) => {
+t.test('an operation that ends in an error is begun anew, with a new token and no handle', async (t) => {
   const { world, calls, operation, untilPhase } = await scene();
   world.cloud.script('create', new InProgress('inserting', 'one', 10 * second), 'ResourceExhausted');
   await untilPhase('CrashLoopBackOff', { seconds: 11 });
@@ -76,6 +76,10 @@ t.test('an operation that ends in an error is begun anew, without its handle', a
   t.same(
     calls('create').map(({ body }) => body.handle),
     [undefined, 'one', undefined],
+  );
+  t.same(
+    calls('create').map(({ body }) => body.token.at(-1)),
+    ['1', '1', '2'],
   );
 });
 
