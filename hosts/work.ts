@@ -27,7 +27,7 @@ function openServices({ options, log, backend, clock }: Host, connections: Conne
     random: { fraction: () => randomInt(randomRange) / randomRange },
     drivers: createDrivers({ ...options.drivers, meter, buckets: redisBuckets(backend.redis) }),
     waker: jobs,
-    beginSnapshot: () => beginSnapshot({ notes, clock }),
+    beginSnapshot: () => beginSnapshot({ notes, clock, settings: options.settings }),
     isPaused: (namespace) => pool.isPaused(namespace),
   };
 }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeObject } from '../kinds/meta.ts';
 import type { Resource } from '../kinds/resources.ts';
@@ -48,6 +49,8 @@ export async function watch<T extends KubeObject>(
   watcher: Watcher<T>,
   signal: AbortSignal,
 ): Promise<void> {
+  // Any number of watches may share a signal.
+  setMaxListeners(0, signal);
   let resourceVersion: string | undefined;
   let waitMs = retryMs.first;
   let lastFailure: string | undefined;
@@ -71,11 +74,8 @@ export async function watch<T extends KubeObject>(
   async function follow(): Promise<void> {
     const { namespace, ...selectors } = scope;
     const parameters = { ...selectors, watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
-    for await (const line of client.transport.stream(
-      collectionPath(resource, namespace, parameters),
-      longestMs,
-      signal,
-    )) {
+    const path = collectionPath(resource, namespace, parameters);
+    for await (const line of client.transport.stream(path, longestMs, signal)) {
       const { type, object } = parseJson<WatchEvent<T>>(line) ?? {};
       if (type === 'ERROR') throw refusalOf(server, Number(object?.code), object);
       if (!type || !object?.metadata?.resourceVersion || (type !== 'BOOKMARK' && !isObject(object))) {
