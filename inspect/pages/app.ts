@@ -44,8 +44,9 @@ const titles = new Map([
 export async function createPages(app: FastifyInstance, options: PageOptions): Promise<FastifyInstance> {
   const sessions = new Sessions(options);
   await app.register(cookies).register(forms, { bodyLimit: 4096 }).register(helmet, headers);
-  const allowedPath = (path: string): boolean => /\.(css|js|svg)$/.test(path);
-  app.register(staticFiles, { root: assets, prefix: '/assets/', allowedPath, maxAge: '5m', decorateReply: false });
+  // A route for each file, so that any other path gets the page for what is not found.
+  const files = { root: assets, wildcard: false, globIgnore: ['*.eta'] };
+  await app.register(staticFiles, { ...files, prefix: '/assets/', maxAge: '5m', decorateReply: false });
   app.addHook('onRequest', async (_, reply) => void reply.header('cache-control', 'no-store'));
 
   await app.register(async (pages) => {
