@@ -5,6 +5,7 @@ import { hour } from '../kube/kinds/duration.ts';
 import type { NamespacedObject } from '../kube/kinds/meta.ts';
 import type { ConsentSettings } from '../kube/rules/consent.ts';
 import type { Clock, Notes } from '../queue/ports.ts';
+import { type Baseline, renewBaselines } from './fleet/older-class.ts';
 import { type Row, rowOf, type Snapshot } from './fleet/rows.ts';
 
 /** It is shown every object of the four kinds. */
@@ -19,10 +20,11 @@ export interface ServingSettings extends ConsentSettings {
   readonly namespaces: readonly string[] | undefined;
 }
 
-/** What the workers were started with, for commands that were not. */
+/** What the poll leaves for commands, which read no snapshot and have none of the workers' flags. */
 export interface Serving extends ServingSettings {
   /** The namespaces in which the last poll found objects, or could not look. */
   readonly clusters: readonly string[];
+  readonly baselines: readonly Baseline[];
 }
 
 interface Needs {
@@ -44,21 +46,34 @@ export function beginSnapshot({ notes, clock, settings }: Needs): Tally {
       if (row) listed.push(row);
     },
     async publish(unread = []): Promise<void> {
-      if (settings) {
-        const { namespaces, takeOverDelay, gardener } = settings;
-        const clusters = [...new Set([...listed.map(({ namespace }) => namespace), ...unread])];
-        const serving: Serving = { namespaces, takeOverDelay, gardener, clusters };
-        await notes.set(note.serving, JSON.stringify(serving), keptFor);
-      }
-      const last = unread.length > 0 ? await readSnapshot(notes) : undefined;
-      // A reader's snapshot may be newer, but only the poll finds out which namespaces cannot be listed.
-      const hasNews = unread.some((namespace) => !last?.unlisted?.[namespace]);
-      if (Number(await notes.get(note.takenAt)) > takenAt && !hasNews) return;
+      if (settings) await publishServing(notes, settings, { takenAt, rows: listed }, unread);
+      const isOvertaken = Number(await notes.get(note.takenAt)) > takenAt;
+      const last = isOvertaken || unread.length > 0 ? await readSnapshot(notes) : undefined;
+      // A reader's snapshot may be newer, but only the poll finds out which namespaces can be listed.
+      const hasNews =
+        settings &&
+        Object.keys(last?.unlisted ?? {})
+          .sort()
+          .join() !== unread.toSorted().join();
+      if (isOvertaken && !hasNews) return;
       const snapshot = withOldRows({ takenAt, rows: listed }, unread, last);
       await notes.set(note.snapshot, (await promisify(gzip)(JSON.stringify(snapshot))).toString('base64'), keptFor);
       await notes.set(note.takenAt, String(takenAt), keptFor);
     },
   };
+}
+
+async function publishServing(
+  notes: Notes,
+  settings: ServingSettings,
+  { takenAt, rows }: Snapshot,
+  unread: readonly string[],
+): Promise<void> {
+  const { namespaces, takeOverDelay, gardener } = settings;
+  const clusters = [...new Set([...rows.map(({ namespace }) => namespace), ...unread])];
+  const baselines = renewBaselines((await readServing(notes))?.baselines ?? [], rows, unread, takenAt);
+  const serving: Serving = { namespaces, takeOverDelay, gardener, clusters, baselines };
+  await notes.set(note.serving, JSON.stringify(serving), keptFor);
 }
 
 function withOldRows({ takenAt, rows }: Snapshot, unread: readonly string[], last: Snapshot | undefined): Snapshot {

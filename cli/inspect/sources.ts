@@ -8,7 +8,6 @@ import { overviewOf } from '../../inspect/fleet/overview.ts';
 import { type Row, rowOf } from '../../inspect/fleet/rows.ts';
 import { printable } from '../../inspect/fleet/wording.ts';
 import { readPool } from '../../inspect/read-pool.ts';
-import { readServing } from '../../inspect/snapshot.ts';
 import type { Query } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
 import type { NamespacedObject } from '../../kube/kinds/meta.ts';
@@ -76,14 +75,14 @@ export class Sources {
   async surroundings(rows: readonly Row[], namespace: string | undefined): Promise<Surroundings> {
     const names = [...new Set([...rows.map((row) => row.namespace), ...(namespace ? [namespace] : [])])];
     const caveats: Notice[] = [];
-    const [reading, serving] = await this.#redis
+    const reading = await this.#redis
       .backend()
-      .then((backend) => Promise.all([readPool(backend, { rows }, names), readServing(backend.notes)]))
+      .then((backend) => readPool(backend, { rows }, names))
       .catch(({ message }: Error) => {
         caveats.push({ title: 'No Redis', text: `${message}. Timers and history cannot be shown.` });
-        return [];
+        return undefined;
       });
-    const { pool, passes = new Map(), facts = new Map<string, ClusterFacts>() } = reading ?? {};
+    const { pool, serving, passes = new Map(), facts = new Map<string, ClusterFacts>() } = reading ?? {};
     const isPaused = async (name: string): Promise<boolean> => !!pool && pausesOver(pool, name).length > 0;
     // A namespace that the pool does not serve has no state, however active it would be.
     const served = names.filter((name) => serving?.namespaces?.includes(name) ?? true);

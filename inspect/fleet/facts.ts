@@ -1,12 +1,14 @@
 /** What is known of the pool and its clusters, beyond their objects. */
 import type { SparedVm } from '../../kube/rules/cluster-status.ts';
 import type { Consent } from '../../kube/rules/consent.ts';
+import type { Baseline } from './older-class.ts';
 
 export interface ClusterFacts {
   /** Undefined until the pool has looked. */
   readonly consent?: Consent | undefined;
   readonly stateSince?: number | undefined;
   readonly sparedVms?: readonly SparedVm[] | undefined;
+  readonly baselines?: readonly Baseline[] | undefined;
   /** Set while the namespace cannot be listed. Its rows, if it has any, are then those of `listedAt`. */
   readonly unlisted?: { readonly listedAt?: number | undefined } | undefined;
 }

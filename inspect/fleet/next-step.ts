@@ -38,7 +38,7 @@ const commands: Partial<Record<Reason, (row: Row) => string | false>> = {
     `To delete it regardless: kubectl label machine ${name} -n ${namespace} force-deletion=True`,
   'deletion-hook': ({ namespace, name }) => `kubectl annotate machine ${name} -n ${namespace} HOOK- removes one.`,
   'meltdown-gate': ({ namespace }) => `To see them all: millwright status -n ${namespace}`,
-  retry: (row) => `Then skip the wait: millwright queue wake ${keyOfRow(row)}`,
+  retry: (row) => `To skip the wait: millwright queue wake ${keyOfRow(row)}`,
 };
 
 /** The reason's remedy, where somebody has to act, and a command for this very object. */

@@ -101,7 +101,7 @@ class ClusterBuilder {
     this.#facts = options.facts?.get(namespace) ?? {};
     const { consent, unlisted } = this.#facts;
     this.#isHibernated = consent?.state === 'stopped' && !unlisted && rowsOfKind(rows, 'Machine').length === 0;
-    this.#hasOlderClass = olderClassTest(rows);
+    this.#hasOlderClass = olderClassTest(rows, this.#facts.baselines);
     this.#rows = rows;
     this.#passes = passes;
     this.#options = options;

@@ -53,7 +53,7 @@ export interface DeploymentItem extends GroupItem {
 
 export interface BudgetItem extends Item, BudgetState {}
 
-export interface Cluster extends ClusterFacts {
+export interface Cluster extends Omit<ClusterFacts, 'baselines'> {
   readonly namespace: string;
   /** Stopped, with no machines. Nothing is the matter with it. */
   readonly hibernated: boolean;

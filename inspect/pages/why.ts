@@ -3,7 +3,7 @@ import type { FastifyInstance } from 'fastify';
 import { keyFor, parseKey } from '../../kube/rules/key.ts';
 import { parseRolloutSamples, rolloutSamplesNote } from '../../kube/rules/rollout-samples.ts';
 import { explain, type ObjectReference } from '../fleet/explanation.ts';
-import { isRowKind } from '../fleet/rows.ts';
+import { isRowKind, keyOfRow } from '../fleet/rows.ts';
 import { relative } from '../fleet/wording.ts';
 import { chartOf } from './chart.ts';
 import { schema } from './fleet.ts';
@@ -36,11 +36,14 @@ export function addWhy(app: FastifyInstance, sources: PageSources): void {
     const isKnown =
       why.exists || (history[0] && history[0].at < frame.takenAt && !reading.facts.get(namespace)?.unlisted);
     if (!isKnown) throw refusal(404, `The latest listing has no ${kind} ${namespace}/${name}.`);
+    // Samples outlive a deployment, and are not its namesake's.
+    const createdAt = reading.rows.find((row) => keyOfRow(row) === key)?.createdAt ?? now;
+    const ownSamples = parseRolloutSamples(samples).filter(({ at }) => at >= createdAt);
     return sendPage(reply, 'why', {
       ...{ ...frame, title: name, ...why },
       members: pageOf(why.members.shown, listedAtOnce, query),
       olderClass: pageOf(why.olderClass.shown, listedAtOnce, query, 'older'),
-      chart: why.exists ? chartOf(parseRolloutSamples(samples), now) : undefined,
+      chart: chartOf(ownSamples, now),
       request: requestText(Number(query.asked), reading.passes.get(key)?.passedAt, now),
     });
   });

@@ -53,7 +53,7 @@ const { kube, cloud, url, token } = sandbox;
 const cli = (line, options?) => sandbox.millwright(line.split(' '), options);
 const output = async (line, options?) => {
   const { code, stdout, stderr } = await cli(line, options);
-  if (code !== 0) throw new Error(`millwright ${line} exited with ${code}: ${stderr}`);
+  if (code !== 0) throw new Error(`millwright ${line} exited with ${code}: ${stderr}${stdout}`);
   return stdout;
 };
 const data = async (line) => JSON.parse(await output(`${line} -o json`));

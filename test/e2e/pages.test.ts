@@ -126,9 +126,25 @@ t.test('a namespace that the poll cannot list is marked, and keeps its last rows
   t.match((await ask('/why/Machine/bank/web-0')).body, /Out of date.*Namespace bank cannot be listed/);
   t.notMatch((await ask('/?namespace=shop')).body, /stale|Out of date/);
   t.same([(await ask('/metrics/bank')).statusCode, (await ask('/metrics/shop')).statusCode], [503, 200]);
-  cluster.now++;
+  cluster.now--;
   await poll();
-  t.notMatch((await ask('/')).body, 'stale');
+  t.notMatch((await ask('/')).body, 'stale', "even if a reader's snapshot is newer than the poll's");
+});
+
+t.test('machines that upstream made are named once their class is edited, unless they came later', async (t) => {
+  const objects = poolOf('web', ['Running', 'Running']);
+  const { ask, cluster, poll } = await serve(t, objects);
+  const afterEdit = async (providerSpec) => {
+    Object.assign(objects[0], { providerSpec });
+    cluster.now++;
+    await poll();
+    return (await ask('/')).body.match(/\d+ of an older class/)?.[0];
+  };
+  t.equal(await afterEdit({ image: 'first' }), undefined);
+  t.equal(await afterEdit({ image: 'second' }), '2 of an older class');
+  objects[4].metadata.creationTimestamp = new Date(cluster.now + 1).toISOString();
+  t.equal(await afterEdit({ image: 'third' }), '1 of an older class');
+  t.equal(await afterEdit({ image: 'first' }), undefined);
 });
 
 t.test('a Redis that is full or read-only is named on the pages and in the metrics', async (t) => {
