@@ -8,7 +8,7 @@ import { reconcileMachineDeployment } from './machine-deployment/reconcile.ts';
 import { reconcileMachineDisruptionBudget } from './machine-disruption-budget/reconcile.ts';
 import { reconcileMachineSet } from './machine-set/reconcile.ts';
 import { reconcileNode } from './node/reconcile.ts';
-import { probeApiHealth, recordOutage } from './periodic/api-health.ts';
+import { probeApiHealth, recordOutage, relyOnPoll } from './periodic/api-health.ts';
 import { reconcileConsent } from './periodic/consent.ts';
 import { sweepOrphanVms } from './periodic/orphan-vms/sweep.ts';
 import { pollNodes } from './periodic/poll/nodes.ts';
@@ -73,6 +73,8 @@ export function createReconciler(services: Services): Reconciler {
   }
 
   async function passInNamespace(run: Run, key: Key, reconcile: Reconcile): Promise<Report> {
+    const polled = key.kind === 'ApiHealth' && (await relyOnPoll(services, key));
+    if (polled) return { outcome: polled };
     const consent = await consentToBegin(services, clusters, key);
     const setting = { key, consent, gate: namespaceGate(services, clusters, key.scope) };
     const outage = (cause: string): Promise<Report> =>

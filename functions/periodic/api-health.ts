@@ -9,13 +9,14 @@ import { second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { afterFailedProbe, afterGoodProbe } from '../../kube/rules/api-health.ts';
-import { keyOf, periodicKey } from '../../kube/rules/key.ts';
+import { type Key, keyOf, periodicKey } from '../../kube/rules/key.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import type { Outcome } from '../../queue/ports.ts';
 import { report } from '../machine/status.ts';
 import { forgetApiHealth, readApiHealth, writeApiHealth } from '../runtime/api-health.ts';
 import { gone, settled, waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
+import type { Services } from '../runtime/services.ts';
 
 const probesPerOutageLimit = 5;
 const writesAtOnce = 10;
@@ -24,6 +25,23 @@ const shortestPause = second / 10;
 
 /** No object need have this name: "not found" is an answer too. */
 const probeName = 'millwright-probe';
+
+/** Time for a poll that is due to get through the queue and its lists. */
+const pollLeeway = 5 * second;
+
+/** When a poll last had answers from both of a namespace's API servers. */
+export const polledNote = (namespace: string): string => `polled/${namespace}`;
+
+/** A poll that has succeeded is as good as a probe, so an idle cluster needs none. Gives nothing if one is due. */
+export async function relyOnPoll({ notes, clock, settings }: Services, key: Key): Promise<Outcome | undefined> {
+  const polledAt = Number(await notes.get(polledNote(key.scope)));
+  const dueAt = polledAt + settings.machineSafetyApiserverStatuscheckPeriod;
+  if (!(clock.now() < dueAt)) return undefined;
+  const health = await readApiHealth({ notes, clock, key });
+  if (health.frozen || health.downSince !== undefined) return undefined;
+  await writeApiHealth({ notes, clock, key }, health);
+  return waiting('api-probe', 'The API servers answer.', dueAt + Math.min(pollLeeway, (dueAt - polledAt) / 10));
+}
 
 export const probeApiHealth: Reconcile = async (pass) => {
   const { clock, settings } = pass;

@@ -1,4 +1,4 @@
-/** A key that has listed many objects rests before its next pass, so that its cost does not grow as their square. */
+/** A key that has listed many objects has a cooldown before its next pass, so that its cost does not grow as their square. */
 import { minute, second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { KubeObject } from '../../kube/kinds/meta.ts';
@@ -6,7 +6,7 @@ import type { KeyKind } from '../../kube/rules/key.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { isDeleting } from '../../kube/rules/metadata.ts';
 
-/** A rollout takes many small steps, and would wait out a rest at each. So a set rests only if it is large or busy. */
+/** A rollout takes many small steps, and would wait out a cooldown at each. So a set has one only if it is large or busy. */
 const prompt = { fromObjects: 150, perListMs: 4, longestMs: 10 * second };
 const fromBusyMachines = 25;
 /** Nothing waits for a sweep, and every deleted machine asks for one. */
@@ -35,7 +35,7 @@ export class Cooldown {
     // A Machine only lists its neighbours at the meltdown gate, and must still answer at once.
     if (this.#kind === 'Machine') return 0;
     const { fromObjects, perListMs, longestMs } = this.#kind === 'OrphanVms' ? leisurely : prompt;
-    const rests = this.#objects >= fromObjects || this.#busyMachines >= fromBusyMachines;
-    return rests ? Math.min(this.#listMs * perListMs, longestMs) : 0;
+    const isCostly = this.#objects >= fromObjects || this.#busyMachines >= fromBusyMachines;
+    return isCostly ? Math.min(this.#listMs * perListMs, longestMs) : 0;
   }
 }

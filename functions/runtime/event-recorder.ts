@@ -24,18 +24,18 @@ function componentFor(kind: string, reason: string): string {
 export function createEventRecorder(api: KubeApi, { clock, random, notes, history, log }: Needs): EventRecorder {
   const exhausted = new Set<string>();
 
-  async function admits(subject: string, message: string): Promise<boolean> {
-    if (exhausted.has(subject)) return false;
-    const repeat = `${subject}/${shortHash(message)}`;
+  async function admits(topic: string, message: string): Promise<boolean> {
+    if (exhausted.has(topic)) return false;
+    const repeat = `${topic}/${shortHash(message)}`;
     if (await notes.get(repeat)) return false;
     for (let slot = 0; slot < perMinute; slot++) {
-      if (await notes.claim(`${subject}/${slot}`, '1', minute)) return notes.claim(repeat, '1', repeatAfterMs);
+      if (await notes.claim(`${topic}/${slot}`, '1', minute)) return notes.claim(repeat, '1', repeatAfterMs);
     }
-    exhausted.add(subject);
+    exhausted.add(topic);
     return false;
   }
 
-  const announce =
+  const record =
     (type: 'Normal' | 'Warning') =>
     async (object: NamespacedObject, reason: string, text: string): Promise<void> => {
       const { apiVersion, kind } = object;
@@ -62,5 +62,5 @@ export function createEventRecorder(api: KubeApi, { clock, random, notes, histor
       }
     };
 
-  return { inform: announce('Normal'), warn: announce('Warning') };
+  return { inform: record('Normal'), warn: record('Warning') };
 }

@@ -1,6 +1,7 @@
 /**
  * Why a VM or a Node may be deleted. That something is missing is never enough. The only two calls that delete them,
- * `Cloud.delete` and `TargetApi.deleteNode`, each take a piece of evidence and check it here.
+ * `Cloud.delete` and `TargetApi.deleteNode`, each take a piece of evidence and check it here. (A driver's create
+ * may itself clear away a VM of its own that failed to start, or a duplicate that has never run.)
  */
 import type { Node } from '../../kube/kinds/core.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';

@@ -4,13 +4,14 @@ import type { Node } from '../../../kube/kinds/core.ts';
 import { second } from '../../../kube/kinds/duration.ts';
 import { Nodes } from '../../../kube/kinds/resources.ts';
 import { nodeFingerprint, sawNode } from '../../../kube/rules/digest.ts';
-import { keyFor, periodicKey } from '../../../kube/rules/key.ts';
+import { keyFor, parseKey, periodicKey } from '../../../kube/rules/key.ts';
 import { followerNote } from '../../../kube/rules/routing.ts';
 import type { Report } from '../../../queue/ports.ts';
 import { holdsFinalizerInVain } from '../../node/unclaimed.ts';
 import type { Clusters } from '../../runtime/clusters.ts';
 import { failed, gone } from '../../runtime/outcome.ts';
 import type { Services, Target } from '../../runtime/services.ts';
+import { polledNote } from '../api-health.ts';
 import type { Inventory } from './inventory.ts';
 
 type Claim = readonly [machineKey: string, nodeName: string];
@@ -44,6 +45,7 @@ export async function pollNodes({ notes, entries, waker, clock, settings }: Serv
   const note = await notes.get(claimsNote(target.id));
   if (note === undefined) return { outcome: gone };
   const claims: Claim[] = JSON.parse(note);
+  const namespaces = [...new Set(claims.flatMap(([key]) => parseKey(key)?.scope ?? []))];
   const claimed = new Set(claims.map(([, nodeName]) => nodeName));
 
   const listedAt = clock.now();
@@ -57,9 +59,15 @@ export async function pollNodes({ notes, entries, waker, clock, settings }: Serv
   try {
     for await (const node of target.api.scan(Nodes)) see(node);
   } catch (error) {
+    // Only probes measure how long an outage lasts.
+    await Promise.all(namespaces.map((namespace) => notes.remove(polledNote(namespace))));
+    await waker.wake(namespaces.map((namespace) => ({ key: periodicKey('ApiHealth', namespace) })));
     const message = `The target's Nodes cannot be listed: ${(error as Error).message}`;
     return { outcome: failed('nodes-unreadable', message, settings.pollPeriod) };
   }
+
+  const keptFor = settings.machineSafetyApiserverStatuscheckPeriod;
+  await Promise.all(namespaces.map((namespace) => notes.set(polledNote(namespace), String(listedAt), keptFor)));
 
   // A machine that is newer than the pool's lists is known by the note that routes its Node's events.
   const unclaimed = [...fingerprints.keys()].filter((name) => !claimed.has(name));

@@ -68,3 +68,17 @@ t.test('a Secret is released though its last class went while Redis was lost', a
   await world.run({ minutes: 1 });
   t.same([world.list(MachineClasses), world.get(Secrets, 'cloud').metadata.finalizers ?? []], [[], []]);
 });
+
+t.test('an idle cluster with a target of its own costs at most three requests a minute', async (t) => {
+  const requestsOf = async (clusters) => {
+    const world = createWorld({ target: 'missing', settings: { namespaces: undefined } });
+    for (let index = 0; index < clusters; index++) {
+      world.addTarget(`n${index}`);
+      world.add(...fleetIn(`n${index}`, 1));
+    }
+    await world.run({ minutes: 5 });
+    return (await world.run({ minutes: 30 })).requests.filter(({ system }) => !['redis', 'cloud'].includes(system));
+  };
+  const perMinute = ((await requestsOf(3)).length - (await requestsOf(2)).length) / 30;
+  t.ok(perMinute > 0 && perMinute <= 3, `${perMinute} a minute`);
+});
