@@ -40,7 +40,9 @@ export class DryRun {
   readonly #cloudSteps = new Map<string, Step>();
 
   constructor(needs: Needs) {
-    this.#needs = needs;
+    // A plan is of one moment. A namespace that is only taken to be active would otherwise become so again and again.
+    const now = needs.clock.now();
+    this.#needs = { ...needs, clock: { now: () => now } };
     const { control, defaultTarget, connect } = needs.connections;
     const pretend = ({ api, ...target }: Target): Target => ({ ...target, api: this.#pretend(api) });
     this.#connections = {

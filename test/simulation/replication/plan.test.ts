@@ -26,11 +26,12 @@ import { editWeb, emptyScene, liveNames, setKey, sizes, useClass, withDeployment
 /** The API that a plan gets here has no way to write. */
 function planOf(world, list = world.api.list) {
   const api = { get: world.api.get, list };
+  let ticks = 0;
   return new DryRun({
     connections: { control: api, defaultTarget: { id: 'control', api } },
     settings: world.settings,
     providers: ['virtual'],
-    clock: world.clock,
+    clock: { now: () => world.now() + ticks++ },
   }).run();
 }
 const stepsOf = ({ steps }, action) =>
@@ -164,6 +165,13 @@ t.test("a plan goes ahead in a namespace that is upstream's, stopped or paused, 
   }
 });
 
+t.test("a plan for a new class and machine in upstream's namespace comes to rest", async (t) => {
+  const world = emptyScene({ workers: 0 });
+  world.add(anUpstreamDeployment(), aMachine('theirs'));
+  const plan = await planOf(world);
+  t.same([plan.errors, stepsOf(plan, 'create').includes('VM theirs')], [[], true]);
+});
+
 t.test('a plan doubts the target if every Node is missing there, but not if one is', async (t) => {
   const world = await stopped({ replicas: 2 });
   const warningsWith = async (nodes) =>
@@ -176,12 +184,12 @@ t.test('a plan doubts the target if every Node is missing there, but not if one 
 t.test('a plan warns of classes that the workers could not use', async (t) => {
   const world = await stopped({ replicas: 1 });
   world.add(
-    aMachineClass('azure', { provider: 'Azure' }),
+    aMachineClass('foreign', { provider: 'Alicloud' }),
     aMachineClass('borrowing', { credentialsSecretRef: { namespace: 'garden', name: 'keys' } }),
     aMachineClass('empty-aws', { provider: 'AWS' }),
   );
   const text = linesOf(await planOf(world), renderPlan, currentTerminal()).join('\n');
-  t.match(text, 'MachineClass default/azure: there is no driver for the provider "Azure"');
+  t.match(text, 'MachineClass default/foreign: there is no driver for the provider "Alicloud"');
   t.match(text, 'MachineClass default/borrowing: the Secret garden/keys is in another namespace');
   t.match(text, /MachineClass default\/empty-aws: providerSpec\./);
   t.notMatch(text, 'MachineClass default/small');
