@@ -16,7 +16,9 @@ export interface PlanValues extends KubectlValues, Omit<SettingValues, 'namespac
 
 export async function planFor(values: Omit<PlanValues, 'output'>): Promise<Plan> {
   const { config, namespace } = await findControlCluster(values);
-  const settings = readSettings({ ...values, namespace: values.allNamespaces ? undefined : [namespace] });
+  // The workers' variables may say that they serve every namespace, which must not widen a plan for one.
+  const namespaces = values.allNamespaces && !values.namespace ? undefined : [namespace];
+  const settings = { ...readSettings({ ...values, allNamespaces: true, namespace: undefined }), namespaces };
   const connections = openConnections({ ...values, settings, kubeApiBurst: 0 }, { control: config });
   const providers = (values.provider ?? []).map((pair) => pair.replace(/=.*/s, '')).filter(Boolean);
   return new DryRun({ connections, settings, providers, clock: Date }).run().catch(withAdvice);
