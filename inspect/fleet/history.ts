@@ -4,7 +4,7 @@ import { groupBy } from './tree.ts';
 
 /** Items stored by version 0.1.0 have no type, and are known by how they begin. */
 export function saysWhyDeleted({ type, text }: HistoryItem): boolean {
-  return type === 'deletion' || text.startsWith('Deleted ');
+  return type === 'deletion' || /^(NodeDeleted: )?Deleted /.test(text);
 }
 
 /** The history ends with the steps of the deletion; what set it off comes before them. */

@@ -196,6 +196,8 @@ t.test('why knows the cause of a deletion by its type, whatever its words', asyn
     { at: now, text: 'Its VM and its Node are deleted.' },
   ];
   t.equal(answer(why('Machine/default/one', [], { history }), 'Why'), history[0].text);
+  const untyped = [{ at: now, text: 'NodeDeleted: Deleted because its Node one was deleted.' }, history[1]];
+  t.equal(answer(why('Machine/default/one', [], { history: untyped }), 'Why'), untyped[0].text, 'as 0.1.0 stored it');
 });
 
 t.test('a history gives a recurring line once, with its count', async (t) => {
