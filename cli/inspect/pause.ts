@@ -157,7 +157,7 @@ async function servedNamespaces(api: KubeApi, backend: Backend | undefined, must
         "Give the pool's --redis-url or MILLWRIGHT_NAMESPACE, one namespace with -n, or -A for every namespace.",
     );
   }
-  const settings = noted ?? (variables.namesNamespaces ? variables : { ...variables, namespaces: undefined });
+  const settings = noted ?? variables;
   return [...(settings.namespaces ?? (await readConsents(api, settings)).keys())];
 }
 

@@ -3,6 +3,7 @@ import { type Concern, healthOfPhase } from '../../inspect/fleet/concern.ts';
 import type { Notice } from '../../inspect/fleet/notices.ts';
 import { olderClassText } from '../../inspect/fleet/older-class.ts';
 import {
+  type BudgetItem,
   type Cluster,
   type DeploymentItem,
   groupBy,
@@ -100,7 +101,7 @@ class Tree {
         ...deployments.map((each) => this.#deployment(each, namespace)),
         ...sets.map((each) => this.#set(each)),
         ...this.#members(unowned),
-        ...budgets.map((each) => this.#branch(each, joined(`MachineDisruptionBudget ${each.name}`, budgetText(each)))),
+        ...budgets.map((each) => this.#budget(each)),
         ...others.map((each) => this.#branch(each, each.key.endsWith('/-') ? each.name : `MachineClass ${each.name}`)),
       ],
     };
@@ -136,7 +137,7 @@ class Tree {
     return `rolling out ${bar} ${figure(updated)}/${figure(total)}`;
   }
 
-  #olderClassNotes(machines: readonly MachineItem[], namespace: string, deployments: string[]): string[] {
+  #olderClassNotes(machines: readonly MachineItem[], namespace: string, deployments: DeploymentItem[]): string[] {
     const count = machines.filter(({ hasOlderClass }) => hasOlderClass).length;
     return count > 0 ? [this.#colors.yellow(olderClassText(count, namespace, deployments))] : [];
   }
@@ -149,8 +150,13 @@ class Tree {
       line,
       sets.map((set) => this.#set(set)),
     );
-    // A rollout replaces the machines of the older sets anyway.
-    return { ...branch, notes: [...notes, ...this.#olderClassNotes(sets[0]?.machines ?? [], namespace, [name])] };
+    return { ...branch, notes: [...notes, ...this.#olderClassNotes(machinesOf(deployment), namespace, [deployment])] };
+  }
+
+  /** Its line already says what it waits for. */
+  #budget(budget: BudgetItem): Branch {
+    const concerns = budget.concerns.filter(({ failing }) => failing);
+    return this.#branch({ ...budget, concerns }, joined(`MachineDisruptionBudget ${budget.name}`, budgetText(budget)));
   }
 
   #set(set: SetItem): Branch {

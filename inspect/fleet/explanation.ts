@@ -118,13 +118,7 @@ function olderMachines(row: Row, rows: readonly Row[], cluster: Cluster): Machin
 function olderClassAdvice(older: readonly MachineItem[], { namespace, deployments }: Cluster): string | undefined {
   const machines = new Set(older);
   const owners = deployments.filter((each) => machinesOf(each).some((machine) => machines.has(machine)));
-  return older.length > 0
-    ? olderClassText(
-        older.length,
-        namespace,
-        owners.map(({ name }) => name),
-      )
-    : undefined;
+  return older.length > 0 ? olderClassText(older.length, namespace, owners) : undefined;
 }
 
 /** Seen from the objects alone, so that it is said without Redis too, and of a set that has no machine yet. */

@@ -49,12 +49,14 @@ export function olderClassTest(
   };
 }
 
-export function olderClassText(count: number, namespace: string, deployments: readonly string[]): string {
-  const commands = deployments.map((name) => `millwright rollout restart ${name} -n ${namespace}`);
+type Owner = { readonly name: string; readonly rollout?: unknown };
+
+export function olderClassText(count: number, namespace: string, deployments: readonly Owner[]): string {
   const [were, their, them] = count === 1 ? ['was', 'its', 'it'] : ['were', 'their', 'them'];
-  const remedy =
-    commands.length > 0
-      ? `To replace ${them}: ${commands.join('; ')}`
-      : `There is no deployment for "rollout restart" to act on, so delete ${them} instead.`;
-  return `${counted(count, 'machine')} ${were} made from an older version of ${their} class. ${remedy}`;
+  const finding = `${counted(count, 'machine')} ${were} made from an older version of ${their} class.`;
+  if (deployments.length === 0) return `${finding} No deployment is there for "rollout restart", so delete ${them}.`;
+  const commands = deployments.flatMap(({ name, rollout }) =>
+    rollout ? [] : `millwright rollout restart ${name} -n ${namespace}`,
+  );
+  return `${finding} ${commands.length > 0 ? `To replace ${them}: ${commands.join('; ')}` : 'A rollout is under way.'}`;
 }

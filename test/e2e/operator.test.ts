@@ -156,6 +156,8 @@ await t.test('commands', { jobs: 8 }, async (t) => {
       await output(`plan -n ${ns.name} --provider virtual`),
       new RegExp(`create VM ${ns.name}/theirs[\\s\\S]*${state.source}`),
     );
+    const inSeed = await cli(`plan -n ${ns.name} --provider virtual`, { env: { MILLWRIGHT_GARDENER: 'true' } });
+    t.match(inSeed.stdout, 'MachineSet 0, Machine 1.', "the pool's variables do not widen a plan");
     await until('the metric has the state', async () =>
       (await page('/metrics')).includes(`millwright_cluster_state{namespace="${ns.name}",state="upstream"`),
     );

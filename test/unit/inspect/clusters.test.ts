@@ -1,5 +1,6 @@
 /** What `status` and `why` say of a cluster as a whole, and of its classes and budgets. */
 import t from 'tap';
+import { settingsFromEnvironment } from '../../../cli/inspect/consents.ts';
 import { selectClusters } from '../../../inspect/pages/cluster-filter.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
@@ -107,6 +108,8 @@ t.test('machines of an older version of their class are named, with the way to r
   }
   t.match(why('MachineClass/default/small', objects).olderClass, { count: 1, shown: [{ name: 'web-0' }] });
   t.equal(answer(why('Machine/default/web-1', objects), 'Outdated'), '');
+  objects[1].status.updatedReplicas = 0;
+  t.match(status(objects).join('\n'), /of its class\. A rollout is under way\.$/m, 'and only until one has begun');
 });
 
 t.test('a budget shows who has the turn, what waits, and until when', async (t) => {
@@ -129,6 +132,18 @@ t.test("why gives a machine's hooks, and when it is too old", async (t) => {
   t.equal(answer(explanation, 'Hook'), 'pre-drain.hook.machine.sapcloud.io/backup');
   t.match(answer(explanation, 'Ages out'), /^in 2h /);
   t.equal(answer(why('MachineDeployment/default/web', objects), 'Max age'), '3h');
+});
+
+t.test("without Redis, the workers' variables say which namespaces the pool serves", async (t) => {
+  for (const [env, expected] of [
+    [{ MILLWRIGHT_NAMESPACE: '' }, [false, undefined, undefined]],
+    [{ MILLWRIGHT_NAMESPACE: 'a, b', MILLWRIGHT_ALL_NAMESPACES: 'false' }, [true, ['a', 'b'], undefined]],
+    [{ MILLWRIGHT_NAMESPACE: 'a', MILLWRIGHT_ALL_NAMESPACES: 'true' }, [true, undefined, undefined]],
+    [{ MILLWRIGHT_NAMESPACE: 'a', MILLWRIGHT_GARDENER: '1' }, [true, undefined, { alsoServed: ['a'] }]],
+  ]) {
+    const { namesNamespaces, namespaces, gardener } = settingsFromEnvironment(env);
+    t.strictSame([namesNamespaces, namespaces, gardener], expected);
+  }
 });
 
 t.test('clusters are filtered by name, health and state, and sorted by trouble', async (t) => {
