@@ -1,9 +1,12 @@
 /** A deployment's machines and Nodes. They are costly to read, so only the steps that cannot do without them do. */
+
 import type { Edit } from '../../kube/client/modify.ts';
 import { modify } from '../../kube/client/modify.ts';
 import type { Node } from '../../kube/kinds/core.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
+import { nodeFingerprint } from '../../kube/rules/digest.ts';
+import { keyOf } from '../../kube/rules/key.ts';
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { controllerOf } from '../../kube/rules/metadata.ts';
 import { formatSelector } from '../../kube/rules/selector.ts';
@@ -46,8 +49,13 @@ export async function readOwnedMachines(scope: DeploymentScope): Promise<OwnedMa
     .map((machine) => ({ machine, node: nodes.get(nodeName(machine)) }));
 }
 
-export async function editNode({ cluster }: Pass, member: OwnedMachine, edit: Edit<Node>): Promise<void> {
-  if (cluster.target && member.node) member.node = await modify(cluster.target, Nodes, member.node, edit);
+/** Wakes the machine only if the change concerns it, which most of a rollout's marks do not. */
+export async function editNode(pass: Pass, member: OwnedMachine, edit: Edit<Node>): Promise<void> {
+  const { target } = pass.cluster;
+  const before = member.node;
+  if (!target || !before) return;
+  member.node = await modify(target, Nodes, before, edit);
+  if (member.node && nodeFingerprint(member.node) !== nodeFingerprint(before)) await pass.wake(keyOf(member.machine));
 }
 
 export async function editMachine({ cluster }: Pass, member: OwnedMachine, edit: Edit<Machine>): Promise<void> {

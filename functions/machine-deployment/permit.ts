@@ -7,7 +7,7 @@ import { governs } from '../../kube/rules/disruption-budgets.ts';
 import { isControlledBy } from '../../kube/rules/metadata.ts';
 import { budgetStateOf } from '../machine-disruption-budget/budget-state.ts';
 import { deploymentStateOf, wantsTurn } from '../machine-disruption-budget/deployment-state.ts';
-import { budgetsOver, type Obstacle, planTurns, shutOut } from '../machine-disruption-budget/plan-turns.ts';
+import { type Blocker, budgetsOver, closedWindow, planTurns } from '../machine-disruption-budget/plan-turns.ts';
 import { knownBudgets, listBudgets, readSnapshot } from '../machine-disruption-budget/read.ts';
 import { statusOf, writeStatus } from '../machine-disruption-budget/status.ts';
 import { asKubeError } from '../machine-set/batch.ts';
@@ -67,32 +67,36 @@ async function takeTurn(scope: DeploymentScope, budgets: readonly MachineDisrupt
 
   const turnSince = turns.holders.get(self);
   const full = own.find(({ max, disrupted }) => disrupted >= max);
-  const obstacle = turns.waiting.get(self)?.obstacle ?? shutOut(own) ?? (full && { kind: 'exhausted', budget: full });
+  const blocker =
+    turns.waiting.get(self)?.blocker ?? closedWindow(own) ?? (full && { kind: 'exhausted', budget: full });
   const needsTurn = wantsTurn(self, now);
   const isDisrupting = own.some(({ grants }) => grants.some((grant) => grant.deployment === self.name));
   scope.permit = {
     budgets: written,
     turnSince,
-    allowance: turnSince === undefined || obstacle ? 0 : Math.min(...own.map(({ max, disrupted }) => max - disrupted)),
-    maySurge: !needsTurn || (turnSince !== undefined && !shutOut(own)),
+    allowance: turnSince === undefined || blocker ? 0 : Math.min(...own.map(({ max, disrupted }) => max - disrupted)),
+    maySurge: !needsTurn || (turnSince !== undefined && !closedWindow(own)),
     validUntil: Math.min(...own.map(({ window }) => window.until)),
-    isHeld: needsTurn && obstacle !== undefined,
-    hold: needsTurn && obstacle && !isDisrupting ? describe(obstacle, now) : undefined,
+    isHeld: needsTurn && blocker !== undefined,
+    hold: needsTurn && blocker && !isDisrupting ? describe(blocker, now) : undefined,
   };
 }
 
-/** A machine's own status shows its selection only later, and its grant must not look unused meanwhile. */
+/**
+ * The machines whose Nodes are selected for an in-place update. A Machine's status shows that only after its next pass,
+ * and until then its grant would be dropped as unused.
+ */
 async function selectedMachines(scope: DeploymentScope): Promise<Set<string>> {
   const owned = scope.deployment.spec?.strategy?.type === 'InPlaceUpdate' ? await readOwnedMachines(scope) : [];
   return new Set(owned.filter(({ node }) => isSelected(node)).map(({ machine }) => machine.metadata.name));
 }
 
 /** A budget wakes those that wait for it, so only the opening of a window needs an exact timer. */
-function describe(obstacle: Obstacle, now: number): Concern {
-  const { name, window, fault, max, disrupted } = obstacle.budget;
+function describe(blocker: Blocker, now: number): Concern {
+  const { name, window, fault, max, disrupted } = blocker.budget;
   const budget = `MachineDisruptionBudget ${name}`;
   const later = now + retryDelay.long;
-  switch (obstacle.kind) {
+  switch (blocker.kind) {
     case 'window': {
       const message = `Waiting for the next window of ${budget}, which opens at ${formatTime(window.until)}.`;
       return waiting('disruption-window', message, window.until, window.until);
@@ -100,7 +104,7 @@ function describe(obstacle: Obstacle, now: number): Concern {
     case 'turn':
       return waiting(
         'disruption-turn',
-        `Waiting for its turn under ${budget}: MachineDeployment ${obstacle.other} goes first.`,
+        `Waiting for its turn under ${budget}: MachineDeployment ${blocker.other} goes first.`,
         later,
       );
     case 'exhausted':
@@ -112,7 +116,7 @@ function describe(obstacle: Obstacle, now: number): Concern {
     case 'failed-rollout':
       return waiting(
         'disruption-blocked',
-        `No rollout begins under ${budget}, since that of MachineDeployment ${obstacle.other} has failed.`,
+        `No rollout begins under ${budget}, since that of MachineDeployment ${blocker.other} has failed.`,
         later,
       );
     case 'invalid':

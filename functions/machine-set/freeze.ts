@@ -5,8 +5,8 @@ import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineSets } from '../../kube/kinds/resources.ts';
 import { Annotation, Label } from '../../kube/kinds/wire-keys.ts';
-import { annotationOf, labelOf, setAnnotation, setLabel } from '../../kube/rules/metadata.ts';
-import { sizeOf, statedSurge } from '../../kube/rules/replication.ts';
+import { annotationOf, controllerOf, labelOf, setAnnotation, setLabel } from '../../kube/rules/metadata.ts';
+import { integerAnnotation, isActive, sizeOf, statedSurge } from '../../kube/rules/replication.ts';
 import { waiting } from '../runtime/outcome.ts';
 import type { Settings } from '../runtime/settings.ts';
 import { conditionOfSet, withCondition, withoutBlanks, withoutCondition } from './conditions.ts';
@@ -27,6 +27,12 @@ function freezeLimits(
   return { upper, lower: upper - safetyDown };
 }
 
+/** While a set has a size, its deployment keeps it told of the replicas and the surge. */
+function lowestLimit(set: MachineSet): number {
+  const isTold = isActive(set) && controllerOf(set) !== undefined;
+  return Math.max(sizeOf(set), (isTold && integerAnnotation(set, Annotation.maxReplicas)) || 0);
+}
+
 export async function judgeOvershoot(scope: SetScope): Promise<void> {
   const { pass, set } = scope;
   const { name } = set.metadata;
@@ -34,7 +40,7 @@ export async function judgeOvershoot(scope: SetScope): Promise<void> {
   const unfreezeAsked = annotationOf(set, Annotation.unfreeze) !== undefined;
   if (unfreezeAsked) await thaw(scope);
   // No limit is lower than this, so a set near its size needs neither its deployment nor a timer.
-  if (population < sizeOf(set) + pass.settings.safetyUp && !isFrozen(scope.set)) return;
+  if (population < lowestLimit(set) + pass.settings.safetyUp && !isFrozen(scope.set)) return;
 
   const { upper, lower } = freezeLimits(set, await deploymentOf(pass, set), pass.settings);
   if (population >= upper && !unfreezeAsked) {
