@@ -50,7 +50,8 @@ export function openPass(services: Services, clusters: Clusters, run: Run, setti
   async function routesOf(change: Change): Promise<Route[]> {
     const { kind, metadata } = change.object;
     if (kind !== 'Node') return route(change);
-    if (key.kind === 'Machine') return [];
+    // A deployment wakes a Node's machine itself, when there is need.
+    if (key.kind === 'Machine' || key.kind === 'MachineDeployment') return [];
     return routeNode(change, targetId, await notes.get(followerNote(targetId, metadata.name)));
   }
 

@@ -2,6 +2,7 @@
  * A digest sums up what a key's pass depends on. A pass makes one from what it read and the poll makes one from its
  * lists, both with this code; where they differ, something has changed that no pass has seen.
  */
+
 import { hash } from 'node:crypto';
 import type { Node } from '../kinds/core.ts';
 import type { LabelSelector } from '../kinds/fields.ts';
@@ -10,6 +11,7 @@ import type { MachineSet } from '../kinds/machine-set.ts';
 import type { KubeObject, Labels } from '../kinds/meta.ts';
 import { nodeNameOf } from './machine-state.ts';
 import { controllerOf } from './metadata.ts';
+import { withoutRolloutMarks } from './rollout-marks.ts';
 import { selects } from './selector.ts';
 
 /** The little that is kept of an object, so that a poll of many thousands stays small. */
@@ -62,8 +64,9 @@ export function summarize(object: KubeObject): Summary {
   return { kind, name, uid, resourceVersion, fingerprint, ownerUid, labels, className, nodeName };
 }
 
-/** Leaves out heartbeats, images and the like, which change all the time. */
-export function nodeFingerprint({ metadata, spec, status }: Node): string {
+/** Leaves out heartbeats, images and the like, which change all the time, and the marks of a rollout. */
+export function nodeFingerprint(node: Node): string {
+  const { metadata, spec, status } = withoutRolloutMarks(node);
   const { uid, deletionTimestamp, labels, annotations, finalizers } = metadata;
   const conditions = status?.conditions?.map(({ type, status, reason }) => [type, status, reason]);
   const attached = status?.volumesAttached?.map(({ name }) => name);
