@@ -71,6 +71,7 @@ export class HttpDriver implements Driver {
     request: ClassRequest & { readonly handle?: string | undefined },
     rest: object = {},
   ): Promise<Answer<O>> {
+    const { namespace } = request.machineClass.metadata;
     const { name, url: base, token } = this.#provider;
     const url = new URL(base.href.replace(/\/$/, '') + pathOf(operation));
     const { length, body } = encodeRequest(request, rest);
@@ -80,7 +81,7 @@ export class HttpDriver implements Driver {
       ...(token && { authorization: `Bearer ${token}` }),
     };
     // "No such VM" and "in progress" are answers, and no failure of the provider's.
-    const answer = await metered(this.#meter, { provider: name, service: operation }, async () => {
+    const answer = await metered(this.#meter, { provider: name, service: operation }, namespace, async () => {
       const post = { method: 'POST', url, headers, body, signal: request.signal, agent: this.#agent };
       const reply = await sendJson(`the provider at ${url.origin}`, post).catch((error: DriverError) => {
         // A poll that never arrived says nothing of the operation.

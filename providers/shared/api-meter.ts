@@ -4,14 +4,19 @@ import type { Meter } from '../../queue/ports.ts';
 export async function metered<T>(
   meter: Meter,
   labels: { readonly provider: string; readonly service: string },
+  namespace: string,
   call: () => Promise<T>,
 ): Promise<T> {
   const startedAt = performance.now();
-  meter.count('mcm_cloud_api_requests_total', labels);
+  // Counted again for the namespace, whose own scrape may show nothing of another's.
+  const count = (name: string): void => {
+    for (const each of [labels, { ...labels, namespace }]) meter.count(name, each);
+  };
+  count('mcm_cloud_api_requests_total');
   try {
     return await call();
   } catch (error) {
-    meter.count('mcm_cloud_api_requests_failed_total', labels);
+    count('mcm_cloud_api_requests_failed_total');
     throw error;
   } finally {
     meter.observe('mcm_cloud_api_api_request_duration_seconds', labels, (performance.now() - startedAt) / 1000);

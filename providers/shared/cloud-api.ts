@@ -47,7 +47,7 @@ export class CloudApi<Action extends string> {
     if (waitMs) throw new Deferred(`${action} is limited to ${limit.perSecond} a second`, waitMs);
     if (this.#priority === 'routine') this.#priority = 'follow-up';
     try {
-      return await metered(meter, { provider, service }, send);
+      return await metered(meter, { provider, service }, namespace, send);
     } catch (error) {
       // Whether or not Redis hears of it, the caller must learn what the cloud said.
       if (error instanceof Deferred) await Promise.allSettled([buckets?.slowDown(bucket, limit)]);

@@ -61,7 +61,10 @@ t.test('calls share a connection, and traits are asked once for each version of 
   t.equal(meter.counts['mcm_cloud_api_requests_total{virtual,traits}'], 2);
   t.same(
     Object.keys(meter.counts).filter((name) => name.includes('failed')),
-    ['mcm_cloud_api_requests_failed_total{virtual,create}'],
+    [
+      'mcm_cloud_api_requests_failed_total{virtual,create}',
+      'mcm_cloud_api_requests_failed_total{virtual,create,default}',
+    ],
   );
 });
 
