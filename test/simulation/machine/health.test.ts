@@ -9,6 +9,7 @@ import { aBudget } from '../../support/workloads.ts';
 import { fleet, key, name, phaseOf, running, scene, start } from './scenes.ts';
 
 const near = (a, b) => Math.abs(a - b) <= second;
+const isProbe = ({ system, key }) => system === 'target' && /^(ApiHealth|Nodes)\//.test(key);
 const criticalTaint = { key: TaintKey.criticalComponentsNotReady, effect: 'NoSchedule' };
 
 t.test('conditions are copied when a status changes, not for heartbeats, and outlast the Node', async (t) => {
@@ -301,7 +302,7 @@ for (const system of ['target', 'control']) {
 
 t.test('a frozen cluster deletes machines but creates none', async (t) => {
   const { world, untilGone } = await running({ target: 'separate' });
-  const outage = world.fail({ system: 'target', key: 'ApiHealth/default/-' }, { status: 503, times: Infinity });
+  const outage = world.fail(isProbe, { status: 503, times: Infinity });
   await world.run({ minutes: 2 });
   world.add(aMachine('late'));
   world.delete(Machines, name);
@@ -316,7 +317,7 @@ t.test('a frozen cluster deletes machines but creates none', async (t) => {
 t.test('short outages do not add up to a freeze', async (t) => {
   const { world } = await running({ target: 'separate' });
   for (let round = 0; round < 3; round++) {
-    const outage = world.fail({ system: 'target', key: 'ApiHealth/default/-' }, { status: 503, times: 5 });
+    const outage = world.fail(isProbe, { status: 503, times: 5 });
     await world.run({ minutes: 2 });
     t.equal(outage.hits, 5);
   }
@@ -342,7 +343,7 @@ t.test('a machine that refuses its reset does not keep the cluster frozen, nor f
 t.test('a freeze fails no machine, but does not extend a creation timeout', async (t) => {
   const { world, phase, untilPhase } = await scene({ target: 'separate', knobs: { neverJoin: true } });
   await untilPhase('Pending');
-  const outage = world.fail({ system: 'target', key: 'ApiHealth/default/-' }, { status: 503, times: Infinity });
+  const outage = world.fail(isProbe, { status: 503, times: Infinity });
   await world.run({ minutes: 30 });
   t.equal(phase(), 'Pending');
   outage.remove();
