@@ -13,7 +13,7 @@ import { addAdmission } from '../webhooks/admission.ts';
 import { createApp } from '../webhooks/app.ts';
 import { addCron } from '../webhooks/cron.ts';
 import { addHealth } from '../webhooks/health.ts';
-import { addReconcile, longestRunMs } from '../webhooks/reconcile.ts';
+import { addReconcile } from '../webhooks/reconcile.ts';
 import { addWatch } from '../webhooks/watch.ts';
 import { defaultServePort } from './flags/host-flags.ts';
 import { addGardenerRoutes } from './gardener.ts';
@@ -30,7 +30,7 @@ export async function startServe(host: Host, isReady = (): boolean => true): Pro
   const { address, port = defaultServePort, admissionPort, reconcileUrl } = host.options;
   const dependencies = openWebhookDependencies(
     host,
-    reconcileUrl ? async () => requestRun(host, reconcileUrl) : undefined,
+    reconcileUrl ? async () => startRun(host, reconcileUrl) : undefined,
   );
   const stopping = new AbortController();
   // Most `serve` processes never reconcile, and need neither the code nor a kubeconfig. A failure is not kept.
@@ -74,15 +74,9 @@ export async function startServe(host: Host, isReady = (): boolean => true): Pro
 }
 
 /** The open request is what keeps a Knative revision up while it works, so it is left open and not awaited. */
-function requestRun({ options, log }: Host, url: string): void {
-  const headers = { authorization: `Bearer ${options.token}` };
-  // `fetch` gives up after five minutes, and a run answers only at its end.
-  import('undici')
-    .then(({ request }) => request(url, { method: 'POST', headers, headersTimeout: longestRunMs + minute }))
-    .then(async ({ statusCode, body }) => {
-      await body.dump();
-      if (statusCode >= 300) throw new Error(`--reconcile-url answered ${statusCode}`);
-    })
+function startRun({ options, log }: Host, url: string): void {
+  import('./request-run.ts')
+    .then(({ requestRun }) => requestRun(url, options.token))
     .catch(({ message }: Error) => log.warn({ cause: message }, 'a bounded run failed'));
 }
 

@@ -80,7 +80,7 @@ export async function deployFunctions(t, secrets) {
     }
     const log = openSync(join(dir, `${id}.log`), 'a');
     const env = { ...credentials(Role['Fn::GetAtt'][0]), ...Environment.Variables, _HANDLER: Handler };
-    const child = fork('runtime.mjs', { cwd: root, env, stdio: ['ignore', log, log, 'ipc'] });
+    const child = fork('runtime.mjs', { cwd: root, env, execArgv: [], stdio: ['ignore', log, log, 'ipc'] });
     const ended = once(child, 'exit');
     const instance = { id, child, ended, isBusy: false, kill: () => (child.kill('SIGKILL') ? ended : undefined) };
     instances.push(instance);
