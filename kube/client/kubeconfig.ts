@@ -19,17 +19,17 @@ const pathKeys = ['certificate-authority', 'client-certificate', 'client-key', '
  * Without a path, looks where kubectl would, and then for the pod's own credentials. The library's own search is not
  * used: of several files it takes the last one's context where kubectl takes the first, and so another cluster.
  */
-export function loadKubeconfig(path?: string): KubeConfig {
+export function loadKubeconfig(path?: string, context?: string): KubeConfig {
   const { KUBECONFIG, KUBERNETES_SERVICE_HOST } = process.env;
   const named = path ? [path] : KUBECONFIG?.split(delimiter).filter(Boolean);
   const candidates = named?.length ? named : [join(homedir(), '.kube/config')];
   const files = candidates.filter(existsSync);
   if (files.length === 0) {
-    if (KUBERNETES_SERVICE_HOST && !named?.length) return inClusterKubeconfig();
+    if (KUBERNETES_SERVICE_HOST && !named?.length && !context) return inClusterKubeconfig();
     throw new Error(`found no kubeconfig at ${candidates.join(' or ')}; name one or set KUBECONFIG`);
   }
   const documents = files.map((file) => ({ ...parseDocument(readFileSync(file), file), directory: dirname(file) }));
-  return toKubeConfig(currentAccess(documents, files.join(delimiter)));
+  return toKubeConfig(currentAccess(documents, files.join(delimiter), context));
 }
 
 export function inClusterKubeconfig(): KubeConfig {
@@ -52,17 +52,21 @@ function parseDocument(bytes: Uint8Array, source: string): Document {
 }
 
 /** The first document to give a value wins. */
-function currentAccess(documents: readonly Document[], source: string): Access {
+function currentAccess(documents: readonly Document[], source: string, chosen?: string): Access {
   const named = (section: 'context' | 'cluster' | 'user', name: unknown): Section => {
     for (const { content, directory } of documents) {
       const items = content?.[`${section}s`];
       const found: unknown = Array.isArray(items) ? items.find((item) => item?.name === name)?.[section] : undefined;
       if (typeof found === 'object' && found !== null) return withAbsolutePaths(found as Section, directory);
     }
+    if (section === 'context' && chosen) throw new Error(`${source}: there is no context ${JSON.stringify(chosen)}`);
     const reference = section === 'context' ? 'current-context' : `the current context's ${section}`;
     throw new Error(`${source}: ${reference} names no entry of ${section}s`);
   };
-  const context = named('context', documents.map(({ content }) => content?.['current-context']).find(Boolean));
+  const context = named(
+    'context',
+    chosen || documents.map(({ content }) => content?.['current-context']).find(Boolean),
+  );
   const cluster = named('cluster', context.cluster);
   if (typeof cluster.server !== 'string' || !URL.canParse(cluster.server)) {
     throw new Error(`${source}: cluster.server is not a URL`);

@@ -190,14 +190,16 @@ t.test('the cluster is the one that kubectl would choose', async (t) => {
   const home = env.HOME;
   env.HOME = dir;
   t.teardown(() => Object.assign(env, { HOME: home, KUBECONFIG: '' }));
-  const portWith = (names, path) => {
+  const portWith = (names, path, context) => {
     env.KUBECONFIG = names.map((name) => join(dir, name)).join(':');
-    return loadKubeconfig(path).getCurrentCluster().server.at(-1);
+    return loadKubeconfig(path, context).getCurrentCluster().server.at(-1);
   };
   t.equal(portWith([]), '3');
   t.equal(portWith(['missing', 'first', 'second', 'first']), '1');
   t.equal(portWith(['choice', 'first', 'second']), '2');
   t.equal(portWith(['first'], join(dir, 'second')), '2');
+  t.equal(portWith(['first', 'second'], undefined, 'other-c'), '2');
+  t.throws(() => portWith(['first'], undefined, 'other-c'), /there is no context "other-c"/);
   t.throws(() => portWith(['missing']), /found no kubeconfig at .*missing/);
   t.throws(() => portWith(['first'], 'a:b'), /found no kubeconfig at a:b/);
 });
@@ -242,4 +244,29 @@ t.test('the control cluster is the target only when a single namespace is served
   process.env.KUBERNETES_SERVICE_HOST = '127.0.0.1';
   t.teardown(() => delete process.env.KUBERNETES_SERVICE_HOST);
   t.throws(() => open(['a']), /say where the Nodes are/, "in a pod it could as well be the pod's cluster");
+});
+
+t.test('two namespaces that name one server never share credentials', async (t) => {
+  const answer = ({ headers }) => (headers.authorization === 'Bearer good' ? [200, node('a')] : [401, '']);
+  const { url: server } = await fakeServer(t, answer);
+  const controlKubeconfig = join(t.testdir({ control: kubeconfig({ server }) }), 'control');
+  for (const order of [
+    ['good', 'revoked'],
+    ['revoked', 'good'],
+  ]) {
+    const connections = openConnections({ controlKubeconfig, settings: { ...defaultSettings, namespaces: order } });
+    const targets = order.map((token) =>
+      connections.connect(Buffer.from(kubeconfig({ server, user: { token } })), token),
+    );
+    const results = [];
+    for (const { api } of targets)
+      results.push(
+        await api.get(Nodes, { name: 'a' }).then(
+          () => 'good',
+          () => 'revoked',
+        ),
+      );
+    t.same(results, order);
+    t.not(targets[0].id, targets[1].id);
+  }
 });
