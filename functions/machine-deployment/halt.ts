@@ -4,7 +4,7 @@ import { modifyAsRead } from '../../kube/client/modify.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
 import { OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
-import { failedJoinCount, failedJoinsOf, haltsRollout, isProven } from '../../kube/rules/failed-joins.ts';
+import { failedJoinCount, failedJoinsOf, isHopeless, isProven } from '../../kube/rules/failed-joins.ts';
 import { annotationOf, isDeleting, setAnnotation } from '../../kube/rules/metadata.ts';
 import { isActive, sizeOf } from '../../kube/rules/replication.ts';
 import { waiting } from '../runtime/outcome.ts';
@@ -19,10 +19,9 @@ import { type DeploymentScope, newSetOf, oldSetsOf } from './scope.ts';
 export async function haltIfHopeless(scope: DeploymentScope): Promise<boolean> {
   const { pass, deployment } = scope;
   const newSet = newSetOf(scope);
-  if (!newSet || !isActive(newSet) || newSet.status?.availableReplicas) return false;
-  const count = failedJoinCount(newSet, newSet.status?.preservedFailedReplicas ?? 0);
-  if (!haltsRollout(count) || !isRollout(scope)) return false;
+  if (!newSet || !isActive(newSet) || !isHopeless(newSet) || !isRollout(scope)) return false;
 
+  const count = failedJoinCount(newSet, newSet.status?.preservedFailedReplicas ?? 0);
   const cause = failedJoinsOf(newSet)?.lastCause;
   const message = `MachineSet "${newSet.metadata.name}" is halted: ${count} machines in a row failed to join, and none has joined.${cause ? ` The last: ${cause}` : ''}`;
   if (!progressingIs(scope, 'RolloutHalted')) await pass.events.warn(deployment, 'RolloutHalted', message);

@@ -49,6 +49,8 @@ export async function replaceAged(scope: DeploymentScope): Promise<void> {
   const nextAt = Math.min(...expiries.map(({ at }) => at).filter((at) => at > now));
   if (Number.isFinite(nextAt)) scope.concerns.push({ ...settled, alarm: { name: 'max-age', at: nextAt } });
   if (aged.length === 0 || scope.permit?.hold) return;
-  const message = `${aged.length} machines have reached the maximum age. They are replaced oldest first, within the strategy's limits.`;
+  const next =
+    set.available < set.size ? 'The next goes once a replacement has joined' : 'They are replaced oldest first';
+  const message = `${aged.length} machines have reached the maximum age. ${next}.`;
   scope.concerns.push(waiting('max-age', message, now + retryDelay.long));
 }

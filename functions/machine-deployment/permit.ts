@@ -5,8 +5,8 @@ import type { MachineDisruptionBudget } from '../../kube/kinds/machine-disruptio
 import { formatTime } from '../../kube/kinds/time.ts';
 import { governs } from '../../kube/rules/disruption-budgets.ts';
 import { isControlledBy } from '../../kube/rules/metadata.ts';
-import { budgetStateOf } from '../machine-disruption-budget/budget-state.ts';
-import { deploymentStateOf, wantsTurn } from '../machine-disruption-budget/deployment-state.ts';
+import { type BudgetState, budgetStateOf } from '../machine-disruption-budget/budget-state.ts';
+import { deploymentStateOf, hasMachinesToTake } from '../machine-disruption-budget/deployment-state.ts';
 import { type Blocker, budgetsOver, closedWindow, planTurns } from '../machine-disruption-budget/plan-turns.ts';
 import { knownBudgets, listBudgets, readSnapshot } from '../machine-disruption-budget/read.ts';
 import { statusOf, writeStatus } from '../machine-disruption-budget/status.ts';
@@ -27,7 +27,7 @@ export async function askBudgets(scope: DeploymentScope): Promise<void> {
     if (isConflict(error)) throw error;
     const message = `The disruption budgets cannot be read or written, so planned disruption waits: ${asKubeError(error).message}`;
     scope.machines ??= await listMachines(scope);
-    const needsTurn = wantsTurn(
+    const needsTurn = hasMachinesToTake(
       deploymentStateOf(scope.deployment, scope.sets, scope.machines),
       scope.pass.clock.now(),
     );
@@ -66,15 +66,18 @@ async function takeTurn(scope: DeploymentScope, budgets: readonly MachineDisrupt
   for (const state of own) written.push(await writeStatus(pass, state.budget, statusOf(state, turns, now)));
 
   const turnSince = turns.holders.get(self);
-  const full = own.find(({ max, disrupted }) => disrupted >= max);
+  // Recreate cannot replace its unavailable machines by themselves, so they must not keep it from beginning.
+  const isWhole = deployment.spec?.strategy?.type === 'Recreate' && self.hasOutdated;
+  const roomIn = ({ max, disrupted }: BudgetState): number => max - disrupted + (isWhole ? self.shortfall : 0);
+  const full = own.find((state) => roomIn(state) <= 0);
   const blocker =
     turns.waiting.get(self)?.blocker ?? closedWindow(own) ?? (full && { kind: 'exhausted', budget: full });
-  const needsTurn = wantsTurn(self, now);
+  const needsTurn = hasMachinesToTake(self, now);
   const isDisrupting = own.some(({ grants }) => grants.some((grant) => grant.deployment === self.name));
   scope.permit = {
     budgets: written,
     turnSince,
-    allowance: turnSince === undefined || blocker ? 0 : Math.min(...own.map(({ max, disrupted }) => max - disrupted)),
+    allowance: turnSince === undefined || blocker ? 0 : Math.min(...own.map(roomIn)),
     maySurge: !needsTurn || (turnSince !== undefined && !closedWindow(own)),
     validUntil: Math.min(...own.map(({ window }) => window.until)),
     isHeld: needsTurn && blocker !== undefined,

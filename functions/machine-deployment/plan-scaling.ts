@@ -36,7 +36,9 @@ function rescaleSeveral(state: RolloutState, active: readonly SetState[]): Sizes
   const { replicas, surge, strategy } = state;
   const newSet = newSetIn(state);
   const sizes = new Map(active.map(({ name, size }) => [name, size]));
-  if (newSet?.size === replicas && newSet.sizedFor === replicas && newSet.available === replicas && replicas > 0) {
+  const isSaturated = newSet?.size === replicas && newSet.sizedFor === replicas && newSet.available === replicas;
+  // Under a budget, old machines that have become redundant still need their grants.
+  if (isSaturated && replicas > 0 && !state.permit) {
     return new Map(active.map(({ name, isNew }) => [name, isNew ? replicas : 0]));
   }
   if (strategy !== 'RollingUpdate' && !state.permit) return sizes;
@@ -48,7 +50,10 @@ function rescaleSeveral(state: RolloutState, active: readonly SetState[]): Sizes
   const allowed = replicas === 0 ? 0 : wanted;
   const delta = allowed - total;
   if (delta < 0) return shrinkInProportion(state, active, allowed);
-  if (newSet?.size) sizes.set(newSet.name, Math.min(replicas, newSet.size + delta));
+  // A halted set tries one machine at a time, so it would give no capacity.
+  const working = newSet?.isHalted ? active.findLast((set) => !set.isNew && set.available > 0) : undefined;
+  const grown = working ?? newSet;
+  if (grown?.size) sizes.set(grown.name, Math.min(replicas, grown.size + delta));
   return sizes;
 }
 

@@ -4,6 +4,7 @@ import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineDeployment, StrategyType } from '../../kube/kinds/machine-deployment.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
+import { isHopeless } from '../../kube/rules/failed-joins.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { ageSurgeOf } from '../../kube/rules/max-age.ts';
 import { isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
@@ -33,6 +34,8 @@ export interface SetState {
   readonly reported: boolean;
   /** What it has beyond the replicas, to replace machines that are too old. */
   readonly ageSurge?: number;
+  /** Its machines keep failing to join, and none ever has. */
+  readonly isHalted?: boolean;
   /** A delete was refused, so machines beyond its size may still be alive. */
   readonly cannotShrink?: boolean;
   /** The deployment's replicas, without and with surge, when the set was last resized. */
@@ -74,6 +77,7 @@ export function rolloutStateOf(
     // A set that was never resized has no more machines than its size, and an invalid one will never report.
     reported: isObserved(set) || set.metadata.generation === 1 || problemsOf(set).length > 0,
     ageSurge: ageSurgeOf(deployment, set),
+    isHalted: isHopeless(set),
     cannotShrink: conditionOfSet(set, 'ReplicaFailure')?.reason === 'FailedDelete',
     sizedFor: integerAnnotation(set, Annotation.desiredReplicas),
     sizedForWithSurge: integerAnnotation(set, Annotation.maxReplicas),

@@ -8,7 +8,7 @@ import { type WindowState, windowStateAt } from '../../kube/rules/disruption-win
 import { isDeleting } from '../../kube/rules/metadata.ts';
 import { sizeOf, sum } from '../../kube/rules/replication.ts';
 import { describeProblems } from '../../kube/rules/validation.ts';
-import { type DeploymentState, wantsTurn } from './deployment-state.ts';
+import { type DeploymentState, hasMachinesToTake } from './deployment-state.ts';
 
 /** Much longer than a lock's lease, so that the pass which got a grant cannot still be about to use it. */
 const grantLifetime = 2 * minute;
@@ -41,7 +41,7 @@ export function budgetStateOf(
     const machine = member?.machines.get(grant.machine ?? '');
     if (machine?.isTaken) return Number.POSITIVE_INFINITY;
     const isGone = grant.machine !== undefined && !machine;
-    const mayBeUsed = member && !isGone && wantsTurn(member, now) && grant.deployment !== asking;
+    const mayBeUsed = member && !isGone && hasMachinesToTake(member, now) && grant.deployment !== asking;
     return mayBeUsed ? (parseTime(grant.grantedAt) ?? 0) + grantLifetime : 0;
   };
   const grants = (budget.status?.grants ?? []).filter((grant) => endOf(grant) > now);

@@ -1,17 +1,20 @@
 /** What a budget needs to know of one deployment. It is counted from the machines, since statuses lag. */
+
 import type { Machine } from '../../kube/kinds/machine.ts';
 import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
-import { phaseOf } from '../../kube/rules/machine-state.ts';
+import { OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
+import { hadJoined, phaseOf } from '../../kube/rules/machine-state.ts';
 import { agesOutAt, maxAgeOf } from '../../kube/rules/max-age.ts';
-import { isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
+import { annotationOf, isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
 import { conditionOf } from '../../kube/rules/node-conditions.ts';
+import { pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
 import { isPreservedFailed } from '../../kube/rules/preservation.ts';
 import { isActive, isManualInPlace, oldestFirst, sizeOf, sum } from '../../kube/rules/replication.ts';
 import { progressingOf, showsRollout } from '../../kube/rules/rollout-status.ts';
 import { newSetAmong } from '../../kube/rules/template.ts';
 import { isServed } from '../machine-set/deployment-of.ts';
-import { dueIn, isAvailable } from '../machine-set/plan.ts';
+import { dueIn, isAvailable, isCounted } from '../machine-set/plan.ts';
 
 export interface MachineState {
   /** Available, and not yet on its way out. */
@@ -33,6 +36,8 @@ export interface DeploymentState {
   readonly hasOutdated: boolean;
   /** When the first of its available machines reaches the maximum age. Infinite during a rollout. */
   readonly agesOutAt: number;
+  /** A machine has failed and no replacement has joined yet, so replacing more for their age might never end. */
+  readonly awaitsReplacement: boolean;
   /** Its rollout has halted, or an in-place update has failed. */
   readonly hasFailed: boolean;
 }
@@ -76,10 +81,16 @@ export function deploymentStateOf(
     isRollingOut: isAutomatic && isUnfinished,
     hasOutdated: isAutomatic && old.some(({ available }) => available > 0),
     agesOutAt: Math.min(...counts.flatMap(({ serving }) => serving.map((machine) => agesOutAt(machine, maxAge)))),
+    awaitsReplacement: sets.some((set) => pendingReplacementsOf(set).length > 0) || machines.some(isJoiningReplacement),
     hasFailed:
       progressingOf(deployment)?.reason === 'RolloutHalted' ||
       machines.some((machine) => phaseOf(machine) === 'InPlaceUpdateFailed'),
   };
+}
+
+function isJoiningReplacement(machine: Machine): boolean {
+  const replaces = annotationOf(machine, OwnAnnotation.replaces) !== undefined;
+  return replaces && isCounted(machine) && !hadJoined(machine) && !isPreservedFailed(machine);
 }
 
 function isBeingUpdated(machine: Machine): boolean {
@@ -87,6 +98,15 @@ function isBeingUpdated(machine: Machine): boolean {
   return updateSteps.includes(step) || (phaseOf(machine)?.startsWith('InPlace') ?? false);
 }
 
-export function wantsTurn(state: DeploymentState, now: number): boolean {
+export function hasMachinesToTake(state: DeploymentState, now: number): boolean {
   return !state.isIdle && (state.hasOutdated || state.agesOutAt <= now);
+}
+
+/** Replacement by age never halts, so it must not keep others waiting while its new machines fail. */
+export function needsTurnForAge(state: DeploymentState, at: number): boolean {
+  return state.agesOutAt <= at && !state.awaitsReplacement;
+}
+
+export function wantsTurn(state: DeploymentState, now: number): boolean {
+  return !state.isIdle && (state.hasOutdated || needsTurnForAge(state, now));
 }

@@ -8,7 +8,7 @@
 import { second } from '../../kube/kinds/duration.ts';
 import { parseTime } from '../../kube/kinds/time.ts';
 import { type BudgetState, disruptedIn } from './budget-state.ts';
-import { type DeploymentState, wantsTurn } from './deployment-state.ts';
+import { type DeploymentState, needsTurnForAge, wantsTurn } from './deployment-state.ts';
 
 /** What keeps a deployment from disrupting a machine. */
 export type Blocker = { readonly budget: BudgetState } & (
@@ -74,7 +74,7 @@ function entryFor(deployment: DeploymentState, own: readonly BudgetState[], now:
   const hasGrant = own.some(({ grants }) => grants.some((grant) => grant.deployment === name));
   // A turn covers only the machines that were too old when it began. With a short maximum age some machine is always
   // too old, and the deployment would keep the turn for ever.
-  const hasWork = hasGrant || deployment.isRollingOut || deployment.agesOutAt <= since;
+  const hasWork = hasGrant || deployment.isRollingOut || needsTurnForAge(deployment, since);
   const keeps = turns.length > 0 && !deployment.isIdle && hasWork && (hasGrant || !closedWindow(own));
 
   const queued = statuses.flatMap((status) => status.waiting ?? []).filter((each) => each.deployment === name);

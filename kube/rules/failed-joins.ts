@@ -35,6 +35,12 @@ export function haltsRollout(count: number): boolean {
   return count >= haltsAt;
 }
 
+/** As far as the set's status and annotations tell. */
+export function isHopeless(set: MachineSet): boolean {
+  const { availableReplicas = 0, preservedFailedReplicas = 0 } = set.status ?? {};
+  return availableReplicas === 0 && haltsRollout(failedJoinCount(set, preservedFailedReplicas));
+}
+
 /** How long a halted rollout waits before it tries the next machine. */
 export function retryIntervalAfter(count: number): number {
   return Math.min(retry.first * 2 ** (count - haltsAt), retry.longest);

@@ -1,6 +1,7 @@
 import t from 'tap';
 import { KubeError } from '../../../kube/client/errors.ts';
 import { MachineDeployments, MachineDisruptionBudgets, MachineSets, Machines } from '../../../kube/kinds/resources.ts';
+import { decideToRemove } from '../../support/autoscaler.ts';
 import { aMachineDeployment } from '../../support/builders.ts';
 import { aDisruptionBudget } from '../../support/disruption-budgets.ts';
 import { phaseOf } from '../../support/namespace.ts';
@@ -268,6 +269,26 @@ t.test('a rollout that is held up by its own disruption does pass its deadline',
   useClass(world, 'large');
   await world.run({ minutes: 2 });
   t.same([progress(world), world.entry(deploymentKey).reason], ['ProgressDeadlineExceeded', 'in-place-update']);
+});
+
+t.test("the autoscaler's removal of a new machine takes no old one outside the window", async (t) => {
+  const world = await governed({ replicas: 4, strategy: rolling(4, 0) }, atOne('5s'));
+  const old = liveNames(world);
+  useClass(world, 'large');
+  await world.run({ hours: 2 });
+  const machine = liveNames(world).find((name) => !old.includes(name));
+  await (await decideToRemove(world.api, { namespace: 'default', deployment: 'web', machine, protocol: 'named' }))();
+  await world.run({ minutes: 3 });
+  t.same(sizes(world), { small: 4, large: 3 });
+});
+
+t.test('a Recreate is not kept from beginning by a machine that it lacks itself', async (t) => {
+  const world = await governed({ replicas: 2, strategy: { type: 'Recreate' } });
+  world.setCondition(liveNames(world)[0], 'Ready', 'False');
+  await world.run({ seconds: 10 });
+  useClass(world, 'large');
+  await world.run({ minutes: 3 });
+  t.same(classesOf(world), ['large', 'large']);
 });
 
 t.test('a grant that is not used lapses', async (t) => {

@@ -98,6 +98,15 @@ t.test('a halted rollout tries one machine at a time and takes no old one, until
   t.same([classesOf(world), progress(world)], [Array(4).fill('large'), 'NewMachineSetAvailable']);
 });
 
+t.test('a scale-up during a halt goes to the set that works', async (t) => {
+  const world = await withDeployment({ replicas: 2, ...quick });
+  useClass(world, 'broken');
+  await halted(world);
+  editWeb(world, { replicas: 5 });
+  await world.run({ minutes: 1 });
+  t.same([sizes(world), web(world).status.availableReplicas], [{ small: 5, broken: 1 }, 5]);
+});
+
 t.test('failures do not halt a rollout in which a machine has joined', async (t) => {
   const world = await withDeployment({ replicas: 3, ...quick });
   world.kubelets.joins = () => world.cloud.vms.length === 4;

@@ -139,3 +139,21 @@ t.test('scaling down while a replacement is joining takes one machine, and not t
   await world.run({ seconds: 30 });
   t.same([world.sent(deletes).map(({ name }) => name), world.cloud.vms.length], [[fourth, third], 5]);
 });
+
+t.test('replacements that never join give up the turn', async (t) => {
+  const world = await withDeployment({ replicas: 2, template: { spec: { creationTimeout: '1m' } } });
+  world.add(aMachineDeployment('zone'), aDisruptionBudget());
+  await world.run({ minutes: 10 });
+  const old = liveNames(world).filter((name) => name.startsWith('web'));
+  world.kubelets.joins = ({ machine }) => machine.startsWith('zone');
+  setMaxAge(world, '10m');
+  await world.run({ seconds: 5 });
+  world.edit(MachineDeployments, 'zone', { spec: { template: { spec: { class: { name: 'large' } } } } });
+  await world.run({ minutes: 5 });
+  t.same([survivors(world, old), world.machines().at(-1).spec.class.name], [old, 'large']);
+  t.match(world.entry(deploymentKey).message, /once a replacement has joined/);
+
+  world.kubelets.joins = () => true;
+  await world.run({ minutes: 5 });
+  t.same(survivors(world, old), []);
+});
