@@ -13,9 +13,11 @@ import {
   aMachineDeployment,
   aMachineSet,
   aNamespace,
+  aNode,
   anUpstreamDeployment,
   aPlaceholder,
   aPod,
+  stored,
   userData,
 } from '../../support/builders.ts';
 import { renewLease } from '../../support/dumps.ts';
@@ -179,6 +181,10 @@ t.test('a plan doubts the target if every Node is missing there, but not if one 
       .warnings;
   t.same(await warningsWith(world.nodes().slice(1)), []);
   t.match(await warningsWith([]), [{ kind: 'Namespace', name: 'default', message: /--target-kubeconfig/ }]);
+  const namesakes = world
+    .nodes()
+    .map(({ metadata: { name } }) => stored(aNode(name, { spec: { providerID: `virtual:///other-${name}` } })));
+  t.equal((await warningsWith(namesakes)).length, 1, 'nor are Nodes of the same names, on other VMs, enough');
 });
 
 t.test('a plan warns of classes that the workers could not use', async (t) => {
