@@ -8,6 +8,7 @@ export type Format = 'text' | 'json';
 
 export interface KubectlValues {
   readonly kubeconfig?: string;
+  readonly context?: string;
   readonly namespace?: string;
 }
 
@@ -19,6 +20,10 @@ export interface ControlCluster {
 
 export function kubeconfigFlag(): Option {
   return new Option('--kubeconfig <file>', "the control cluster (default: the pool's own variables, then as kubectl)");
+}
+
+export function contextFlag(): Option {
+  return new Option('--context <name>', "a context of kubectl's kubeconfig, or of --kubeconfig");
 }
 
 export function namespaceFlag(description = "the namespace (default: the context's)"): Option {
@@ -43,12 +48,15 @@ export async function openControlCluster(values: KubectlValues): Promise<Control
 
 export async function findControlCluster({
   kubeconfig,
+  context,
   namespace,
 }: KubectlValues): Promise<{ config: KubeConfig; namespace: string }> {
   const { inClusterKubeconfig, loadKubeconfig } = await import('../kube/client/kubeconfig.ts');
-  const { MILLWRIGHT_CONTROL_KUBECONFIG, MILLWRIGHT_TARGET_KUBECONFIG, MILLWRIGHT_NAMESPACE } = process.env;
+  // Somebody who names a context means that cluster, and not the one of the pool's variables.
+  const variables: NodeJS.ProcessEnv = context ? {} : process.env;
+  const { MILLWRIGHT_CONTROL_KUBECONFIG, MILLWRIGHT_TARGET_KUBECONFIG, MILLWRIGHT_NAMESPACE } = variables;
   const path = kubeconfig || MILLWRIGHT_CONTROL_KUBECONFIG || MILLWRIGHT_TARGET_KUBECONFIG || undefined;
-  const config = path === 'inClusterConfig' ? inClusterKubeconfig() : loadKubeconfig(path);
+  const config = path === 'inClusterConfig' ? inClusterKubeconfig() : loadKubeconfig(path, context);
   const served = MILLWRIGHT_NAMESPACE?.includes(',') ? undefined : MILLWRIGHT_NAMESPACE;
   const inContext = config.getContextObject(config.getCurrentContext())?.namespace;
   return { config, namespace: namespace || served || inContext || 'default' };

@@ -1,6 +1,6 @@
 import type { Command, Option } from 'commander';
 import { redisFlags } from '../../hosts/flags/redis-flags.ts';
-import { allNamespacesFlag, kubeconfigFlag, namespaceFlag, outputFlag } from '../kubectl-flags.ts';
+import { allNamespacesFlag, contextFlag, kubeconfigFlag, namespaceFlag, outputFlag } from '../kubectl-flags.ts';
 
 const queueActions = (): Promise<typeof import('./queue.ts')> => import('./queue.ts');
 
@@ -11,7 +11,7 @@ function subcommand(parent: Command, usage: string, description: string, flags: 
 }
 
 export function addInspectCommands(program: Command): void {
-  const clusterFlags = (): Option[] => [namespaceFlag(), allNamespacesFlag(), kubeconfigFlag()];
+  const clusterFlags = (): Option[] => [namespaceFlag(), allNamespacesFlag(), kubeconfigFlag(), contextFlag()];
 
   subcommand(program, 'status', 'show deployments, sets and machines as a tree', clusterFlags())
     .option('-w, --watch', 'keep showing it as it changes')
@@ -46,6 +46,7 @@ export function addInspectCommands(program: Command): void {
     namespaceFlag('pause only this namespace'),
     allNamespacesFlag('the default'),
     kubeconfigFlag(),
+    contextFlag(),
   ])
     .option('--reason <text>', 'shown wherever the pause is')
     .action(async (values) => (await import('./pause.ts')).pause(values));
@@ -53,5 +54,6 @@ export function addInspectCommands(program: Command): void {
     namespaceFlag("lift this namespace's pause"),
     allNamespacesFlag('lift every pause'),
     kubeconfigFlag(),
+    contextFlag(),
   ]).action(async (values) => (await import('./pause.ts')).resume(values));
 }

@@ -11,9 +11,13 @@ import { sameRevision } from '../../kube/rules/template.ts';
 import type { KubectlValues } from '../kubectl-flags.ts';
 import { findRevision, revisionsOf, withDeployment } from './deployment.ts';
 
-export function restart(words: readonly string[], values: KubectlValues): Promise<void> {
+interface EditValues extends KubectlValues {
+  readonly dryRun?: boolean;
+}
+
+export function restart(words: readonly string[], values: EditValues): Promise<void> {
   return withDeployment(words, values, async (deployment, api) => {
-    await write(api, deployment, 'restarted', (draft) => {
+    await write(api, deployment, values, 'restarted', (draft) => {
       refuseIfPaused(draft, 'restart');
       const { template = {} } = draft.spec ?? {};
       const annotations = { ...template.metadata?.annotations, [Annotation.restartedAt]: new Date().toISOString() };
@@ -25,7 +29,7 @@ export function restart(words: readonly string[], values: KubectlValues): Promis
   });
 }
 
-export function undo(words: readonly string[], values: KubectlValues & { toRevision: number }): Promise<void> {
+export function undo(words: readonly string[], values: EditValues & { toRevision: number }): Promise<void> {
   return withDeployment(words, values, async (deployment, api) => {
     const revisions = await revisionsOf(api, deployment);
     const current = deployment.spec?.template;
@@ -36,7 +40,7 @@ export function undo(words: readonly string[], values: KubectlValues & { toRevis
     const { revision, template, set } = chosen;
     if (sameRevision(template, current)) return say(deployment, `skipped rollback (it is at revision ${revision})`);
 
-    await write(api, deployment, `rolled back to revision ${revision}`, (draft) => {
+    await write(api, deployment, values, `rolled back to revision ${revision}`, (draft) => {
       refuseIfPaused(draft, 'undo');
       if (!sameRevision(draft.spec?.template, current)) throw new Error('its template has just changed; look again');
       // Hooks belong to no revision, so today's stay.
@@ -54,11 +58,11 @@ export function undo(words: readonly string[], values: KubectlValues & { toRevis
   });
 }
 
-export function setPaused(words: readonly string[], values: KubectlValues, paused: boolean): Promise<void> {
+export function setPaused(words: readonly string[], values: EditValues, paused: boolean): Promise<void> {
   return withDeployment(words, values, async (deployment, api) => {
     if ((deployment.spec?.paused ?? false) === paused)
       return say(deployment, paused ? 'is already paused' : 'is not paused');
-    await write(api, deployment, paused ? 'paused' : 'resumed', ({ spec }) => {
+    await write(api, deployment, values, paused ? 'paused' : 'resumed', ({ spec }) => {
       if (spec) spec.paused = paused || undefined;
     });
   });
@@ -72,13 +76,15 @@ function refuseIfPaused({ metadata: { namespace, name }, spec }: MachineDeployme
 async function write(
   api: KubeApi,
   deployment: MachineDeployment,
+  { dryRun }: EditValues,
   done: string,
   edit: Edit<MachineDeployment>,
 ): Promise<void> {
   const { name } = deployment.metadata;
   if (isDeleting(deployment)) throw new Error(`${name} is being deleted`);
-  if (!(await modify(api, MachineDeployments, deployment, edit))) throw new Error(`${name} has just been deleted`);
-  say(deployment, done);
+  if (dryRun) edit(structuredClone(deployment));
+  else if (!(await modify(api, MachineDeployments, deployment, edit))) throw new Error(`${name} has just been deleted`);
+  say(deployment, dryRun ? `${done} (dry run)` : done);
   if (await belongsToGardener(api, deployment)) {
     console.error(
       "warning: Gardener writes this deployment's spec, and overwrites this change when it next reconciles the shoot. " +

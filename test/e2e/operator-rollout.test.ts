@@ -1,6 +1,6 @@
 /** `millwright rollout`, as a pipeline uses it: with a kubeconfig and nothing else. */
 import t from 'tap';
-import { MachineClasses, MachineDeployments } from '../../kube/kinds/resources.ts';
+import { MachineClasses, MachineDeployments, MachineDisruptionBudgets } from '../../kube/kinds/resources.ts';
 import { millwright } from '../support/processes.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/until.ts';
@@ -83,9 +83,11 @@ t.test('mistakes are refused and change nothing, and a pause holds a rollout', a
     ['undo web --to-revision 7', /no revision 7. The revisions are: 1/],
     ['undo web --to-revision last', /whole number/],
     ['history web --revision 7', /no revision 7/],
+    ['restart web --context elsewhere', /no context "elsewhere"/],
   ]) {
     t.match(await rollout(line), { code: 1, stdout: /^$/, stderr }, line);
   }
+  t.match(await rollout('restart web --dry-run'), { code: 0, stdout: /restarted \(dry run\)/ });
   t.same(await spec(), before);
 
   t.match(await rollout('pause web'), { code: 0, stderr: /Gardener .*overwrites this change/ });
@@ -95,16 +97,26 @@ t.test('mistakes are refused and change nothing, and a pause holds a rollout', a
   t.same(await spec(), before);
 });
 
-t.test('an edit of a class is pointed out, until a restart has replaced its machines', async (t) => {
-  const { ns, rollout } = await withWeb({ spec: { replicas: 1 } });
-  const status = async () => (await sandbox.millwright(['status', '-n', ns.name])).stdout;
-  t.notMatch(await status(), 'older');
-  await ns.edit(MachineClasses, 'small', { providerSpec: { image: 'newer' } });
-  t.match(await status(), `older version of its class. To replace it: millwright rollout restart web -n ${ns.name}`);
-  await until('the page says so too', async () =>
-    (await (await sandbox.fetch(`/?namespace=${ns.name}`)).text()).includes('1 of an older class version'),
-  );
-  await rollout('restart web');
-  await rollout('status web');
-  t.notMatch(await status(), 'older');
-});
+t.test(
+  'an edit of a class is pointed out, until a restart has replaced its machines within their budget',
+  async (t) => {
+    const { ns, rollout, names } = await withWeb({ spec: { replicas: 1 } });
+    const status = async () => (await sandbox.millwright(['status', '-n', ns.name])).stdout;
+    t.notMatch(await status(), 'older');
+    await ns.edit(MachineClasses, 'small', { providerSpec: { image: 'newer' } });
+    t.match(await status(), `older version of its class. To replace it: millwright rollout restart web -n ${ns.name}`);
+    await until('the page says so too', async () =>
+      (await (await sandbox.fetch(`/?namespace=${ns.name}`)).text()).includes('1 of an older class version'),
+    );
+
+    const original = await names();
+    const budget = { metadata: { namespace: ns.name, name: 'none' }, spec: { selector: {}, maxDisrupted: 0 } };
+    await sandbox.kube.create(MachineDisruptionBudgets, budget);
+    await rollout('restart web');
+    await until('it waits', async () => /Budget none: .*web/.test((await rollout('status web --watch=false')).stdout));
+    t.same(await names(), original);
+    await ns.edit(MachineDisruptionBudgets, 'none', { spec: { maxDisrupted: 1 } });
+    t.equal((await rollout('status web')).code, 0);
+    t.notMatch(await status(), 'older');
+  },
+);
