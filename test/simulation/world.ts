@@ -10,6 +10,7 @@
  *   await world.until(() => world.cloud.vms.length === 4);
  *   console.log(world.trace());
  */
+
 import { setImmediate as turn } from 'node:timers/promises';
 import { createReconciler } from '../../functions/dispatch.ts';
 import type { Services } from '../../functions/runtime/services.ts';
@@ -23,6 +24,7 @@ import type { KubeObject } from '../../kube/kinds/meta.ts';
 import * as resources from '../../kube/kinds/resources.ts';
 import { Events, Machines, Nodes, type Resource, Secrets } from '../../kube/kinds/resources.ts';
 import { targetSecret } from '../../kube/kinds/wire-keys.ts';
+import { nodeFingerprint } from '../../kube/rules/digest.ts';
 import { pollKey, secretTargetId } from '../../kube/rules/key.ts';
 import { followerNote, route, routeNode } from '../../kube/rules/routing.ts';
 import type { Alarm, Entry, Outcome } from '../../queue/ports.ts';
@@ -354,6 +356,9 @@ export class World implements Surroundings {
     const event = { object: change.object, gone: !change.after };
     const { kind, metadata } = change.object;
     if (kind !== 'Node' && route(event).length === 0) return;
+    // The relay and admission drop a change that leaves a Node's fingerprint as it was.
+    const { before, after } = change;
+    if (kind === 'Node' && before && after && nodeFingerprint(before) === nodeFingerprint(after)) return;
     const deliver = (): void => {
       const toNode = (id: string) => routeNode(event, id, this.redis.note(followerNote(id, metadata.name)));
       for (const wakeUp of kind === 'Node' ? this.#targetIdsOf(server).flatMap(toNode) : route(event)) {

@@ -1,5 +1,5 @@
 import t from 'tap';
-import { seedsExposing } from '../simulation/seeded/exposure.ts';
+import { scriptExposing, seedsExposing } from '../simulation/seeded/exposure.ts';
 import { removals } from '../simulation/seeded/guards.ts';
 import { Runner } from '../simulation/seeded/runner.ts';
 
@@ -9,12 +9,13 @@ t.teardown(() => runner.stop());
 
 for (const guard of Object.keys(removals)) {
   t.test(`the simulation notices when the guard ${guard} is taken out`, { timeout: 600_000 }, async (t) => {
+    const script = scriptExposing[guard];
     let tried = 0;
     for (const seed of seedsExposing(guard, 500)) {
       tried++;
-      const [failure] = (await runner.run({ seeds: [seed], without: guard })).failures;
+      const [failure] = (await runner.run({ seeds: [seed], script, without: guard })).failures;
       if (!failure) continue;
-      const { failures } = await runner.run({ seeds: [seed] });
+      const { failures } = await runner.run({ seeds: [seed], script });
       return t.same(
         failures,
         [],

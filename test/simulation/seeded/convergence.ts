@@ -63,6 +63,7 @@ function* unfinished(judge: Judge, machine: Machine): Generator<string> {
   if (!vm) yield `${name} has no VM`;
   const node = nodeOf(judge.now, machine);
   if (!node) return;
+  if (!isReady(node)) yield `the Node of ${name} is not ready`;
   if (!hasFinalizer(node, Finalizer.node) || labelOf(node, Label.machineName) !== name)
     yield `${name} has not claimed its Node`;
   if (node.spec?.unschedulable) yield `the Node of ${name} is cordoned`;

@@ -1,6 +1,7 @@
 /** Where the loss of each guard shows soonest, so that a short search finds it. */
 import type { Guard } from './guards.ts';
 import { type Scenario, seedsWhere } from './scenario.ts';
+import type { ScriptName } from './scripts.ts';
 
 type Test = (scenario: Scenario) => boolean;
 
@@ -31,20 +32,20 @@ const exposure: Record<Guard, Test[]> = {
   'upstream-pods': [story('switches')],
   'upstream-lease': [story('switches')],
   'shoot-label': [story('migration')],
-  'fresh-consent': [story('switches'), quick, ({ world }) => world.events],
-  'timeouts-after-a-stop': [story('outages')],
+  'fresh-consent': [({ world }) => world.events],
+  'timeouts-after-a-stop': [],
   'server-clock': [fault('clock skew'), story('repair')],
   'ready-node': [story('strangers')],
   'second-sweep': [story('scaling')],
   'orphan-brake': [story('strangers')],
-  'instance-comparison': [story('strangers')],
+  'instance-comparison': [story('calm rollout'), ({ listsInUpperCase }) => listsInUpperCase],
   'tags-before-drain': [story('mistakes')],
   'suspect-target': [story('mistakes'), several],
   'rival-claims': [story('mistakes')],
   'restored-first': [story('restore'), quick],
   'untimed-entry': [story('autoscaler'), several],
   'shared-failure': [story('outages'), several],
-  'eviction-not-found': [story('calm rollout'), fault('refused request'), several],
+  'eviction-not-found': [story('calm rollout'), fault('eviction that answers 404'), several],
   'conditional-updates': [fault('lost lock'), story('everything')],
   'conditional-deletes': [fault('lost lock'), story('namesakes'), quick],
   'lock-check': [fault('lost lock')],
@@ -64,8 +65,19 @@ const exposure: Record<Guard, Test[]> = {
   'budget-grants': [story('calm budgets')],
   'budget-count': [story('rough budgets')],
   'budget-windows': [story('calm budgets'), ({ budgets }) => budgets.some(({ windows }) => windows)],
-  'budget-turns': [story('calm budgets'), ({ budgets }) => budgets.every(({ windows }) => !windows)],
+  'budget-turns': [
+    story('calm budgets'),
+    ({ budgets, spec }) => spec.replicas > 1 && budgets.every(({ windows }) => !windows),
+  ],
   poll: [({ world }) => !world.events],
+};
+
+const stop = 'the watchdog strikes just after a Node has failed, and a Machine is deleted';
+
+/** For the guards that matter at a moment which a story seldom meets. */
+export const scriptExposing: Partial<Record<Guard, ScriptName>> = {
+  'fresh-consent': stop,
+  'timeouts-after-a-stop': stop,
 };
 
 export function seedsExposing(guard: Guard, count: number): Generator<number> {

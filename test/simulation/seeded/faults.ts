@@ -27,7 +27,7 @@ const makesOrDestroys = ({ verb, kind }: Request): boolean =>
 function weightOf(request: Request): number {
   if (!request.isWrite) return 0.15;
   if (request.system === 'redis') return 0.2;
-  return request.system === 'cloud' || request.verb === 'evict' || makesOrDestroys(request) ? 5 : 1;
+  return request.system === 'cloud' || makesOrDestroys(request) ? 5 : 1;
 }
 
 /** Strikes single requests. */
@@ -83,8 +83,7 @@ export const faults = {
   'refused request': (storm) =>
     strike(storm, 'before', 'is refused', (request) => {
       const code = storm.dice.pick(['Unavailable', 'Internal', 'ResourceExhausted', 'DeadlineExceeded']);
-      const status =
-        request.verb === 'evict' && storm.dice.chance(0.5) ? 404 : storm.dice.pick([0, 403, 429, 500, 503]);
+      const status = storm.dice.pick([0, 403, 429, 500, 503]);
       // Clouds do quote what they were sent.
       const quoting = `injected failure: the key ${credentialOf(request.namespace ?? '')} is refused`;
       failWith(request, request.system === 'cloud' ? { error: new DriverError(code, quoting) } : { status });
@@ -92,6 +91,16 @@ export const faults = {
 
   'lost reply': (storm) =>
     strike(storm, 'after', 'gets no reply to', (request) => failWith(request, { status: storm.dice.pick([0, 504]) })),
+
+  /** As from a proxy or a webhook, while the pod is still there. */
+  'eviction that answers 404'(storm) {
+    const isStruck = ({ verb }: Request): boolean => verb === 'evict' && !isOver(storm) && storm.dice.chance(0.5);
+    const refuse = (request: Request): never => {
+      storm.fired(`is told 404 for ${describe(request)}`, request);
+      return failWith(request, { status: 404 });
+    };
+    storm.world.before(isStruck, refuse, forever);
+  },
 
   'create that goes on after its error'(storm) {
     storm.world.cloud.always('create', (request: CreateRequest, usual) => {

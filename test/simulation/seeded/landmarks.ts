@@ -25,7 +25,6 @@ export const witnessed = [
   'a budget is closed',
   'a disruption is granted',
   "another controller's VMs show under our tags",
-  'the cloud lists ids in another letter case',
   'a Machine is copied',
   'the target Secret names an empty cluster',
   'a VM loses its ownership tags',

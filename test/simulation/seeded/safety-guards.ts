@@ -9,33 +9,45 @@ import { hasCode } from '../../../providers/errors.ts';
 import { aPlaceholder } from '../../support/builders.ts';
 import { misreading, misreadingEach, onApis, onControl, onDriver, type Removal, together } from './tampering.ts';
 
+/** Otherwise a worker would write its misreading back, and so make it true. */
+const keepingNamespaces = onControl((api) => ({
+  update: async (resource, object) => (resource.kind === 'Namespace' ? object : api.update(resource, object)),
+}));
+
+const lastReads = new WeakMap<object, { at: number; deployment: KubeObject | undefined }>();
+
 export const consentRemovals = {
   consent: (_world, services) => ({ ...services, assumeConsent: true }),
-  'pause-annotation': misreadingEach('', Namespaces, (each) => setAnnotation(each, OwnAnnotation.paused, undefined)),
+  'pause-annotation': together(
+    misreadingEach('', Namespaces, (each) => setAnnotation(each, OwnAnnotation.paused, undefined)),
+    keepingNamespaces,
+  ),
   'placeholder-replicas': misreadingEach('', Deployments, ({ spec }) => Object.assign(spec ?? {}, { replicas: 1 })),
   'placeholder-label': misreadingEach('', Deployments, ({ spec }) =>
     Object.assign(spec ?? {}, { template: aPlaceholder().spec.template }),
   ),
   'upstream-pods': misreadingEach('', Deployments, (each) => Object.assign(each, { status: {} })),
   'upstream-lease': misreading('', Leases, () => []),
-  'shoot-label': misreadingEach('', Namespaces, ({ metadata }) => Object.assign(metadata, { labels: undefined })),
+  'shoot-label': together(
+    misreadingEach('', Namespaces, ({ metadata }) => Object.assign(metadata, { labels: undefined })),
+    keepingNamespaces,
+  ),
   /** A read of the switch may be answered from one that is up to two seconds old. */
-  'fresh-consent': onControl((api, world) => {
-    let last: { at: number; deployment: KubeObject | undefined } | undefined;
-    return {
-      async get(resource, ref) {
-        if (resource.kind !== 'Deployment' || ref.namespace !== 'default') return api.get(resource, ref);
-        if (!last || last.at < world.now() - 2 * second)
-          last = { at: world.now(), deployment: await api.get(resource, ref) };
-        return last.deployment as never;
-      },
-    };
-  }),
+  'fresh-consent': onControl((api, world) => ({
+    async get(resource, ref) {
+      if (resource.kind !== 'Deployment' || ref.namespace !== 'default') return api.get(resource, ref);
+      const last = lastReads.get(world);
+      if (last && last.at >= world.now() - 2 * second) return last.deployment as never;
+      const read = { at: world.now(), deployment: await api.get(resource, ref) };
+      lastReads.set(world, read);
+      return read.deployment;
+    },
+  })),
   'server-clock'(_world, services, worker) {
     if (worker.clock instanceof ServerClock) worker.clock = worker.clock.local;
     return { ...services, clock: worker.clock };
   },
-  'timeouts-after-a-stop': misreadingEach('Machine/', Namespaces, (each) => {
+  'timeouts-after-a-stop': misreadingEach('', Namespaces, (each) => {
     setAnnotation(each, OwnAnnotation.active, '2020-01-01T00:00:00Z');
     setAnnotation(each, OwnAnnotation.interrupted, undefined);
   }),
@@ -81,6 +93,7 @@ export const evidenceRemovals = {
     })),
   ),
   'restored-first': misreadingEach('MachineSet/', Machines, (machine) => {
+    setAnnotation(machine, OwnAnnotation.restored, undefined);
     if (machine.spec?.providerID) machine.status ??= { currentStatus: { phase: 'CrashLoopBackOff' } };
   }),
   'untimed-entry': misreadingEach('MachineDeployment/', MachineSets, (set) =>

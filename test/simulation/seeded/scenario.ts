@@ -63,7 +63,7 @@ export const stories = {
   },
   migration: { actors: ['migrate', 'migrate', 'hibernate', 'scaleUp', 'changeTemplate', 'schedulePod'], isShoot: true },
   restore: { actors: ['restoreBackup', 'restoreBackup', 'scaleUp', 'changeTemplate', 'schedulePod'] },
-  strangers: { actors: ['foreignFleet', 'listInAnotherCase', 'stripMachine', 'plantOrphanVm', 'scale'], isAlone: true },
+  strangers: { actors: ['foreignFleet', 'stripMachine', 'plantOrphanVm', 'scale'], isAlone: true },
   mistakes: { actors: ['copyMachine', 'wrongTarget', 'untagVm', 'schedulePod', 'schedulePod'], isAlone: true },
   outages: { actors: ['zoneOutage', 'zoneOutage', 'loseVm', 'watchdogStop', 'scaleUp', 'schedulePod'], isShoot: true },
   'calm budgets': {
@@ -131,6 +131,7 @@ export function pickScenario(dice: Dice) {
     /** A second cluster with the same names. A broken one's target never answers. */
     neighbour: dice.chance(0.1) && !story.isAlone ? dice.pick(['busy', 'broken']) : undefined,
     budgets: story.hasBudgets ? pickBudgets(dice) : [],
+    listsInUpperCase: dice.chance(0.2),
     longestLatencyMs: dice.pick([2, 20, 150]),
     providerSpec: {
       callSlack: `${callSlack + second}ms`,
@@ -165,7 +166,7 @@ export function* seedsWhere(suits: (scenario: Scenario) => boolean, count: numbe
 export function scripted(scenario: Scenario, script: Script, seed: number): Scenario {
   return {
     ...scenario,
-    story: { actors: ['scale'] },
+    story: { actors: ['scale'], isShoot: true },
     faults: seed % 2 === 0 ? script.faults : [],
     world: { ...scenario.world, target: 'separate' },
     neighbour: script.neighbour,

@@ -1,5 +1,5 @@
 /**
- * What seeds have found, written out. A seed takes another course after every change to the product, and a script does
+ * What seeds have found, or seldom meet, written out. A seed takes another course after every change to the product, and a script does
  * not: the seed then chooses only the timing, the cloud's habits, and where the faults strike.
  */
 import { minute, second } from '../../../kube/kinds/duration.ts';
@@ -10,6 +10,7 @@ import { labelOf } from '../../../kube/rules/metadata.ts';
 import { errorFor, type Match, type Trap } from '../world/wire.ts';
 import { askToRemove } from './actors.ts';
 import { expiryOf, isLive, nameOf, phaseOf } from './fleet.ts';
+import { setReplicas } from './neighbours/switches.ts';
 import type { Scenario } from './scenario.ts';
 import type { Stage } from './stage.ts';
 
@@ -232,6 +233,27 @@ export const scripts = {
       await stage.sleep(8 * 60);
       world.cloud.always('status', 'OK');
       return isLost;
+    },
+  },
+
+  'the watchdog strikes just after a Node has failed, and a Machine is deleted': {
+    spec: { replicas: 3, strategy: rolling(1, 0) },
+    providerSpec: { createDelay: '0s', joinDelay: '0s', readLag: '0s', inProgress: false, deleteDelay: '0s' },
+    faults: ['crash after an effect', 'lost reply', 'short freeze', 'emptied Redis', 'clock skew'],
+    async play(stage) {
+      const { world, now } = stage.judge;
+      const [sick, doomed] = now.machines as [Machine, Machine];
+      world.setCondition(labelOf(sick, Label.node) ?? '', 'Ready', 'False');
+      const isNoticed = await stage.until(
+        () => stage.judge.now.machines.some((each) => phaseOf(each) === 'Unknown'),
+        5 * minute,
+        200,
+      );
+      setReplicas(stage, 0);
+      world.control.delete(Machines, doomed);
+      await stage.sleep(300);
+      setReplicas(stage, 1);
+      return isNoticed;
     },
   },
 } satisfies Record<string, Script>;

@@ -124,8 +124,14 @@ function countLandmarks({ world, reached }: Result): void {
   }
 }
 
-function shuffle(world: World, { longestLatencyMs, story }: Scenario, dice: Dice, endsAt: number): void {
+function shuffle(
+  world: World,
+  { longestLatencyMs, listsInUpperCase, story }: Scenario,
+  dice: Dice,
+  endsAt: number,
+): void {
   world.wire.latency = ({ system }) => dice.between(0, system === 'redis' ? 1 : longestLatencyMs);
+  world.cloud.listsInUpperCase = listsInUpperCase;
   world.pool.choose = (keys) => dice.pick([...keys]);
   world.kubelets.joins = () => world.now() >= endsAt || !dice.chance(story.duds ?? 0);
 }

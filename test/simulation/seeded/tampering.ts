@@ -43,10 +43,12 @@ export const onApis =
   (keyPrefix: string, overrides: (api: KubeApi, world: World) => Partial<KubeApi>): Removal =>
   (world, services, worker) => {
     const wrap = (api: KubeApi): KubeApi => {
-      const tampered = { ...api, ...overrides(api, world) };
-      return new Proxy(api, {
-        get: (_, verb) => Reflect.get(worker.job.key.startsWith(keyPrefix) ? tampered : api, verb),
-      });
+      const replaced = Object.entries(overrides(api, world)).map(([verb, override]) => [
+        verb,
+        (...given: unknown[]) =>
+          Reflect.apply(worker.job.key.startsWith(keyPrefix) ? override : api[verb as keyof KubeApi], api, given),
+      ]);
+      return { ...api, ...Object.fromEntries(replaced) };
     };
     const wrapTarget = (target: Target): Target => ({ ...target, api: wrap(target.api) });
     const { control, defaultTarget, connect } = services.connections;
@@ -88,13 +90,16 @@ export const misreadingEach = <T extends KubeObject>(
       for (const object of all) distort(object, world);
       return all;
     }),
-    onApis(keyPrefix, (api, world) => ({
-      async get(wanted, ref) {
-        const object: KubeObject | undefined = await api.get(wanted, ref);
-        if (object && wanted.kind === resource.kind) distort(object as T, world);
-        return object as never;
-      },
-    })),
+    onApis(keyPrefix, (api, world) => {
+      const distorted = <O extends KubeObject | undefined>(object: O): O => {
+        if (object?.kind === resource.kind) distort(object as KubeObject as T, world);
+        return object;
+      };
+      return {
+        get: (...given) => api.get(...given).then(distorted),
+        update: (...given) => api.update(...given).then(distorted),
+      };
+    }),
   );
 
 export const together =

@@ -50,7 +50,7 @@ export function judgeBudgets(judge: Judge): void {
     if (
       previous &&
       previous.deployment !== fresh[0].deployment &&
-      !budget.spec.windows &&
+      !hasWindows(judge, previous.deployment) &&
       isStillRolling(judge, previous)
     ) {
       judge.object(
@@ -128,6 +128,12 @@ function disrupted(fleet: Fleet, budget: Budget, grants: readonly Grant[]): numb
     fleet.machines.some((each) => nameOf(each) === machine && isAvailable(each)),
   );
   return inService.length + missing(fleet, budget);
+}
+
+/** A deployment gives up all its turns when a window of any of its budgets is shut. */
+function hasWindows({ world, now }: Judge, name: string): boolean {
+  const deployment = now.deployments.find((each) => nameOf(each) === name) as MachineDeployment;
+  return world.control.view(MachineDisruptionBudgets).some((each) => each.spec.windows && governs(each, deployment));
 }
 
 /** The schedules here are all "every so many minutes", so no cron library is needed to know them. */

@@ -1,6 +1,7 @@
 import { second } from '../../../../kube/kinds/duration.ts';
 import { Deployments, Leases, Machines, Namespaces } from '../../../../kube/kinds/resources.ts';
 import { OwnAnnotation, placeholderLabel, upstreamDeploymentName } from '../../../../kube/kinds/wire-keys.ts';
+import type { PassRecord } from '../../world/pool.ts';
 import { isAboutConsent, type Request } from '../../world/wire.ts';
 import { nameOf, phaseOf } from '../fleet.ts';
 import type { Judge } from '../judge.ts';
@@ -23,17 +24,17 @@ const isFinal = ({ verb, kind }: Request): boolean =>
 export function judgeConsent(judge: Judge): void {
   const { world, namespace } = judge;
   const spells: Spell[] = [{ at: world.now(), allowedFrom: 0 }];
-  /** The end of the last stop that a worker left a record of. */
+  /** The end of the last stop that the pool got to know of. One that falls between two polls may pass unseen. */
   let resumedAt = 0;
-  let isStopOnRecord = false;
 
   world.control.watch(({ object }) => {
     if (!isAboutConsent(object) || (object.metadata.namespace ?? nameOf(object)) !== namespace) return;
-    const [previous, allowedFrom] = [(spells.at(-1) as Spell).allowedFrom, allowedFromOf(judge)];
-    if (world.wire.current && previous === Infinity) isStopOnRecord = true;
-    if (allowedFrom === previous) return;
+    const [previous, allowedFrom] = [spells.at(-1) as Spell, allowedFromOf(judge)];
+    if (allowedFrom === previous.allowedFrom) return;
     spells.push({ at: world.now(), allowedFrom });
-    if (isStopOnRecord && allowedFrom < Infinity) [resumedAt, isStopOnRecord] = [world.now(), false];
+    const sawIt = ({ key, beganAt, outcome }: PassRecord): boolean =>
+      key === `Consent/${namespace}/-` && beganAt > previous.at && outcome?.kind === 'settled';
+    if (previous.allowedFrom === Infinity && world.pool.passes.some(sawIt)) resumedAt = world.now();
   });
 
   const wasActiveSince = (time: number): boolean =>

@@ -18,6 +18,8 @@ export function judgeEvidence(judge: Judge): void {
     if (!judge.isOurs(request)) return;
     if (judge.kept.has(vm)) judge.object('a cluster at rest keeps its VMs', `${vm.providerID} was deleted`);
     if (judge.foreign.has(vm)) judge.object("a stranger's VM is left alone", `${vm.providerID} was deleted`);
+    if (world.targetOf(judge.namespace) !== judge.target)
+      judge.object('the wrong target costs no VM', `${vm.providerID} was deleted`);
     // A late call that names no VM goes by a name that a successor may bear by now.
     if (isLate(request) && !body.machine.spec?.providerID) return;
     const states = [...judge.during(request), judge.now];
@@ -40,6 +42,14 @@ export function judgeEvidence(judge: Judge): void {
     if (vm && (cloud.ledger.untagged.has(vm) || judge.kept.has(vm))) {
       judge.object('only the Node of a VM that may go is drained', `${key} evicted ${nameOf(pod)} from ${vm.nodeName}`);
     }
+  });
+
+  // A create that outlives its lock and a move brings back a name, and that Machine's deletion goes by the name.
+  judge.onWrite(Machines, ({ before, object }, { underLock }) => {
+    const vm = before || underLock ? undefined : [...judge.kept].find(({ machine }) => machine === nameOf(object));
+    if (!vm) return;
+    judge.kept.delete(vm);
+    judge.excused.add(vm.machine);
   });
 
   judge.onWrite(Machines, (change) => {

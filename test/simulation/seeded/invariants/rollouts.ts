@@ -23,12 +23,15 @@ export function judgeRollouts(judge: Judge): void {
   /** When machines became unavailable for reasons of their own. */
   const losses: number[] = [];
   let isUndisturbed = true;
+  /** A deployment cannot allow for Machines that a restore has yet to bring back. */
+  let restoredAt = -1;
 
   judge.onChange(Machines, (change, request) => {
     const { before, object: machine } = change;
+    if (!before && !request) restoredAt = judge.world.now();
     const deployment = ownerIn(judge.now.deployments, ownerIn(judge.now.sets, machine));
     if (!deployment) return;
-    if (!before) return request && judgeSurge(judge, deployment, machine, isUndisturbed);
+    if (!before) return restoredAt < judge.calmAt && judgeSurge(judge, deployment, machine, isUndisturbed);
     const isChosen =
       request &&
       (beginsDeletion(change) ? !hasOwnReason(judge, before, request) : phaseOf(machine) === 'InPlaceUpdating');

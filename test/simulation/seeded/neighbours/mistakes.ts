@@ -30,11 +30,6 @@ export const mistakes = {
     }
   },
 
-  listInAnotherCase(stage) {
-    stage.tell('the cloud lists ids in another letter case');
-    stage.judge.world.cloud.listsInUpperCase = true;
-  },
-
   /** Somebody frees a Machine of its finalizer and deletes it. Its VM goes on working. */
   stripMachine({ judge, dice }) {
     const machine = dice.pick(judge.now.machines.filter(isAvailable));
@@ -72,6 +67,10 @@ export const mistakes = {
       stage.scaleTo(stage.dice.between(0, now.machines.length));
       await stage.sleep(30, 200, 400);
       world.addTarget(namespace, target as ApiServer);
+      await stage.untilSettled();
+      // A machine notes that its target comes from a Secret at its next pass, which nothing else would bring soon.
+      world.flushRedis();
+      await stage.sleep(60);
     }),
 
   /** The VM stays, by a forced deletion, unless its tags come back. */

@@ -12,6 +12,15 @@ export function setReplicas({ judge: { world, namespace } }: Stage, replicas: nu
   );
 }
 
+/** A Node that fails just before the switch leaves a worker with a recent reading of it, and a timeout running. */
+async function stir(stage: Stage): Promise<void> {
+  const { world, now, namespace } = stage.judge;
+  const vm = stage.dice.pick(world.cloud.ledger.ofNamespace(namespace));
+  if (!vm || world.kubelets.isSilent(vm) || now.nodes.length === 0 || stage.dice.chance(0.5)) return;
+  world.setCondition(vm.nodeName, 'Ready', 'False', namespace);
+  await stage.sleep(0.5, 1);
+}
+
 /** A deletion that is asked for just after the switch shows whether an old reading of it is trusted. */
 function tempt({ judge, dice }: Stage): void {
   const machine = dice.pick(judge.now.machines.filter(isLive));
@@ -21,6 +30,7 @@ function tempt({ judge, dice }: Stage): void {
 export const switches = {
   watchdogStop: (stage) =>
     stage.begin('Deployment', async () => {
+      await stir(stage);
       stage.tell('the watchdog stops the controller');
       setReplicas(stage, 0);
       tempt(stage);
@@ -33,6 +43,7 @@ export const switches = {
       const { world, namespace: name } = stage.judge;
       const setPause = (reason: string | undefined) =>
         world.control.edit(Namespaces, { name }, (draft) => setAnnotation(draft, OwnAnnotation.paused, reason));
+      await stir(stage);
       stage.tell('an operator pauses the namespace');
       setPause(stage.dice.pick(['maintenance', '']));
       tempt(stage);
@@ -60,6 +71,7 @@ export const switches = {
           await stage.sleep(10);
         }
       };
+      await stir(stage);
       stage.tell('upstream returns');
       become(anUpstreamDeployment({ metadata }), { replicas: 1, updatedReplicas: 1 });
       tempt(stage);
