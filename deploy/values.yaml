@@ -14,7 +14,7 @@ ownNodes: false
 gardener:
   enabled: false
 
-# Any flag, by its name: {machine-health-timeout: 15m, provider: ["acme=http://acme.millwright.svc"]}.
+# Any flag, by its name: {machine-health-timeout: 15m, provider: ["acme=https://acme.millwright.svc"]}.
 settings: {}
 
 # More sources of variables for the pods, such as a Secret with MILLWRIGHT_REDIS_URL.
@@ -36,7 +36,7 @@ redis:
     limits: { memory: 512Mi }
 
 webhook:
-  # The last segment of the URLs that the API server calls.
+  # The last segment of the URLs that the API server calls: lower-case letters and digits.
   sinkToken: ""
   # PEM, all three or none. The certificate is for millwright.NAMESPACE.svc.
   ca: ""

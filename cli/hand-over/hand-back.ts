@@ -15,11 +15,11 @@ import { isPlaceholder } from '../../kube/rules/consent.ts';
 import { recordConsent } from '../../kube/rules/consent-record.ts';
 import { hasOptedIn } from '../../kube/rules/extension.ts';
 import { defaultPlaceholderImage } from '../../kube/rules/placeholder.ts';
-import { type KubectlValues, openControlCluster } from '../kubectl-flags.ts';
+import type { KubectlValues } from '../kubectl-flags.ts';
+import { openAsOperator, openTarget } from './clusters.ts';
 import { newPlaceholder, restoreUpstream, savedTemplate, switchOff } from './deployment.ts';
 import { agreeTo, type DialogueValues, waitWhile } from './dialogue.ts';
 import { createsSettleAt } from './open-creates.ts';
-import { openTarget } from './target.ts';
 
 export interface HandBackValues extends KubectlValues, DialogueValues, ProviderValues {
   readonly stopOnly: boolean;
@@ -32,7 +32,7 @@ const subject = `the Deployment ${upstreamDeploymentName}`;
 const windDownMs = 4 * second;
 
 export async function handBack(values: HandBackValues): Promise<void> {
-  const { api: control, namespace: name } = await openControlCluster(values);
+  const { api: control, namespace: name } = await openAsOperator(values);
   const { namespace, deployment } = await readConsentInputs(control, name, {});
   if (!namespace) throw new Error(`there is no namespace ${name}`);
   if (hasOptedIn(namespace)) {

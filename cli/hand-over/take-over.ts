@@ -10,9 +10,9 @@ import { activeSince, type ConsentInputs, consentOf, isPlaceholder } from '../..
 import { isDeleting, labelOf } from '../../kube/rules/metadata.ts';
 import { placeholderProblem } from '../../kube/rules/placeholder.ts';
 import { print } from '../inspect/terminal.ts';
-import { openControlCluster } from '../kubectl-flags.ts';
 import { renderPlan } from '../plan/plan-text.ts';
 import { type PlanValues, planFor } from '../plan/run.ts';
+import { openAsOperator } from './clusters.ts';
 import { becomePlaceholder, isHandingBack, newPlaceholder, runsWithoutLease } from './deployment.ts';
 import { agreeTo, type DialogueValues, waitWhile } from './dialogue.ts';
 
@@ -21,13 +21,13 @@ export type TakeOverValues = Omit<PlanValues, 'output'> & DialogueValues & Garde
 const subject = `the Deployment ${upstreamDeploymentName}`;
 
 export async function takeOver(values: TakeOverValues): Promise<void> {
-  const { api, namespace } = await openControlCluster(values);
+  const { api, namespace } = await openAsOperator(values);
   try {
     const inputs = await readConsentInputs(api, namespace, {});
     const { deployment } = inputs;
     if (!deployment || !isPlaceholder(deployment) || isHandingBack(deployment)) {
       check(inputs, values);
-      const plan = await planFor(values);
+      const plan = await planFor({ ...values, namespace, allNamespaces: false, gardener: false });
       print(plan, 'text', renderPlan);
       if (plan.warnings.length + plan.errors.length > 0) {
         throw new Error('the plan found something to put right first, so nothing was changed');

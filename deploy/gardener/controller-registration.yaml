@@ -24,5 +24,5 @@ spec:
     - kind: Extension
       type: millwright
       clusterCompatibility: [shoot]
-      # To move every shoot:
+      # To move every shoot. First disable the extension in those on a cloud that has no driver, or they fail.
       # autoEnable: [shoot]

@@ -10,7 +10,7 @@ spec:
     - kind: Extension
       type: millwright
       clusterCompatibility: [shoot]
-      # To move every shoot:
+      # To move every shoot. First disable the extension in those on a cloud that has no driver, or they fail.
       # autoEnable: [shoot]
   deployment:
     extension:

@@ -6,7 +6,7 @@ metadata:
 webhooks:
   - name: placeholder.millwright.machine.sapcloud.io
     admissionReviewVersions: [v1]
-    # A write that went through unchanged would start upstream beside us. Scaling by `scale` never comes here.
+    # A write that went through unchanged would start upstream beside us.
     failurePolicy: Fail
     # The provider extension's webhook may add its sidecar after this one has run.
     reinvocationPolicy: IfNeeded

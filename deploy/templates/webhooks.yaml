@@ -2,7 +2,7 @@
 {{- $name := include "millwright.webhookName" . }}
 {{- $isExtension := include "millwright.isExtension" . }}
 {{- $kept := (lookup "v1" "Secret" .Release.Namespace $name).data | default dict }}
-{{- $sinkToken := .Values.webhook.sinkToken | default (get $kept "sink-token" | b64dec) | default (randAlphaNum 32) }}
+{{- $sinkToken := .Values.webhook.sinkToken | default (get $kept "sink-token" | b64dec) | default (randAlphaNum 32 | lower) }}
 {{- $tls := pick $kept "ca.crt" "tls.crt" "tls.key" }}
 {{- with .Values.webhook }}
 {{- if and .ca .cert .key }}

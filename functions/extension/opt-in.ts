@@ -29,7 +29,9 @@ export async function optIn(scope: Scope): Promise<Outcome> {
   ]);
   const upstream = deployment && !isPlaceholder(deployment) && !isDeleting(deployment) ? deployment : undefined;
   const problem = missingDrivers(namespace, classes, options.providers) ?? (upstream && placeholderProblem(upstream));
-  if (problem) throw new Unservable(upstream ? `${problem} The shoot stays with ${upstreamDeploymentName}.` : problem);
+  // One odd class in a shoot that is ours already must not make Gardener give up on it.
+  if (problem && deployment && isPlaceholder(deployment)) throw new Error(problem);
+  if (problem) throw new Unservable(`${problem} The shoot stays with ${upstreamDeploymentName}.`);
 
   const held = await modify(control, Extensions, scope.extension, (draft) => addFinalizer(draft, extensionFinalizer));
   if (!held) return gone;

@@ -20,7 +20,7 @@ export interface Scope {
   extension: Extension;
 }
 
-/** Only an operator can put this right, and Gardener shows it as a problem of the shoot's configuration. */
+/** Only an operator can put this right, so Gardener marks the shoot as failed and does not retry. */
 export class Unservable extends Error {
   override readonly name = 'Unservable';
 }

@@ -128,6 +128,9 @@ const flows = {
   },
 
   async 'a meltdown'(t, { ns, gardenlet, nodes, untilActive }, halfWay) {
+    await ns.edit(Deployments, upstream, {
+      metadata: { annotations: { 'dependency-watchdog.gardener.cloud/replicas': '1' } },
+    });
     await gardenlet.scaleUpstream(0);
     await untilActive(false);
     await otherSteps();

@@ -4,6 +4,15 @@ import { inClusterKubeconfig, loadKubeconfig } from '../../kube/client/kubeconfi
 import { parseTenantKubeconfig } from '../../kube/client/tenant-kubeconfig.ts';
 import { Secrets } from '../../kube/kinds/resources.ts';
 import { targetSecret } from '../../kube/kinds/wire-keys.ts';
+import { type ControlCluster, findControlCluster, type KubectlValues } from '../kubectl-flags.ts';
+
+/** The workers may not change their own switch, so where $KUBECONFIG names the same cluster, its user is taken. */
+export async function openAsOperator(values: KubectlValues): Promise<ControlCluster> {
+  const { config, namespace } = await findControlCluster(values);
+  const own = !values.kubeconfig && process.env.KUBECONFIG ? loadKubeconfig() : config;
+  const isSameCluster = own.getCurrentCluster()?.server === config.getCurrentCluster()?.server;
+  return { api: connect(isSameCluster ? own : config), namespace };
+}
 
 /**
  * Where a worker would look for the namespace's Nodes. A flag that differs from the workers' variable beats the Secret,
