@@ -6,9 +6,11 @@ import { inScope } from '../bench/scope.ts';
 import { runContainment } from './containment.ts';
 import { runDepartures } from './departures.ts';
 import { faults, hangs } from './faults.ts';
+import { createWithLargeUserData } from './large-user-data.ts';
 import { runChaos } from './run.ts';
 
 const targetSeconds = 10;
+const largeUserDataMebibytes = 400;
 const containmentTargets = { slowdown: 2, shownSeconds: 60, mebibytes: 512 };
 
 const atLeast = (least) => (text) => {
@@ -26,6 +28,7 @@ const command = new Command('npm run chaos --')
   .option('--hangs', 'also freeze Redis, the API server, etcd and the webhooks, and make Redis full or read-only')
   .option('--containment', 'instead, time a healthy cluster beside a bad one, and with a Redis that stops working')
   .option('--departures <count>', 'instead, let this many clusters come and go', atLeast(1))
+  .option('--large-user-data', 'instead, create all machines at once with 1 MB of user data each')
   .option('--keep-logs', "keep the processes' logs, as after a failure")
   .parse();
 const {
@@ -37,6 +40,7 @@ const {
   keepLogs,
   containment,
   departures,
+  largeUserData,
 } = command.opts();
 const kinds = withHangs ? { ...faults, ...hangs } : faults;
 
@@ -81,8 +85,15 @@ async function reportContainment(scope) {
 }
 
 async function reportDepartures(scope) {
-  const { last } = await runDepartures(scope, { clusters: departures, report: progress });
-  console.log(`After ${departures} more: ${JSON.stringify(last)}. No trace of a cluster lasts.`);
+  const added = await runDepartures(scope, { clusters: departures, report: progress });
+  if (added.length > 0) throw new Error(`These are left:\n${added.slice(0, 20).join('\n')}`);
+  console.log('No violation.');
+}
+
+async function reportLargeUserData(scope) {
+  const peak = await createWithLargeUserData(scope, machines);
+  console.log(`The worker's peak was ${peak} MiB.`);
+  if (peak >= largeUserDataMebibytes) throw new Error(`That is not under ${largeUserDataMebibytes}.`);
 }
 
 function describeResumptions(all) {
@@ -91,10 +102,12 @@ function describeResumptions(all) {
   return `Work resumed ${middle.toFixed(1)} s after a worker's death (median of ${all.length}), and ${worst.toFixed(1)} s at worst: ${verdict}.`;
 }
 
+const other =
+  (containment && reportContainment) || (departures && reportDepartures) || (largeUserData && reportLargeUserData);
 try {
-  await inScope(containment ? reportContainment : departures ? reportDepartures : runAndReport);
+  await inScope(other || runAndReport);
   process.exit(0);
 } catch (error) {
-  console.error(`${containment || departures ? 'The run' : `Seed ${seed}`} failed:\n${error.message}`);
+  console.error(`${other ? 'The run' : `Seed ${seed}`} failed:\n${error.message}`);
   process.exit(1);
 }

@@ -6,7 +6,7 @@ const report = (line) => t.comment(line);
 t.jobs = 2;
 
 t.test('a bad neighbour and a failing Redis show, and pass by themselves', async (t) => {
-  const { faults, leftovers } = await runContainment(t, {
+  const { faults, peaks, leftovers } = await runContainment(t, {
     machines: 2,
     rounds: 1,
     neighbours: 2,
@@ -14,9 +14,10 @@ t.test('a bad neighbour and a failing Redis show, and pass by themselves', async
     report,
   });
   t.equal(faults.length, 7);
+  t.ok(Math.max(...Object.values(peaks)) < 512, JSON.stringify(peaks));
   t.same(leftovers, []);
 });
 
 t.test('clusters that have come and gone leave nothing that lasts', async (t) => {
-  await t.resolves(runDepartures(t, { clusters: 5, report }));
+  t.same(await runDepartures(t, { clusters: 5, report }), []);
 });

@@ -138,7 +138,7 @@ async function withBadRedis({ sandbox, proxy, worker, healthy, metrics }, { mach
   return { shown, recovered };
 }
 
-function watchMemory(t, pids) {
+export function watchMemory(t, pids) {
   const peaks = Object.fromEntries(Object.keys(pids).map((name) => [name, 0]));
   const sample = async ([name, pid]) => {
     peaks[name] = Math.max(peaks[name], Math.round((await pidusage(pid)).memory / 2 ** 20));

@@ -36,7 +36,7 @@ async function lasting({ redis, fetch }) {
   return { stored, series };
 }
 
-/** Throws if a trace of a cluster stays. Gives the sizes after the first cluster and after all, which differ in histogram buckets. */
+/** Gives what has been added since the first cluster went, but for the pool's own jobs and its series by kind and outcome. */
 export async function runDepartures(t, { clusters, report }) {
   const sandbox = await startSandbox(t, { flags: ['--poll-period=5s'] });
   const settle = async () => {
@@ -46,12 +46,27 @@ export async function runDepartures(t, { clusters, report }) {
       return [...found.stored, ...found.series].filter((text) => text.includes(prefix)).slice(0, 20);
     };
     await until('no trace of a cluster is left', traces, ({ length }) => length === 0, { ...patience, every: 2000 });
-    return { stored: found.stored.length, series: found.series.length, keys: await sandbox.redis.dbsize() };
+    return found;
   };
   const names = Array.from({ length: clusters }, (_, index) => `${prefix}-${index}`);
   await comeAndGo(sandbox, `${prefix}-first`);
   const first = await settle();
-  report(`after one cluster: ${JSON.stringify(first)}`);
+  report(`after one cluster: ${first.stored.length} lasting keys and fields, ${first.series.length} series`);
   await pMap(names, (name) => comeAndGo(sandbox, name), { concurrency: 25 });
-  return { first, last: await settle() };
+  const last = await settle();
+  report(`after ${clusters} more: ${last.stored.length} lasting keys and fields, ${last.series.length} series`);
+  const isOfPool = (text) =>
+    /^(\{millwright\}:(counters|histograms) \[")?(millwright_(pass|queue_wait|timer_lateness|locks_lost)|mcm_cloud_api)/.test(
+      text,
+    );
+  const isInFlight = (text) => /^\{millwright\}:(reconcile|timers|locked|workers|entries \w+\/-\/-)/.test(text);
+  const nameOf = (text) => text.replace(/ [-\d.e+]+$/, '');
+  const known = new Set([...first.stored, ...first.series].map(nameOf));
+  const jobs = ({ stored }) => stored.filter(isInFlight).length;
+  return [
+    ...[...last.stored, ...last.series].filter(
+      (text) => !known.has(nameOf(text)) && !isOfPool(text) && !isInFlight(text),
+    ),
+    ...(jobs(last) > jobs(first) + 20 ? [`${jobs(last)} keys of jobs`] : []),
+  ];
 }
