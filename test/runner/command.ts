@@ -1,6 +1,6 @@
 /** `npm test` and the other tiers: each file runs in a process of its own, and only what needs attention is printed. */
 import { execFile } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join, relative } from 'node:path';
 import { Argument, Command } from 'commander';
@@ -54,15 +54,9 @@ function run(file: string, compiled: string): Promise<Verdict> {
 
 const files = findFiles();
 if (files.length === 0) command.error(`The tier ${tier} has no test file.`);
-mkdirSync('.tap', { recursive: true });
-const outdir = mkdtempSync('.tap/compiled-');
-try {
-  const compiledOf = await compile(files, outdir);
-  const verdicts = await pMap(files, (file) => run(file, compiledOf(file)), { concurrency: command.opts().jobs });
-  const total = (field: keyof Verdict): number => verdicts.reduce((sum, verdict) => sum + verdict[field], 0);
-  const counts = `${total('passed')} passed, ${total('failed')} failed, ${total('skipped')} skipped`;
-  console.log(`${files.length} files in ${secondsSince(0)} s on Node ${process.versions.node}: ${counts}`);
-  process.exitCode = total('failed') === 0 ? 0 : 1;
-} finally {
-  rmSync(outdir, { recursive: true });
-}
+const compiledOf = await compile(files);
+const verdicts = await pMap(files, (file) => run(file, compiledOf(file)), { concurrency: command.opts().jobs });
+const total = (field: keyof Verdict): number => verdicts.reduce((sum, verdict) => sum + verdict[field], 0);
+const counts = `${total('passed')} passed, ${total('failed')} failed, ${total('skipped')} skipped`;
+console.log(`${files.length} files in ${secondsSince(0)} s on Node ${process.versions.node}: ${counts}`);
+process.exitCode = total('failed') === 0 ? 0 : 1;

@@ -1,8 +1,11 @@
 /** Compiles all test files at once. Under a loader, each would spend a second on compiling the same sources again. */
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { build, type Plugin } from 'esbuild';
+
+const repository = fileURLToPath(new URL('../..', import.meta.url));
 
 /** Code that looks for files beside itself must go on looking beside its source. */
 const sourceLocations: Plugin = {
@@ -17,10 +20,15 @@ const sourceLocations: Plugin = {
     }),
 };
 
-/** Gives the function that says where a file's compiled form is. `outdir` must lie within reach of `node_modules`. */
-export async function compile(files: readonly string[], outdir: string): Promise<(file: string) => string> {
+/** Takes paths within the repository, and gives the function that says where each one's compiled form is. */
+export async function compile(files: readonly string[]): Promise<(file: string) => string> {
+  // Only from within the repository can the compiled files find `node_modules`.
+  mkdirSync(join(repository, '.tap'), { recursive: true });
+  const outdir = mkdtempSync(join(repository, '.tap/compiled-'));
+  process.once('exit', () => rmSync(outdir, { recursive: true }));
   await build({
     entryPoints: [...files],
+    absWorkingDir: repository,
     outbase: '.',
     outdir,
     bundle: true,

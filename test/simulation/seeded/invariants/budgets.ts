@@ -41,8 +41,14 @@ export function judgeBudgets(judge: Judge): void {
     if (!fresh[0]) return;
     judge.witnessed.push('a disruption is granted');
     judgeWindow(judge, budget, request);
+    // A Recreate's grant stands for the whole deployment, so its own shortfall does not count beside it.
+    const whole = fresh.find(({ machine }) => !machine)?.deployment;
+    const others = (fleet: Fleet): Fleet => ({
+      ...fleet,
+      deployments: fleet.deployments.filter((each) => nameOf(each) !== whole),
+    });
     const isOver = (fleet: Fleet): boolean =>
-      disrupted(fleet, budget, grants.filter(isOld)) + fresh.length > limitOf(fleet, budget);
+      disrupted(others(fleet), budget, grants.filter(isOld)) + fresh.length > limitOf(fleet, budget);
     if ([...judge.since(judge.calmAt), judge.now].every(isOver)) {
       judge.object('a budget is kept', `${nameOf(budget)} had no room for ${fresh.map(idOf)}`);
     }
