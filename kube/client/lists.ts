@@ -115,7 +115,7 @@ export class Lists {
     resource: Resource<T>,
     query: Query,
     parameters: Parameters,
-    received?: Request['received'],
+    received: Request['received'] = () => undefined,
   ): Promise<Page<T>> {
     const path = pathOf(resource, query, parameters);
     const accept = query.metadataOnly ? metadataList : undefined;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Breaker } from './breaker.ts';
 import { type Channel, Credentials } from './credentials.ts';
-import { isBlockedByBudget, KubeError } from './errors.ts';
+import { isBlockedByBudget, isReplyTooLarge, KubeError } from './errors.ts';
 import type { KubeConfig } from './kubeconfig.ts';
 import { ByteBudget, controlLimits, type Limits } from './limits.ts';
 import { badAnswer, parseJson, type Response, readBody, readLines, refusalOf } from './replies.ts';
@@ -21,13 +21,14 @@ export interface Request {
   readonly body?: unknown;
   readonly contentType?: string | undefined;
   readonly accept?: string | undefined;
-  /** Is told the size of the reply, and may throw to refuse it. */
+  /** For a page of a list: is told the size of the reply, and may throw to refuse it. */
   readonly received?: ((bytes: number) => void) | undefined;
 }
 
 const throttledAttempts = 3;
 const longestThrottleMs = 2000;
 const unauthorized = 401;
+const oversizePauseMs = 5000;
 
 /** JSON over kept-alive connections to one API server. */
 export class Transport {
@@ -40,6 +41,8 @@ export class Transport {
   readonly #breaker: Breaker;
   readonly #throttle: Throttle | undefined;
   readonly #clock: ServerClock | undefined;
+  /** No real server sends one object that is too large, so after that the others are not each read to find out. */
+  #oversize: { error: unknown; until: number } | undefined;
 
   constructor(config: KubeConfig, { rateLimit, clock, ...limits }: TransportOptions = {}) {
     const url = new URL(config.getCurrentCluster()?.server ?? '');
@@ -112,6 +115,7 @@ export class Transport {
 
   async #exchange(request: Request, { dispatcher, headers }: Channel): Promise<{ response: Response; bytes: Buffer }> {
     const startedAt = performance.now();
+    if (this.#oversize && startedAt < this.#oversize.until) throw this.#oversize.error;
     if (!this.#breaker.admits(startedAt)) throw this.#silence();
     const abort = new AbortController();
     const timer = setTimeout(() => abort.abort(), this.limits.timeoutMs);
@@ -145,6 +149,10 @@ export class Transport {
         throw this.#silence();
       }
       this.#breaker.answered(performance.now());
+      if (isReplyTooLarge(cause) && !request.received) {
+        const error = new KubeError({ status: 0, reason: 'OverLimit', message: (cause as Error).message });
+        this.#oversize = { error, until: performance.now() + oversizePauseMs };
+      }
       throw cause instanceof KubeError ? cause : this.#unreachable(cause);
     } finally {
       clearTimeout(timer);

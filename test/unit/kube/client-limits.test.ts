@@ -32,9 +32,11 @@ t.test('a reply without end is cut off, be it an answer or an error', async (t) 
     const answer = (_, __, response) => {
       sent = flood(response.writeHead(status), filler);
     };
-    const { kube } = await fakeServer(t, answer, targetLimits);
+    const { kube, requests } = await fakeServer(t, answer, targetLimits);
     await t.rejects(kube.get(Nodes, { name: 'a' }), { name: 'KubeError', message: /a reply of more than 8 MiB/ });
     t.ok(sent() < 40 * mebibyte, 'no more was sent than the sockets hold');
+    await t.rejects(kube.get(Nodes, { name: 'b' }), /a reply of more than 8 MiB/);
+    t.equal(requests.length, 1, 'the next request is not made');
   }
 });
 
