@@ -37,7 +37,8 @@ const writes = () => sandbox.audit().filter(({ verb }) => !['get', 'list', 'watc
 
 /** Upstream is still at work in the namespace. */
 async function restore(namespace, objects) {
-  await kube.create(Namespaces, { metadata: { name: namespace } });
+  // As a shoot's, it is not ours even in the moment before it has the Deployment.
+  await kube.create(Namespaces, { metadata: { name: namespace, labels: { 'gardener.cloud/role': 'shoot' } } });
   await kube.create(Deployments, anUpstreamDeployment({ metadata: { namespace } }));
   await renewLease(kube, namespace, Date.now() + 3_600_000);
   await restoreDump(kube, objects);
@@ -90,7 +91,12 @@ for (const { source, skip, objectsOf } of upstreamClusters) {
     const before = await objects();
     await takeOver(namespace);
     const replan = async () => JSON.parse(await plan(namespace, '-o', 'json'));
-    await until('all that was planned is done', replan, ({ steps, states }) => steps.length + states.length === 0);
+    await until(
+      'all that was planned is done',
+      replan,
+      ({ steps, states }) => steps.length === 0 && states[0].state === 'active',
+      { every: 1000 },
+    );
     await until(
       'each has had its pass',
       () => lastReasons(namespace),

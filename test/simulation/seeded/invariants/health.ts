@@ -1,3 +1,4 @@
+import type { Node } from '../../../../kube/kinds/core.ts';
 import type { Machine } from '../../../../kube/kinds/machine.ts';
 import { Machines } from '../../../../kube/kinds/resources.ts';
 import { createdAt } from '../../../../kube/rules/metadata.ts';
@@ -55,7 +56,10 @@ function judgeHealthTimeout(judge: Judge, machine: Machine, request: Request): v
   if (unknownFor < judge.world.settings.machineHealthTimeout - clockSlack) {
     judge.object('no timeout strikes early', `${nameOf(machine)} was Unknown for only ${unknownFor} ms`);
   }
-  if (states.every((fleet) => isReady(nodeOf(fleet, machine)))) {
+  // A duplicate VM may have been the first to register a Node of that name.
+  const isOwnAndReady = (node: Node | undefined): boolean =>
+    isReady(node) && node?.spec?.providerID === machine.spec?.providerID;
+  if (states.every((fleet) => isOwnAndReady(nodeOf(fleet, machine)))) {
     judge.object('no healthy machine fails', `the Node of ${nameOf(machine)} is ready`);
   }
   if (states.every((fleet) => groupOf(fleet, machine).some(blocks))) {
