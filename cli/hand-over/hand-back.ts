@@ -4,16 +4,21 @@ import type { KubeApi } from '../../kube/client/api.ts';
 import { readConsentInputs } from '../../kube/client/consent-inputs.ts';
 import { KubeError } from '../../kube/client/errors.ts';
 import { modify } from '../../kube/client/modify.ts';
-import { isNodeOf, releaseNodes, releaseTargetSecret } from '../../kube/client/release.ts';
+import { claimsNode, releaseNodes, releaseTargetSecret } from '../../kube/client/release.ts';
 import type { Deployment, Node } from '../../kube/kinds/core.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Deployments, Machines, Namespaces, Nodes } from '../../kube/kinds/resources.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
-import { upstreamDeploymentName } from '../../kube/kinds/wire-keys.ts';
+import { OwnAnnotation, upstreamDeploymentName } from '../../kube/kinds/wire-keys.ts';
 import { isPlaceholder } from '../../kube/rules/consent.ts';
 import { recordConsent } from '../../kube/rules/consent-record.ts';
 import { hasOptedIn } from '../../kube/rules/extension.ts';
+import { hooksIn } from '../../kube/rules/hook-annotations.ts';
+import { nodeNameOf } from '../../kube/rules/machine-state.ts';
+import { annotationOf, isDeleting } from '../../kube/rules/metadata.ts';
+import { isNodeOf } from '../../kube/rules/node-claims.ts';
+import { joinedMachines } from '../../kube/rules/node-outages.ts';
 import { defaultPlaceholderImage } from '../../kube/rules/placeholder.ts';
 import type { KubectlValues } from '../kubectl-flags.ts';
 import { openAsOperator, openTarget } from './clusters.ts';
@@ -46,12 +51,15 @@ export async function handBack(values: HandBackValues): Promise<void> {
   }
   const providers = readProviderOptions(values);
   const target = await openTarget(control, name, values);
-  if (target) await checkTarget(control, target, name);
+  const machines = await control.list(Machines, { namespace: name });
+  if (target) await checkTarget(target, machines);
+  const held = machines.filter(isDeletionHeld).map(({ metadata }) => metadata.name);
 
   const steps = [
     `stop the workers in ${name}, by scaling the placeholder to zero, and wait for what they have begun`,
     'take our finalizer off its Nodes',
     ...(values.stopOnly ? [] : [`restore upstream's pod template and replicas in ${subject}`]),
+    ...(held.length > 0 ? [`let upstream delete at once the machines whose deletion is held: ${held.join(', ')}`] : []),
   ];
   if (!(await agreeTo(steps, values))) return;
 
@@ -72,15 +80,23 @@ export async function handBack(values: HandBackValues): Promise<void> {
 }
 
 /** Cleaning the wrong cluster would look like success, and leave the real Nodes hanging. */
-async function checkTarget(control: KubeApi, target: KubeApi, namespace: string): Promise<void> {
-  const nodes = await target.list(Nodes, { metadataOnly: true }).catch(({ message }: Error) => {
+async function checkTarget(target: KubeApi, machines: readonly Machine[]): Promise<void> {
+  const nodes = await target.list(Nodes).catch(({ message }: Error) => {
     throw new Error(`the Nodes cannot be read, so nothing was changed: ${message}`);
   });
-  const running = (await control.list(Machines, { namespace })).filter(
-    ({ status }) => status?.currentStatus?.phase === 'Running',
+  const joined = joinedMachines(machines);
+  const hasNode = (machine: Machine): boolean =>
+    nodes.some((node) => node.metadata.name === nodeNameOf(machine) && isNodeOf(machine, node));
+  if (joined.length === 0 || joined.some(hasNode)) return;
+  throw new Error(
+    "the target has none of the machines' Nodes. Give the right --target-kubeconfig, or none if all are gone.",
   );
-  if (running.length === 0 || running.some((machine) => nodes.some((node) => isNodeOf(machine, node)))) return;
-  throw new Error("the target has none of the running machines' Nodes. Give the right --target-kubeconfig.");
+}
+
+/** Upstream knows neither hooks nor suspect targets. */
+function isDeletionHeld(machine: Machine): boolean {
+  const hasHooks = Object.keys(hooksIn(machine.metadata.annotations)).length > 0;
+  return isDeleting(machine) && (hasHooks || annotationOf(machine, OwnAnnotation.drainStart) === 'held');
 }
 
 async function stop(control: KubeApi, name: string, deployment: Deployment | undefined): Promise<Deployment> {
@@ -102,7 +118,7 @@ async function releaseOwnNodes(control: KubeApi, target: KubeApi, namespace: str
       if (error instanceof KubeError && error.status === 403) return [];
       throw error;
     });
-    return (await everyMachine).some((machine) => isNodeOf(machine, node));
+    return (await everyMachine).some((machine) => claimsNode(machine, node));
   }
   return releaseNodes(target, { machines, isClaimedElsewhere });
 }

@@ -4,6 +4,7 @@ import type { Node } from '../kinds/core.ts';
 import type { Machine } from '../kinds/machine.ts';
 import { Nodes, Secrets } from '../kinds/resources.ts';
 import { Finalizer, Label, targetSecret } from '../kinds/wire-keys.ts';
+import { nodeNameOf } from '../rules/machine-state.ts';
 import { hasFinalizer, labelOf, removeFinalizer } from '../rules/metadata.ts';
 import type { KubeApi } from './api.ts';
 import { modify } from './modify.ts';
@@ -17,17 +18,15 @@ export interface NodeOwners {
   isClaimedElsewhere(node: Node): Promise<boolean>;
 }
 
-export function isNodeOf(machine: Machine, node: Node): boolean {
-  return (
-    labelOf(machine, Label.node) === node.metadata.name || labelOf(node, Label.machineName) === machine.metadata.name
-  );
+export function claimsNode(machine: Machine, node: Node): boolean {
+  return nodeNameOf(machine) === node.metadata.name || labelOf(node, Label.machineName) === machine.metadata.name;
 }
 
 /** Upstream before v0.61 does not know the Node finalizer, and later versions add it again. Gives the number removed. */
 export async function releaseNodes(target: KubeApi, { machines, isClaimedElsewhere }: NodeOwners): Promise<number> {
   async function release(node: Node): Promise<boolean> {
     if (!hasFinalizer(node, Finalizer.node)) return false;
-    if (!machines.some((machine) => isNodeOf(machine, node)) && (await isClaimedElsewhere(node))) return false;
+    if (!machines.some((machine) => claimsNode(machine, node)) && (await isClaimedElsewhere(node))) return false;
     await modify(target, Nodes, node, (draft) => removeFinalizer(draft, Finalizer.node));
     return true;
   }

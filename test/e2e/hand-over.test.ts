@@ -104,6 +104,11 @@ t.test('what is refused changes nothing', async (t) => {
   await ns.delete(MachineClasses, 'foreign');
   t.match(await run('take-over', '--yes'), { code: 0 });
 
+  await sandbox.cloud.addVm({ providerID: 'virtual:///elsewhere', namespace: ns.name, machine: 'elsewhere' });
+  await ns.createMachine('elsewhere', { spec: { providerID: 'virtual:///elsewhere' } });
+  await ns.untilPhase('elsewhere', 'Unknown');
+  t.match(await run('hand-back', '--yes'), { code: 1, stderr: /none of the machines' Nodes/ });
+
   const unreachable = join(sandbox.dir, 'unreachable.kubeconfig');
   const text = readFileSync(sandbox.kubeconfig, 'utf8');
   writeFileSync(unreachable, text.replace(/127\.0\.0\.1:\d+/, `127.0.0.1:${await freePort()}`));
