@@ -26,7 +26,7 @@ export interface SandboxOptions {
   readonly variables: Variables;
 }
 
-export interface Surroundings {
+export interface BootContext {
   /** An empty directory for data and credentials. */
   readonly stateDir: string;
   readonly programs: Programs;
@@ -53,8 +53,8 @@ export interface SandboxInfo {
   };
 }
 
-export async function boot(options: SandboxOptions, surroundings: Surroundings): Promise<SandboxInfo> {
-  const { stateDir, programs, children, signal, report } = surroundings;
+export async function boot(options: SandboxOptions, context: BootContext): Promise<SandboxInfo> {
+  const { stateDir, programs, children, signal, report } = context;
 
   report('Starting etcd, kube-apiserver and Redis');
   const redis = await startRedis(children, programs['redis-server'], stateDir);
@@ -62,7 +62,7 @@ export async function boot(options: SandboxOptions, surroundings: Surroundings):
   await installKinds(plane, children, options.crds, options.gardener);
   const roles = Object.values(accounts).flatMap((user) => rolesFor(user, options.gardener));
   await create(plane.kubectl, roles);
-  const controllers = options.full ? await startControllers(plane, surroundings) : {};
+  const controllers = options.full ? await startControllers(plane, context) : {};
 
   report('Starting the virtual cloud, the webhooks and the workers');
   const [port, cloudPort, admissionPort] = [await freePort(), await freePort(), await freePort()];

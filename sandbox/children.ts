@@ -23,7 +23,7 @@ export interface Child {
 }
 
 /** Each line of input lists the live children. Input ends when we do, even by SIGKILL, which no handler could catch. */
-const undertaker = `trap '' INT TERM HUP; while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -9 $pids`;
+const reaper = `trap '' INT TERM HUP; while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -9 $pids`;
 
 const readyTimeoutMs = 180_000;
 
@@ -32,16 +32,16 @@ export class Children {
   readonly all: Child[] = [];
   readonly #dir: string;
   readonly #signal: AbortSignal | undefined;
-  readonly #undertaker: ChildProcess;
-  readonly #undertakerEnded: Promise<unknown>;
+  readonly #reaper: ChildProcess;
+  readonly #reaperEnded: Promise<unknown>;
 
   constructor(dir: string, signal?: AbortSignal) {
     this.#dir = dir;
     this.#signal = signal;
-    this.#undertaker = spawn('/bin/sh', ['-c', undertaker], { stdio: ['pipe', 'ignore', 'ignore'] });
-    this.#undertakerEnded = new Promise((resolve) => this.#undertaker.once('exit', resolve));
+    this.#reaper = spawn('/bin/sh', ['-c', reaper], { stdio: ['pipe', 'ignore', 'ignore'] });
+    this.#reaperEnded = new Promise((resolve) => this.#reaper.once('exit', resolve));
     // A Ctrl-C can reach the shell before its trap is set; `stop` still ends the children then.
-    this.#undertaker.stdin?.on('error', () => {});
+    this.#reaper.stdin?.on('error', () => {});
   }
 
   start(name: string, command: CommandLine): Child {
@@ -70,8 +70,8 @@ export class Children {
       },
     };
     this.all.push(child);
-    this.#tellUndertaker();
-    spawned.once('exit', () => this.#tellUndertaker());
+    this.#tellReaper();
+    spawned.once('exit', () => this.#tellReaper());
     return child;
   }
 
@@ -89,13 +89,13 @@ export class Children {
   /** Kills them outright: nothing that they hold is kept for another run. */
   async stop(): Promise<void> {
     await Promise.all(this.all.map((child) => child.kill()));
-    this.#undertaker.stdin?.end();
-    await this.#undertakerEnded;
+    this.#reaper.stdin?.end();
+    await this.#reaperEnded;
   }
 
-  #tellUndertaker(): void {
+  #tellReaper(): void {
     const pids = this.all.filter((child) => child.isRunning()).map(({ pid }) => pid);
-    this.#undertaker.stdin?.write(`${pids.join(' ')}\n`);
+    this.#reaper.stdin?.write(`${pids.join(' ')}\n`);
   }
 }
 

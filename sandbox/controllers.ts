@@ -1,5 +1,5 @@
 /** kube-controller-manager and kube-scheduler, which make the sandbox behave like a cluster. */
-import type { Surroundings } from './boot.ts';
+import type { BootContext } from './boot.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { controllerPackages, findPrograms } from './programs.ts';
 
@@ -21,7 +21,7 @@ const controllers = [
 /** Call it once the CRDs are served, or the garbage collector is slow to find them. Gives the process ids. */
 export async function startControllers(
   { kubeconfigs, kubectl }: ControlPlane,
-  { children, signal, report }: Surroundings,
+  { children, signal, report }: BootContext,
 ): Promise<{ 'controller-manager': number; scheduler: number }> {
   const programs = await findPrograms(controllerPackages, { signal, report });
   report('Starting kube-controller-manager and kube-scheduler');

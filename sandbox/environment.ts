@@ -4,7 +4,7 @@ import { addHostFlags } from '../hosts/options.ts';
 
 export type Variables = Readonly<Record<string, string>>;
 
-export interface Membership {
+export interface SandboxAccess {
   readonly redisUrl: string;
   readonly url: string;
   readonly token: string;
@@ -32,7 +32,7 @@ export function variablesFor(flags: readonly string[]): Variables {
 }
 
 /** The variables with which any command joins a sandbox. */
-export function sandboxEnvironment(sandbox: Membership, given: Variables): Variables {
+export function sandboxEnvironment(sandbox: SandboxAccess, given: Variables): Variables {
   return {
     KUBECONFIG: sandbox.adminKubeconfig,
     MILLWRIGHT_REDIS_URL: sandbox.redisUrl,
