@@ -5,6 +5,7 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { stripVTControlCharacters } from 'node:util';
 import t from 'tap';
 import { cloudAt } from './support/cloud.ts';
 import { isAlive, repository, run, workspace } from './support/processes.ts';
@@ -24,7 +25,12 @@ async function tryOut(t, cwd, command, env) {
   const { children } = workspace(t);
   const shell = children.start('start', { program: 'sh', args: ['-c', `cd "$0" && exec ${command}`, cwd], env });
   const hasSettled = (text) => text.includes('Ctrl-C') || !shell.isRunning();
-  const output = await until('it is ready', () => readFileSync(shell.logFile, 'utf8'), hasSettled, { timeout });
+  const output = await until(
+    'it is ready',
+    () => stripVTControlCharacters(readFileSync(shell.logFile, 'utf8')),
+    hasSettled,
+    { timeout },
+  );
   t.equal(output.match(/ Running$/gm)?.length, 3, 'the example runs', { output });
 
   const infoFile = join(cwd, '.sandbox/sandbox.json');

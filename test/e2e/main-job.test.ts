@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
+import { stripVTControlCharacters } from 'node:util';
 import t from 'tap';
 import { stringify } from 'yaml';
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
@@ -27,7 +28,7 @@ const cloudEvent = (body) => ({
 await t.test('the sandbox shows the example reaching Running, and what to try next', async (t) => {
   const output = await until(
     'the sandbox has said that it is ready',
-    () => readFileSync(sandbox.main.logFile, 'utf8'),
+    () => stripVTControlCharacters(readFileSync(sandbox.main.logFile, 'utf8')),
     (text) => text.includes('Ctrl-C'),
   );
   t.equal(output.match(/^ {2}example-\S+ +Running$/gm)?.length, 3);

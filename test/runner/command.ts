@@ -19,7 +19,9 @@ const [tier, paths] = command.processedArgs as [Tier, string[]];
 const longestFileMs = 15 * 60_000;
 const noteworthySeconds = 20;
 // The tests start many API servers, and a lazier garbage collector saves them time.
-const env = { GOGC: '400', TAP_TIMEOUT: '600', ...process.env };
+const defaults = { GOGC: '400', TAP_TIMEOUT: '600' };
+// Programs colour their output under either of these, and a test must read the same text everywhere.
+const env = { ...defaults, ...process.env, CI: undefined, FORCE_COLOR: undefined };
 const secondsSince = (time: number): number => Math.round((performance.now() - time) / 1000);
 
 function findFiles(): string[] {

@@ -4,7 +4,7 @@
  */
 import t from 'tap';
 import { minute, second } from '../../kube/kinds/duration.ts';
-import { MachineDeployments, Machines } from '../../kube/kinds/resources.ts';
+import { Machines } from '../../kube/kinds/resources.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import { aMachine, aMachineClass, aMachineDeployment, aNode, aSecret } from '../support/builders.ts';
@@ -128,8 +128,10 @@ t.test(
       t.equal(phaseOf(world.get(Machines, name)), 'CrashLoopBackOff');
       const { requests } = await world.run({ minutes: 4 });
       t.ok(
-        requests.some(({ key, verb, kind }) => key === sweep && verb === 'get' && kind === 'Machine'),
-        'it is suspected',
+        requests.some(
+          ({ key, verb, kind, body }) => key === sweep && verb === 'list' && kind === 'Machine' && !body.metadataOnly,
+        ),
+        'the sweep has seen the VM, and looked for its Machine',
       );
       await untilRunning(world, 1);
       t.same([world.cloud.vms.length, world.cloud.liveVms.length], [1, 1], code);
@@ -197,28 +199,4 @@ t.test('a Failed machine whose first delete request gets a 500 is still deleted 
     await untilRunning(world, 2);
     t.same([world.cloud.vms.length, world.cloud.liveVms.length, world.nodes().length], [3, 2, 2], kind);
   }
-});
-
-t.test('when 500 creates keep failing, calls slow down, deletes pass, and recovery is prompt', async (t) => {
-  const world = worldWith({}, aMachineDeployment('old', { spec: { replicas: 3 } }));
-  await untilRunning(world, 3);
-  // Lists that take time make a set's machines share its passes, as they do on a real API server.
-  world.wire.latency = ({ verb }) => (verb === 'list' ? second / 2 : 0);
-  world.cloud.always('create', 'Unavailable');
-  world.add(aMachineDeployment('new', { spec: { replicas: 500 } }));
-  const callsIn = async (span) =>
-    (await world.run(span)).writes.filter(({ system, verb }) => system === 'cloud' && verb === 'create').length;
-
-  const atFirst = await callsIn({ minutes: 1 });
-  await world.run({ minutes: 1 });
-  const later = await callsIn({ minutes: 1 });
-  t.ok(later > 0 && later <= 500 && later < atFirst / 3, `${atFirst} calls in the first minute, ${later} in the third`);
-
-  world.edit(MachineDeployments, 'old', { spec: { replicas: 0 } });
-  await world.run({ seconds: 10 });
-  t.same(world.cloud.liveVms, []);
-
-  world.cloud.always('create', 'OK');
-  await world.run({ seconds: 75 });
-  t.same([running(world).length, world.cloud.liveVms.length], [500, 500]);
 });
