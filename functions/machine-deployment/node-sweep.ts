@@ -88,7 +88,10 @@ async function sweep(scope: DeploymentScope, complete: boolean, known?: readonly
     const unmarked = owned.filter((member) => needs(member, marksFor(member)));
     const mark = (member: OwnedMachine): Promise<void> =>
       editNode(pass, member, (draft) => applyMarks(draft, marksFor(member)));
-    const left = await allInBatch(pass, unmarked, mark);
+    // A worker that froze may mark Nodes after another has cleared them, so marking always voids the note.
+    const voidNote = async (): Promise<unknown> =>
+      !complete && unmarked.length > 0 && pass.notes.remove(noteName(scope));
+    const left = await allInBatch(pass, unmarked, mark).finally(voidNote);
     if (left > 0) {
       concerns.push(
         requeue(pass, 'marking-nodes', "The rollout's taints and annotations are being brought up to date."),
