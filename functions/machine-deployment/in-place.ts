@@ -3,8 +3,9 @@
 import { minute, second } from '../../kube/kinds/duration.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
 import type { Reason } from '../../kube/reasons/table.ts';
-import { phaseOf } from '../../kube/rules/machine-state.ts';
-import { labelOf, setLabel } from '../../kube/rules/metadata.ts';
+import { isRestored, phaseOf } from '../../kube/rules/machine-state.ts';
+import { createdAt, labelOf, setLabel } from '../../kube/rules/metadata.ts';
+import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { isActive, isManualInPlace, isObserved, sizeOf } from '../../kube/rules/replication.ts';
 import { allInBatch, writesPerPass } from '../machine-set/batch.ts';
@@ -22,6 +23,7 @@ import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, rolloutS
 import { applyStep } from './take-machines.ts';
 
 const recheck = { updating: 5 * second, idle: minute };
+const restoreWindow = 5 * minute;
 
 export async function updateInPlace(scope: DeploymentScope): Promise<void> {
   if (await isCleared(scope)) return resizeAll(scope, planInPlaceSizes(rolloutState(scope)));
@@ -55,8 +57,17 @@ async function settle(scope: DeploymentScope, owned: readonly OwnedMachine[]): P
   // A set that has yet to report may be in the middle of making its machines.
   for (const set of oldSetsOf(scope).filter(isObserved)) {
     const remaining = owned.filter((member) => setNameOf(member) === set.metadata.name).length;
-    if (remaining < sizeOf(set)) await resize(scope, set.metadata.name, remaining);
+    if (remaining >= sizeOf(set)) continue;
+    const waitMs = mayBeRestoring(scope, owned) ? createdAt(set) + restoreWindow - scope.pass.clock.now() : 0;
+    if (waitMs > 0) recheckIn(scope, waitMs);
+    else await resize(scope, set.metadata.name, remaining);
   }
+}
+
+/** Unless some machine has been in an old set here, those that are missing may be on their way from a backup. */
+function mayBeRestoring(scope: DeploymentScope, owned: readonly OwnedMachine[]): boolean {
+  const moved = owned.filter(({ machine }) => conditionOf(machine, 'InPlaceUpdate'));
+  return [...inOldSets(scope, owned), ...moved].every(({ machine }) => isRestored(machine));
 }
 
 /**

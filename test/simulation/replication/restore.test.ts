@@ -3,7 +3,17 @@ import { Deployments, MachineDeployments, MachineSets, Machines } from '../../..
 import { Label } from '../../../kube/kinds/wire-keys.ts';
 import { aPlaceholder, merged } from '../../support/builders.ts';
 import { phaseOf } from '../../support/namespace.ts';
-import { editWeb, liveNames, nameOf, progress, sizes, staysQuiet, withDeployment } from './scenes.ts';
+import {
+  editWeb,
+  inPlace,
+  liveNames,
+  nameOf,
+  progress,
+  sizes,
+  staysQuiet,
+  useClass,
+  withDeployment,
+} from './scenes.ts';
 
 const switchTo = (world, replicas) => world.edit(Deployments, 'machine-controller-manager', { spec: { replicas } });
 const liveVms = (world) => world.cloud.vms.filter(({ deletedAt }) => deletedAt === undefined);
@@ -126,4 +136,22 @@ t.test("a copy of a machine's YAML is the one too many, even beside restored mac
   });
   await world.run({ minutes: 5 });
   t.same([world.machines().map(nameOf), liveVms(world).length, sizes(world)], [before, 3, { small: 3 }]);
+});
+
+t.test('an in-place update that is restored parents first keeps its old machines', async (t) => {
+  const world = await withDeployment({ replicas: 4, strategy: inPlace('Manual', 0, 1) });
+  useClass(world, 'large');
+  await world.run({ minutes: 1 });
+  const backup = await backUp(world);
+  switchTo(world, 1);
+  world.add(backup.sets, backup.deployments);
+  for (const machine of backup.machines) {
+    await world.run({ seconds: 10 });
+    world.add(machine);
+  }
+  await world.run({ minutes: 10 });
+  t.same(
+    [liveNames(world), world.cloud.vms.length, sizes(world)],
+    [backup.machines.map(nameOf), 4, { small: 4, large: 0 }],
+  );
 });
