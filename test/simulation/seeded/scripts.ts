@@ -2,9 +2,10 @@
  * What seeds have found, or seldom meet, written out. A seed takes another course after every change to the product, and a script does
  * not: the seed then chooses only the timing, the cloud's habits, and where the faults strike.
  */
+import type { Node } from '../../../kube/kinds/core.ts';
 import { minute, second } from '../../../kube/kinds/duration.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
-import { MachineDeployments, Machines } from '../../../kube/kinds/resources.ts';
+import { MachineDeployments, Machines, Nodes } from '../../../kube/kinds/resources.ts';
 import { Label } from '../../../kube/kinds/wire-keys.ts';
 import { labelOf } from '../../../kube/rules/metadata.ts';
 import { errorFor, type Match, type Trap } from '../world/wire.ts';
@@ -87,6 +88,20 @@ export const scripts = {
       'Redis outage',
     ],
     play: takenBackAfter(machineDelete),
+  },
+  'a frozen worker marks Nodes for a Recreate that has been taken back': {
+    spec: { replicas: 2, strategy: recreate },
+    faults: ['refused request', 'dropped event', 'API outage'],
+    async play(stage) {
+      stage.useClass('large');
+      const trap = stage.judge.world.freeze({ key, verb: 'update', kind: 'Node' }, { seconds: 100 }, 'before');
+      const isFrozen = await sprung(stage, trap);
+      stage.useClass('small');
+      // One of its writes then conflicts, which ends its pass half way.
+      stage.judge.world.edit(Nodes, stage.judge.now.nodes[0] as Node, { metadata: { labels: { touched: 'yes' } } });
+      await stage.sleep(110);
+      return isFrozen;
+    },
   },
   'a Recreate runs beside a cluster whose target never answers': {
     spec: { replicas: 3, strategy: recreate },
