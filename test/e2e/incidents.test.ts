@@ -37,9 +37,11 @@ await t.test('a worker that dies, or freezes past its lease, during a slow creat
 
   await Promise.all([1, 2, 3].map(() => sandbox.startWorker()));
   await Promise.all(clouds.map((ns) => ns.untilRunning(10)));
+  const linesBefore = sandbox.logs(freezing.name).length;
   process.kill(freezing.pid, 'SIGCONT');
-  const hasLostLock = ({ msg, key }) => msg.startsWith('lost the lock') && key.startsWith('Machine/');
-  await until('the thawed worker has carried on', () => sandbox.logs(freezing.name).some(hasLostLock));
+  // It learns that its lock is gone, unless it first gives up on the Redis connection that was silent for so long.
+  const endsPass = ({ msg, key }) => /^(lost the lock|pass failed)/.test(msg) && key.startsWith('Machine/');
+  await until('the thawed worker has carried on', () => sandbox.logs(freezing.name).slice(linesBefore).some(endsPass));
 
   for (const ns of clouds) {
     t.same(
