@@ -114,7 +114,7 @@ t.test('`provider check` asks first, passes on the virtual cloud and leaves no V
     t.match(await check('asked', {}, [], { input }), { code: 1, stderr: /real VMs/ });
   }
   t.same(await cloud.vms('asked'), []);
-  t.match(await check('asked', { readLag: '200ms' }, [], { input: 'y\n' }), { code: 0, stdout: /15 passed, 0 failed/ });
+  t.match(await check('asked', { readLag: '200ms' }, [], { input: 'y\n' }), { code: 0, stdout: /16 passed, 0 failed/ });
   t.same(
     (await cloud.vms('asked')).map(({ deletedAt }) => Boolean(deletedAt)),
     [true, true],
