@@ -4,6 +4,7 @@
  */
 import t from 'tap';
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
+import { OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/until.ts';
 
@@ -16,14 +17,18 @@ await t.test('a worker that dies, or freezes past its lease, during a slow creat
       sandbox.namespace({ providerSpec: { idempotent, createDelay: '4s', readLag: '4s' } }),
     ),
   );
-  const untilAccepted = (ns, pool, calls) =>
-    ns.createDeployment(`${pool}-${ns.name}`, { spec: { replicas: 5 } }).then(() =>
-      until(
-        `the cloud has accepted ${calls} create calls`,
-        () => sandbox.cloud.call('GET', `/calls/${ns.name}`),
-        ({ create }) => create >= calls,
-      ),
+  const untilAccepted = async (ns, pool, calls) => {
+    await ns.createDeployment(`${pool}-${ns.name}`, { spec: { replicas: 5 } });
+    // Retries for an earlier pool count as calls too, so each of this pool's machines must have begun its own.
+    const hasBegun = ({ metadata }) =>
+      metadata.name.startsWith(pool) && metadata.annotations?.[OwnAnnotation.createAttempt];
+    await until(`${pool} has begun five create calls`, ns.machines, (all) => all.filter(hasBegun).length === 5);
+    await until(
+      `the cloud has accepted ${calls} create calls`,
+      () => sandbox.cloud.call('GET', `/calls/${ns.name}`),
+      ({ create }) => create >= calls,
     );
+  };
 
   // Each victim is the only worker at the time, so the calls are its own.
   const dying = await sandbox.startWorker();
