@@ -1,5 +1,5 @@
 /** A create call that has begun cannot be called off, and upstream would make a second VM if it did not see the first. */
-import { secretNamesOf } from '../../functions/cloud/class-secrets.ts';
+import { secretNamesOf } from '../../functions/runtime/cloud/class-secrets.ts';
 import type { KubeApi } from '../../kube/client/api.ts';
 import { minute, second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';

@@ -1,8 +1,8 @@
 /** Runs the sweep's own survey, and its own way of deleting, outside a worker. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { openCloud } from '../../functions/cloud/cloud.ts';
 import { deleteOrphan, onceEach, sparedOf } from '../../functions/periodic/orphan-vms/collect.ts';
 import { findOrphans, type Orphan } from '../../functions/periodic/orphan-vms/survey.ts';
+import { openCloud } from '../../functions/runtime/cloud/cloud.ts';
 import { Clusters } from '../../functions/runtime/clusters.ts';
 import { namespaceGate } from '../../functions/runtime/consent-gate.ts';
 import { openPass } from '../../functions/runtime/open-pass.ts';

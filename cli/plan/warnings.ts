@@ -1,5 +1,5 @@
 /** What would make a take-over go wrong later, though no pass would write anything for it now. */
-import { secretNamesOf } from '../../functions/cloud/class-secrets.ts';
+import { secretNamesOf } from '../../functions/runtime/cloud/class-secrets.ts';
 import type { Clusters } from '../../functions/runtime/clusters.ts';
 import { groupBy } from '../../inspect/fleet/tree.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';

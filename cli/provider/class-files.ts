@@ -1,6 +1,6 @@
 /** Finds a class and its secret data in the manifests that an operator would apply. */
 import * as z from 'zod';
-import { secretNamesOf } from '../../functions/cloud/class-secrets.ts';
+import { secretNamesOf } from '../../functions/runtime/cloud/class-secrets.ts';
 import { readYamlFile } from '../../kube/client/yaml-file.ts';
 import { type MachineClass, machineClassSchema } from '../../kube/kinds/machine-class.ts';
 import type { SecretData } from '../../providers/driver.ts';

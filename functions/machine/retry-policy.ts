@@ -1,7 +1,7 @@
 /** How soon a failed driver call is tried again. No failure stops the retries for good. */
 import { minute } from '../../kube/kinds/duration.ts';
 import { type DriverError, isTransient } from '../../providers/errors.ts';
-import { UncodedError } from '../cloud/failures.ts';
+import { UncodedError } from '../runtime/cloud/failures.ts';
 import { retryDelay, type Settings } from '../runtime/settings.ts';
 
 type Cause = 'transient' | 'exhausted' | 'refused' | 'uncoded';

@@ -6,7 +6,7 @@ import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import type { VmStatus } from '../../providers/driver.ts';
 import type { Gone, Outcome } from '../../queue/ports.ts';
-import type { Cloud } from '../cloud/cloud.ts';
+import type { Cloud } from '../runtime/cloud/cloud.ts';
 import type { Pass, TargetApi } from '../runtime/pass.ts';
 
 /** How one concern of a machine stands. */

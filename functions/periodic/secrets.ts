@@ -6,7 +6,7 @@ import { Finalizer, targetSecret } from '../../kube/kinds/wire-keys.ts';
 import { periodicKey } from '../../kube/rules/key.ts';
 import { addFinalizer, hasFinalizer, isDeleting, removeFinalizer } from '../../kube/rules/metadata.ts';
 import type { Report } from '../../queue/ports.ts';
-import { secretNamesOf } from '../cloud/class-secrets.ts';
+import { secretNamesOf } from '../runtime/cloud/class-secrets.ts';
 import { failed, gone, settled, waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile } from '../runtime/pass.ts';
 import type { Services } from '../runtime/services.ts';

@@ -5,7 +5,7 @@ import { Label, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { shortHash } from '../../kube/rules/digest.ts';
 import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { isRetryPremature } from '../../queue/schedule.ts';
-import { secretNamesOf } from '../cloud/class-secrets.ts';
+import { secretNamesOf } from './cloud/class-secrets.ts';
 import type { Pass, Reconcile } from './pass.ts';
 
 /** These say nothing about the inputs, and their delays are short. */

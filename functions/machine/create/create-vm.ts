@@ -15,7 +15,7 @@ import { setAnnotation } from '../../../kube/rules/metadata.ts';
 import type { Vm } from '../../../providers/driver.ts';
 import { Deferred, DriverError } from '../../../providers/errors.ts';
 import type { Waiting } from '../../../queue/ports.ts';
-import type { Cloud } from '../../cloud/cloud.ts';
+import type { Cloud } from '../../runtime/cloud/cloud.ts';
 import { waiting } from '../../runtime/outcome.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import { markTarget } from '../claim.ts';

@@ -4,7 +4,7 @@ import { attemptOf, doubtUntil, hasOwnAttempt } from '../../../kube/rules/create
 import { isBeingCreated, isRestored, phaseOf } from '../../../kube/rules/machine-state.ts';
 import { hasFinalizer, isDeleting } from '../../../kube/rules/metadata.ts';
 import { DriverError, hasCode, InProgress } from '../../../providers/errors.ts';
-import { Cloud } from '../../cloud/cloud.ts';
+import { Cloud } from '../../runtime/cloud/cloud.ts';
 import { settled } from '../../runtime/outcome.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import { claim, markRestored } from '../claim.ts';

@@ -5,7 +5,7 @@ import { formatTime } from '../../../kube/kinds/time.ts';
 import { isBeingCreated, isRestored } from '../../../kube/rules/machine-state.ts';
 import type { DriverError, ErrorCode } from '../../../providers/errors.ts';
 import type { Failed } from '../../../queue/ports.ts';
-import { describeError } from '../../cloud/failures.ts';
+import { describeError } from '../../runtime/cloud/failures.ts';
 import { failed, settled } from '../../runtime/outcome.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import { retryAfter } from '../retry-policy.ts';

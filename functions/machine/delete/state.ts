@@ -2,7 +2,7 @@ import { KubeError } from '../../../kube/client/errors.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import { attemptOf } from '../../../kube/rules/create-attempt.ts';
 import { isForceDeleted, nodeNameOf, phaseOf } from '../../../kube/rules/machine-state.ts';
-import type { Cloud } from '../../cloud/cloud.ts';
+import type { Cloud } from '../../runtime/cloud/cloud.ts';
 import { requireCloud, requireUserData } from '../preconditions.ts';
 import type { MachineScope } from '../scope.ts';
 import type { Marker } from './markers.ts';

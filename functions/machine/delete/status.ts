@@ -4,7 +4,7 @@ import { isConflict, KubeError } from '../../../kube/client/errors.ts';
 import { Label } from '../../../kube/kinds/wire-keys.ts';
 import { DriverError } from '../../../providers/errors.ts';
 import type { Failed } from '../../../queue/ports.ts';
-import { describeError } from '../../cloud/failures.ts';
+import { describeError } from '../../runtime/cloud/failures.ts';
 import { failed } from '../../runtime/outcome.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import { UnmetPrecondition } from '../preconditions.ts';

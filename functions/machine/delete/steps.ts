@@ -10,7 +10,7 @@ import { isForceDeleted, nodeNameOf } from '../../../kube/rules/machine-state.ts
 import { annotationOf, removeFinalizer, setAnnotation } from '../../../kube/rules/metadata.ts';
 import { hasCode, InProgress } from '../../../providers/errors.ts';
 import type { Outcome, Waiting } from '../../../queue/ports.ts';
-import type { Cloud } from '../../cloud/cloud.ts';
+import type { Cloud } from '../../runtime/cloud/cloud.ts';
 import { gone, settled } from '../../runtime/outcome.ts';
 import { drainNode } from '../drain/drain.ts';
 import { removeVolumeAttachments } from '../drain/volume-attachments.ts';

@@ -9,7 +9,7 @@ import { shareVm } from '../../../kube/rules/node-claims.ts';
 import { conditionOf } from '../../../kube/rules/node-conditions.ts';
 import type { MachineIdentity, VmState, VmStatus } from '../../../providers/driver.ts';
 import { Deferred, DriverError, hasCode } from '../../../providers/errors.ts';
-import type { Cloud } from '../../cloud/cloud.ts';
+import type { Cloud } from '../../runtime/cloud/cloud.ts';
 import { requireCloud, UnmetPrecondition } from '../preconditions.ts';
 import { scanAll } from '../scan-all.ts';
 import type { MachineScope } from '../scope.ts';

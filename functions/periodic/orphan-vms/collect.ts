@@ -5,9 +5,9 @@ import { type SparedVm, type SpareReason, spareReasons } from '../../../kube/rul
 import { keyFor } from '../../../kube/rules/key.ts';
 import { instanceOf } from '../../../kube/rules/machine-state.ts';
 import { Deferred, DriverError, hasCode, InProgress } from '../../../providers/errors.ts';
-import { openCloud } from '../../cloud/cloud.ts';
-import { describeError } from '../../cloud/failures.ts';
 import { vmDeletedNote } from '../../node/unclaimed.ts';
+import { openCloud } from '../../runtime/cloud/cloud.ts';
+import { describeError } from '../../runtime/cloud/failures.ts';
 import type { VmEvidence } from '../../runtime/evidence.ts';
 import type { Pass } from '../../runtime/pass.ts';
 import { findOrphans, type KnownInstances, type Orphan } from './survey.ts';

@@ -10,7 +10,7 @@ import { annotationOf, isDeleting } from '../../../kube/rules/metadata.ts';
 import { isTargetSuspect } from '../../../kube/rules/node-outages.ts';
 import type { ListedVm } from '../../../providers/driver.ts';
 import { hasCode } from '../../../providers/errors.ts';
-import type { Cloud } from '../../cloud/cloud.ts';
+import type { Cloud } from '../../runtime/cloud/cloud.ts';
 import { isReady } from '../../runtime/evidence.ts';
 import { machinesAnywhere } from '../../runtime/machines-anywhere.ts';
 import type { Pass } from '../../runtime/pass.ts';

@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import { brotliCompressSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import t from 'tap';
-import { sanitize, sanitizeResult } from '../../../functions/cloud/failures.ts';
+import { sanitize, sanitizeResult } from '../../../functions/runtime/cloud/failures.ts';
 import { Deferred, DriverError, InProgress } from '../../../providers/errors.ts';
 import { redact } from '../../../providers/shared/redact.ts';
 

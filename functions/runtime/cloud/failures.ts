@@ -1,8 +1,8 @@
 /** Whatever a driver throws becomes a `DriverError`, a `Deferred` or an `InProgress` that is fit for a status. */
-import { minute } from '../../kube/kinds/duration.ts';
-import type { SecretData, Vm } from '../../providers/driver.ts';
-import { Deferred, DriverError, errorCodes, InProgress, longestHandle } from '../../providers/errors.ts';
-import { redact, removeSecrets } from '../../providers/shared/redact.ts';
+import { minute } from '../../../kube/kinds/duration.ts';
+import type { SecretData, Vm } from '../../../providers/driver.ts';
+import { Deferred, DriverError, errorCodes, InProgress, longestHandle } from '../../../providers/errors.ts';
+import { redact, removeSecrets } from '../../../providers/shared/redact.ts';
 import { lastKnownState as storableState } from './results.ts';
 
 /** Whatever wait a driver asks for, it is neither hammered nor forgotten. */

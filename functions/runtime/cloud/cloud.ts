@@ -1,7 +1,7 @@
 import pTimeout from 'p-timeout';
-import type { PersistentVolumeSpec } from '../../kube/kinds/core.ts';
-import { formatDuration, second } from '../../kube/kinds/duration.ts';
-import type { MachineClass } from '../../kube/kinds/machine-class.ts';
+import type { PersistentVolumeSpec } from '../../../kube/kinds/core.ts';
+import { formatDuration, second } from '../../../kube/kinds/duration.ts';
+import type { MachineClass } from '../../../kube/kinds/machine-class.ts';
 import type {
   ClassRequest,
   Driver,
@@ -11,10 +11,10 @@ import type {
   Traits,
   Vm,
   VmStatus,
-} from '../../providers/driver.ts';
-import { Deferred, DriverError, hasCode } from '../../providers/errors.ts';
-import { checkVmEvidence, type VmEvidence } from '../runtime/evidence.ts';
-import type { Act, Pass } from '../runtime/pass.ts';
+} from '../../../providers/driver.ts';
+import { Deferred, DriverError, hasCode } from '../../../providers/errors.ts';
+import { checkVmEvidence, type VmEvidence } from '../evidence.ts';
+import type { Act, Pass } from '../pass.ts';
 import { readSecretData } from './class-secrets.ts';
 import { sanitize, sanitizeResult } from './failures.ts';
 import { type Check, checks } from './results.ts';

@@ -1,9 +1,9 @@
 import { LRUCache } from 'lru-cache';
-import { minute } from '../../kube/kinds/duration.ts';
-import type { MachineClass } from '../../kube/kinds/machine-class.ts';
-import { Secrets } from '../../kube/kinds/resources.ts';
-import type { SecretData } from '../../providers/driver.ts';
-import type { Pass } from '../runtime/pass.ts';
+import { minute } from '../../../kube/kinds/duration.ts';
+import type { MachineClass } from '../../../kube/kinds/machine-class.ts';
+import { Secrets } from '../../../kube/kinds/resources.ts';
+import type { SecretData } from '../../../providers/driver.ts';
+import type { Pass } from '../pass.ts';
 
 /** By their base64, so that a burst of passes holds one copy of a class's user data. Nobody may change them. */
 const decoded = new LRUCache<string, Buffer>({

@@ -1,8 +1,8 @@
 /** A driver is foreign code, and what it returns ends up in objects and decides deletions. These are the checks on it. */
 import * as z from 'zod';
 import { toDotPath } from 'zod/v4/core';
-import { vmStates } from '../../providers/driver.ts';
-import { mostListed } from '../../providers/shared/pages.ts';
+import { vmStates } from '../../../providers/driver.ts';
+import { mostListed } from '../../../providers/shared/pages.ts';
 
 /** Says what is wrong with a result, if anything is. It never quotes the result, which could hold a secret. */
 export type Check = (result: unknown) => string | undefined;
