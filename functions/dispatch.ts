@@ -1,5 +1,5 @@
 /** From a key to a report: finds the key's cluster, checks that it is ours to touch, and runs its kind's reconciler. */
-import { everywhere, type Key, type KeyKind, parseKey } from '../kube/rules/key.ts';
+import { everywhere, type Key, type KeyKind, namespaceOfTarget, parseKey } from '../kube/rules/key.ts';
 import type { Outcome, Reconciler, Report, Run } from '../queue/ports.ts';
 import { reconcileExtension } from './extension/reconcile.ts';
 import { reconcileMachine } from './machine/reconcile.ts';
@@ -17,6 +17,7 @@ import { findHeldSecrets, reconcileSecrets } from './periodic/secrets.ts';
 import { Clusters } from './runtime/clusters.ts';
 import { ConsentWithheld, namespaceGate, openGate, targetGate } from './runtime/consent-gate.ts';
 import { outcomeOfError } from './runtime/failure.ts';
+import { withoutNeighboursNodes } from './runtime/node-followers.ts';
 import { openPass, type PassSetting } from './runtime/open-pass.ts';
 import { gone } from './runtime/outcome.ts';
 import { logOutcome } from './runtime/outcome-log.ts';
@@ -68,6 +69,9 @@ export function createReconciler(services: Services): Reconciler {
     const target = await clusters.targetById(key.scope);
     if (!target) return { outcome: gone };
     if (key.kind === 'Nodes') return pollNodes(services, target);
+    const owner = namespaceOfTarget(target.id);
+    const isOurs = (namespace: string): boolean => owner === undefined || namespace === owner;
+    if ((await withoutNeighboursNodes(services, target, isOurs, [key.name])).length === 0) return { outcome: gone };
     const gate = targetGate(services, clusters, target);
     return runPass(run, { key, targeting: { kind: 'target', target }, gate }, reconcileNode);
   }

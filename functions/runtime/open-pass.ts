@@ -1,6 +1,5 @@
 import type { KubeApi } from '../../kube/client/api.ts';
 import { KubeError } from '../../kube/client/errors.ts';
-import { hour } from '../../kube/kinds/duration.ts';
 import type { Consent } from '../../kube/rules/consent.ts';
 import { type Key, keyOf, secretTargetId } from '../../kube/rules/key.ts';
 import { type Change, followerNote, type Route, route, routeNode } from '../../kube/rules/routing.ts';
@@ -9,6 +8,7 @@ import type { Clusters, Targeting } from './clusters.ts';
 import type { Gate } from './consent-gate.ts';
 import { Cooldown } from './cooldown.ts';
 import { createEventRecorder } from './event-recorder.ts';
+import { followNode } from './node-followers.ts';
 import { machinesOfTarget, ownersOf } from './node-owners.ts';
 import { Observations } from './observations.ts';
 import { ObservedApi, ObservedTarget, type Observer } from './observed-api.ts';
@@ -104,8 +104,8 @@ export function openPass(services: Services, clusters: Clusters, run: Run, setti
       return object;
     },
     async followNode(name) {
-      if (name === followed) return;
-      await notes.set(followerNote(targetId, name), run.key, 2 * settings.minResyncPeriod + hour);
+      if (name === followed || !target) return;
+      await followNode(services, target, name, run.key);
       followed = name;
     },
     listServed: (resource, query, onError) => clusters.listServed(resource, query, onError).finally(observer.afterRead),

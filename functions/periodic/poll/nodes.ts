@@ -9,6 +9,7 @@ import { followerNote } from '../../../kube/rules/routing.ts';
 import type { Report } from '../../../queue/ports.ts';
 import { holdsFinalizerInVain } from '../../node/unclaimed.ts';
 import type { Clusters } from '../../runtime/clusters.ts';
+import { withoutNeighboursNodes } from '../../runtime/node-followers.ts';
 import { failed, gone } from '../../runtime/outcome.ts';
 import type { Services, Target } from '../../runtime/services.ts';
 import { polledNote } from '../api-health.ts';
@@ -41,7 +42,8 @@ export async function askForNodePolls(
   if (claims.size > 0) await waker.wake([...claims.keys()].map((id) => ({ key: periodicKey('Nodes', id) })));
 }
 
-export async function pollNodes({ notes, entries, waker, clock, settings }: Services, target: Target): Promise<Report> {
+export async function pollNodes(services: Services, target: Target): Promise<Report> {
+  const { notes, entries, waker, clock, settings } = services;
   const note = await notes.get(claimsNote(target.id));
   if (note === undefined) return { outcome: gone };
   const claims: Claim[] = JSON.parse(note);
@@ -50,11 +52,11 @@ export async function pollNodes({ notes, entries, waker, clock, settings }: Serv
 
   const listedAt = clock.now();
   const fingerprints = new Map<string, string>();
-  const due: string[] = [];
+  const held: string[] = [];
   const see = (node: Node): void => {
     const { name } = node.metadata;
     fingerprints.set(name, nodeFingerprint(node));
-    if (!claimed.has(name) && holdsFinalizerInVain(node, listedAt, settings)) due.push(keyFor('Node', target.id, name));
+    if (!claimed.has(name) && holdsFinalizerInVain(node, listedAt, settings)) held.push(name);
   };
   try {
     for await (const node of target.api.scan(Nodes)) see(node);
@@ -74,6 +76,8 @@ export async function pollNodes({ notes, entries, waker, clock, settings }: Serv
   const followers = await notes.getMany(unclaimed.map((name) => followerNote(target.id, name)));
   for (const [index, key] of followers.entries()) if (key) claims.push([key, unclaimed[index] ?? '']);
 
+  const abandoned = await withoutNeighboursNodes(services, target, (each) => namespaces.includes(each), held);
+  const due = abandoned.map((name) => keyFor('Node', target.id, name));
   const known = await entries.getMany(claims.map(([key]) => key));
   for (const [index, [key, nodeName]] of claims.entries()) {
     const { digest, passedAt = 0 } = known[index] ?? {};

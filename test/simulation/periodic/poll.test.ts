@@ -82,3 +82,23 @@ t.test('an idle cluster with a target of its own costs at most three requests a 
   const perMinute = ((await requestsOf(3)).length - (await requestsOf(2)).length) / 30;
   t.ok(perMinute > 0 && perMinute <= 3, `${perMinute} a minute`);
 });
+
+t.test(
+  "namespaces that reach one server, each by its own Secret, spend no request on each other's Nodes",
+  async (t) => {
+    const world = createWorld({ target: 'missing', settings: { namespaces: undefined } });
+    const server = world.addServer('shared');
+    for (const namespace of ['a', 'b', 'c']) {
+      world.addTarget(namespace, server);
+      world.add(...fleetIn(namespace, 2, namespace));
+    }
+    await world.run({ minutes: 30 });
+    world.setCondition(world.machines('a')[0].metadata.name, 'MemoryPressure', 'True', 'a');
+    const { requests } = await world.run({ minutes: 30 });
+    t.same(
+      requests.filter(({ key, kind }) => key.startsWith('Node/') && ['Node', 'Machine'].includes(kind)),
+      [],
+    );
+    t.equal(running(world).length, 6);
+  },
+);
