@@ -35,7 +35,7 @@ export async function startCounting(sandbox) {
 async function countRequests(auditLog, start) {
   const counts = { requests: 0, writes: 0, machinesMade: 0, byRequest: {} };
   for await (const line of createInterface({ input: createReadStream(auditLog, { start }) })) {
-    if (!line.includes('"username":"millwright"') || !line.startsWith('{') || !line.endsWith('}')) continue;
+    if (!line.includes('"username":"millwright') || !line.startsWith('{') || !line.endsWith('}')) continue;
     const { verb, objectRef, responseStatus, stage } = JSON.parse(line);
     if (stage !== 'ResponseComplete') continue;
     const request = [verb, objectRef?.resource, objectRef?.subresource, responseStatus.code].filter(Boolean).join(' ');

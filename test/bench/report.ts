@@ -25,21 +25,22 @@ function scaling(size, { up, down }, limit, targets) {
 
 const rowsOf = {
   one: (result, limits) => scaling('1', result, limits[1], { seconds: 0.5 }),
-  hundred: (result, limits) => scaling('100', result, limits[100], { up: 3 }),
+  hundred: (result, limits) => scaling('100', result, limits[100], { up: 3.2 }),
   thousand: ({ up, down }, limits) => [
-    ...scaling('1,000', { up, down }, limits[1000], { up: 2, down: 3.5 }),
-    row('requests a machine, up', up.requests / 1000, '', { most: 11 }),
-    row('requests a machine, down', down.requests / 1000, '', { most: 12 }),
+    ...scaling('1,000', { up, down }, limits[1000], { up: 2.3, down: 3.3 }),
+    row('requests a machine, up', up.requests / 1000, '', { most: 9.5 }),
+    row('requests a machine, down', down.requests / 1000, '', { most: 9 }),
     row('our CPU, 1,000 up', sum(ours(up.cpuSeconds)), 's'),
     row('our CPU, 1,000 down', sum(ours(down.cpuSeconds)), 's'),
     row("the worker's peak memory at 1,000", Math.max(up.peakMegabytes.worker1, down.peakMegabytes.worker1), 'MB', {
       most: 200,
     }),
   ],
-  roll: ({ seconds }, limits) => [
+  roll: ({ seconds, requests }, limits) => [
+    row('requests a rolled machine', requests / 100, '', { most: 28 }),
     row('roll 100, surge 10', seconds, 's'),
     row('roll, against the limit for 100 up and down', seconds / (limits[100].up + limits[100].down), '×', {
-      most: 10,
+      most: 8,
     }),
   ],
   'ten-thousand': ({ up, down }, _, { thousand }) => [
@@ -60,7 +61,7 @@ const rowsOf = {
     row('1,000 idle machines, requests a minute', requestsPerMinute, '', { most: 30 }),
   ],
   'idle-clusters': ({ requestsPerMinute, writes, peakMegabytes }) => [
-    row('200 idle clusters, requests a minute for each', requestsPerMinute / 200, '', { most: 10 }),
+    row('200 idle clusters, requests a minute for each', requestsPerMinute / 200, '', { most: 3 }),
     row('200 idle clusters, writes', writes, '', { most: 0 }),
     row('200 idle clusters, memory with Redis', sum(ours(peakMegabytes)) + peakMegabytes.redis, 'MB', { most: 600 }),
   ],
