@@ -1,5 +1,6 @@
 /** The one call that can cost money twice, and the bookkeeping that keeps it from doing so. */
 
+import type { Machine } from '../../../kube/kinds/machine.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { classVersionOf } from '../../../kube/rules/class-version.ts';
@@ -11,7 +12,7 @@ import {
   latestStart,
   setAttempt,
 } from '../../../kube/rules/create-attempt.ts';
-import { setAnnotation } from '../../../kube/rules/metadata.ts';
+import { controllerOf, setAnnotation } from '../../../kube/rules/metadata.ts';
 import type { Vm } from '../../../providers/driver.ts';
 import { Deferred, DriverError } from '../../../providers/errors.ts';
 import type { Waiting } from '../../../queue/ports.ts';
@@ -61,12 +62,12 @@ export async function create(creation: Creation): Promise<Progress | undefined> 
   // An idempotent cloud is asked under the same token for as long as that token may have a VM.
   const number = (last?.attempt ?? 0) + (last && !last.failed && (traits.idempotentCreate || isInProgress) ? 0 : 1);
   let attempt: Attempt = { attempt: number, startedAt: now, failed: false, uid: scope.machine.metadata.uid };
-  await announce(creation, attempt);
+  await noteAttempt(creation, attempt);
   if (pass.clock.now() > latestStart(attempt)) {
     // Dated ahead, or an API server that is always this slow would never let a call begin.
     const tookMs = pass.clock.now() - now;
     attempt = { ...attempt, startedAt: pass.clock.now() + 2 * tookMs };
-    await announce(creation, attempt);
+    await noteAttempt(creation, attempt);
   }
   try {
     const token = idempotencyToken(scope.machine, attempt);
@@ -86,9 +87,18 @@ export async function create(creation: Creation): Promise<Progress | undefined> 
   }
 }
 
+/** Ends the API server's tracking of field owners, on which it spends much of each write. An apply starts it again. */
+const untracked = { managedFields: [{}] };
+
+function isMadeBySet(machine: Machine): boolean {
+  const set = controllerOf(machine);
+  return set !== undefined && machine.metadata.name.startsWith(`${set.name}-`);
+}
+
 /** Conditional, so that no call begins for a machine that has been deleted since it was read. */
-function announce({ scope, cloud, tokenReceipt }: Creation, attempt: Attempt): Promise<void> {
+function noteAttempt({ scope, cloud, tokenReceipt }: Creation, attempt: Attempt): Promise<void> {
   return scope.editIfUnchanged((draft) => {
+    if (!attemptOf(draft) && isMadeBySet(draft)) Object.assign(draft.metadata, untracked);
     setAttempt(draft, attempt);
     // A call that is in progress makes its VM from the class as it was when the call began.
     if (handleOf(draft, 'create') === undefined)

@@ -1,7 +1,7 @@
 /** What each machine of a burst costs the API servers. Reads that a worker's passes share are not any one machine's. */
 import t from 'tap';
 import { MachineDeployments } from '../../../kube/kinds/resources.ts';
-import { aMachineDeployment } from '../../support/builders.ts';
+import { aMachine, aMachineDeployment } from '../../support/builders.ts';
 import { isAboutConsent } from '../world/wire.ts';
 import { scene } from './scenes.ts';
 
@@ -34,4 +34,13 @@ t.test('a machine takes nine requests to come up, and ten to go', async (t) => {
     ...{ 'get Node': 1, 'updateStatus Node': 1, 'update Node': 2, 'list Pod': 1, 'delete Node': 1 },
   });
   t.same(world.machines(), []);
+});
+
+t.test("field owners are dropped only from a set's own machine, and only once", async (t) => {
+  const { world } = await scene({ machine: false });
+  world.add(aMachineDeployment('web'), aMachine('by-hand'));
+  await world.run({ minutes: 1 });
+  const resets = world.requests.filter(({ isWrite, body }) => isWrite && body?.metadata?.managedFields);
+  t.match(resets, [{ kind: 'Machine', verb: 'update', name: /^web-/ }]);
+  t.equal(resets.length, 1);
 });

@@ -211,6 +211,8 @@ export class ApiServer {
   #commit<T extends KubeObject>(resource: Resource<T>, object: Stored, before: Stored | undefined): T {
     const { metadata } = object;
     metadata.resourceVersion = String(++this.#revision);
+    // The client leaves field owners out of what it reads.
+    if ('managedFields' in metadata) delete metadata.managedFields;
     const isGone = metadata.deletionTimestamp && !metadata.finalizers && !metadata.deletionGracePeriodSeconds;
     if (isGone) this.#table(resource).delete(pathOf(resource, metadata));
     else this.#table(resource).set(pathOf(resource, metadata), object);
