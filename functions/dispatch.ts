@@ -102,8 +102,9 @@ export function createReconciler(services: Services): Reconciler {
       const outcome = await reconcile(pass);
       return { outcome, ...account() };
     } catch (error) {
-      // A pass that consent has cut short leaves no digest, so that the poll wakes it once consent is back.
-      return { outcome: caught(error, run), ...(error instanceof ConsentWithheld ? {} : account()) };
+      if (!(error instanceof ConsentWithheld)) return { outcome: caught(error, run), ...account() };
+      // Once consent is back, the poll wakes an object whose entry has no digest, and a periodic job that has no entry.
+      return { outcome: setting.key.name === '-' ? gone : caught(error, run) };
     }
   }
 

@@ -8,10 +8,12 @@ import { nodeNameOf, nodeSelector } from '../../kube/rules/machine-state.ts';
 import { hasFinalizer, isDeleting, removeFinalizer, setAnnotation } from '../../kube/rules/metadata.ts';
 import { followerNote } from '../../kube/rules/routing.ts';
 import type { Outcome } from '../../queue/ports.ts';
+import { ConsentWithheld } from '../runtime/consent-gate.ts';
 import { isReady } from '../runtime/evidence.ts';
 import { machinesAnywhere } from '../runtime/machines-anywhere.ts';
 import { gone, waiting } from '../runtime/outcome.ts';
 import type { Pass, Reconcile, TargetApi } from '../runtime/pass.ts';
+import { retryDelay } from '../runtime/settings.ts';
 import { isMarkedUnmanaged, needsPass, oldFrom, vmDeletedNote } from './unclaimed.ts';
 
 export const reconcileNode: Reconcile = async (pass) => {
@@ -24,7 +26,12 @@ export const reconcileNode: Reconcile = async (pass) => {
 
   const owners = await pass.ownersOf(name);
   for (const machine of owners) await pass.wake(keyOf(machine));
-  return owners.length === 0 ? release(pass, target, node) : gone;
+  if (owners.length > 0) return gone;
+  return release(pass, target, node).catch((error) => {
+    if (!(error instanceof ConsentWithheld)) throw error;
+    // A namespace that becomes active wakes only its own objects.
+    return waiting('node-unclaimed', error.message, pass.clock.now() + retryDelay.long);
+  });
 };
 
 /** That its Machine is missing is no reason to delete a Node: the Machine may be on its way to another control cluster. */

@@ -28,7 +28,7 @@ const recorded = new WeakMap<ConsentReading, Promise<unknown>>();
 
 export function namespaceGate({ connections, clock }: Services, clusters: Clusters, namespace: string): Gate {
   return async (after) => {
-    const reading = await clusters.consent.of(namespace, after);
+    const reading = await clusters.consent.activeOrFresh(namespace, after);
     const { consent, inputs } = reading;
     if (consent.state !== 'active') throw new ConsentWithheld(namespace, consent);
     if (!inputs?.namespace) return;

@@ -5,7 +5,7 @@ import { listConsentInputs, readConsentInputs } from '../../kube/client/consent-
 import { Namespaces } from '../../kube/kinds/resources.ts';
 import { type Consent, type ConsentInputs, consentOf, unknownConsent } from '../../kube/rules/consent.ts';
 import type { Connections, Services } from './services.ts';
-import { SharedRead } from './shared-read.ts';
+import { SharedRead, tick } from './shared-read.ts';
 
 export interface ConsentReading {
   readonly consent: Consent;
@@ -34,6 +34,13 @@ export class ConsentReader {
   /** At most two seconds old, and read after the tick. A read that fails gives the state `unknown`. */
   of(namespace: string, after?: number): Promise<ConsentReading> {
     return this.#reads.memo(namespace).get(after);
+  }
+
+  /** As `of`. But a refusal is read anew, since the namespace may have become active just now. */
+  async activeOrFresh(namespace: string, after?: number): Promise<ConsentReading> {
+    const asked = tick();
+    const reading = await this.of(namespace, after);
+    return reading.consent.state === 'active' ? reading : this.of(namespace, asked);
   }
 
   /** Of every served namespace, read now. It throws only if it cannot tell which those are. */

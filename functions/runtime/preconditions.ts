@@ -13,19 +13,15 @@ import { outcomeOfError } from './failure.ts';
 import { failed, gone } from './outcome.ts';
 import type { Reconcile } from './pass.ts';
 import type { Services } from './services.ts';
-import { tick } from './shared-read.ts';
 
 /** The state in which a pass begins. Its writes are checked again, each for itself. */
 export async function consentToBegin(services: Services, clusters: Clusters, key: Key): Promise<Consent> {
   const { notes, clock, settings } = services;
-  const began = tick();
   const noted = parseClusterStatus(await notes.get(clusterStatusNote(key.scope)));
   // Periodic jobs mostly only read, so they go by what the pool last found, and an idle cluster costs no request.
   if (key.name === '-' && noted?.consent.state === 'active') return noted.consent;
 
-  let { consent } = await clusters.consent.of(key.scope);
-  // The wake-up may be the very news that the namespace is active again, so an older read cannot turn it away.
-  if (consent.state !== 'active') ({ consent } = await clusters.consent.of(key.scope, began));
+  const { consent } = await clusters.consent.activeOrFresh(key.scope);
   if (consent.since === undefined) return consent;
   // The end of an outage reaches the Namespace's record a moment after passes have begun again.
   const isJustBack = isLongOutage(noted, settings.machineSafetyApiserverStatuscheckTimeout);

@@ -247,3 +247,19 @@ t.test('consent costs an idle pool no request for each cluster', async (t) => {
   };
   t.equal(await costOf(8), await costOf(2));
 });
+
+t.test('a periodic job that a stop cuts short runs again once the stop is over', async (t) => {
+  const world = await withPlaceholder({ workers: 1 });
+  scalePlaceholder(world, 0);
+  await world.run({ minutes: 20 });
+  world.edit(Secrets, 'cloud', { metadata: { finalizers: [] } });
+  await world.pass('Secrets/default/-');
+  scalePlaceholder(world, 1);
+  const trap = world.after({ key: 'Secrets/default/-', verb: 'get', kind: 'Secret', name: 'cloud' }, () => {
+    scalePlaceholder(world, 0);
+    world.clock.after(5000, () => scalePlaceholder(world, 1));
+  });
+  world.freeze({ key: 'Secrets/default/-', verb: 'get', kind: 'Secret', name: 'cloud' }, { seconds: 3 });
+  await world.run({ minutes: 2 });
+  t.same([trap.hits, world.get(Secrets, 'cloud').metadata.finalizers], [1, [Finalizer.secret]]);
+});
