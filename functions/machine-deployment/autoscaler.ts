@@ -67,6 +67,13 @@ async function findLate(scope: DeploymentScope, named: Named): Promise<string[]>
     ...retired.map(([name]) => name),
   ];
 
+  // A replacement that has gone too leaves no trace. But with every slot filled, the request could only cost a bystander.
+  const isFull = others.length >= sizeOf(deployment) + fresh.length;
+  const wasOurs = (name: string): boolean => sets.some(({ metadata }) => name.startsWith(`${metadata.name}-`));
+  const hasSlot = (name: string): boolean =>
+    sets.flatMap(pendingReplacementsOf).some(({ machine }) => machine === name);
+  if (isFull) replaced.push(...fresh.filter((name) => !named.has(name) && wasOurs(name) && !hasSlot(name)));
+
   const failing = live.filter((machine) => isFailed(machine) && isOwn(scope, machine));
   const nodes = await readDecidingNodes(pass, failing);
   const spared = failing

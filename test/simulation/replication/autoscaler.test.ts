@@ -297,3 +297,13 @@ t.test("upstream's own marks are honoured: priority 1 alone deletes nothing", as
     [false, false, true],
   );
 });
+
+t.test('a late request for a machine whose replacement has gone too costs no bystander', async (t) => {
+  const world = await withDeployment({ replicas: 2 });
+  const before = liveNames(world);
+  const gone = `${world.list(MachineSets)[0].metadata.name}-bbbbb`;
+  const annotations = { 'node.machine.sapcloud.io/trigger-deletion-by-mcm': gone };
+  world.edit(MachineDeployments, 'web', { metadata: { annotations }, spec: { replicas: 1 } });
+  await world.run({ minutes: 1 });
+  t.same([liveNames(world), world.events('StaleScaleDownReverted').length], [before, 1]);
+});
