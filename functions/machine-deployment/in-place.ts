@@ -17,7 +17,7 @@ import { editNode, type OwnedMachine, readOwnedMachines, setNameOf } from './own
 import { finishTransfers, isUpdated, moveMachine } from './ownership-transfer.ts';
 import { takeGrants } from './permit.ts';
 import { checkedAgainst, nodesToSelect, planInPlaceSizes } from './plan-in-place.ts';
-import { resize, resizeAll } from './resize.ts';
+import { resize } from './resize.ts';
 import type { RolloutState } from './rollout-state.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, rolloutState } from './scope.ts';
 import { applyStep } from './take-machines.ts';
@@ -26,7 +26,7 @@ const recheck = { updating: 5 * second, idle: minute };
 const restoreWindow = 5 * minute;
 
 export async function updateInPlace(scope: DeploymentScope): Promise<void> {
-  if (await isCleared(scope)) return resizeAll(scope, planInPlaceSizes(rolloutState(scope)));
+  if (await isCleared(scope)) return applyStep(scope, planInPlaceSizes(rolloutState(scope)));
 
   // An old set would otherwise replace each machine that moves out of it.
   for (const { metadata } of oldSetsOf(scope).filter(isActive)) {

@@ -358,3 +358,22 @@ t.test('without a budget, a rollout asks for them once, however many machines it
   t.same([classesOf(world), bounds.most, world.list(MachineSets).length], [Array(8).fill('large'), 9, 2]);
   t.equal(world.sent({ key: deploymentKey, kind: 'MachineDisruptionBudget' }).length, 1);
 });
+
+t.test('an unavailable machine that recovers before its set acts costs no other', async (t) => {
+  const world = await governed({ replicas: 3, strategy: rolling(0, 1) }, { maxDisrupted: 1 });
+  const [first, second, ill] = liveNames(world);
+  world.setCondition(ill, 'Ready', 'False');
+  await world.run({ seconds: 5 });
+  const stalled = world.fail({ verb: 'delete', kind: 'Machine' }, { status: 500, times: Infinity });
+  roll(world, ['web']);
+  await world.until(() => stalled.hits > 0);
+  editBudget(world, { maxDisrupted: 0 });
+  world.setCondition(ill, 'Ready', 'True');
+  await world.run({ seconds: 5 });
+  stalled.remove();
+  await world.run({ minutes: 2 });
+  t.same(
+    [first, second, ill].map((name) => liveNames(world).includes(name)),
+    [true, true, false],
+  );
+});

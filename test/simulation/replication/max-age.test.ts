@@ -157,3 +157,17 @@ t.test('replacements that never join give up the turn', async (t) => {
   await world.run({ minutes: 5 });
   t.same(survivors(world, old), []);
 });
+
+t.test('surge that is no longer wanted goes youngest first', async (t) => {
+  const world = await withDeployment({ replicas: 2, strategy: rolling(1, 0) });
+  const old = liveNames(world);
+  await world.run({ minutes: 2 });
+  setMaxAge(world, '1m');
+  await world.until(() => world.machines().length === 3);
+  const stalled = world.fail({ key: deploymentKey }, { status: 500, times: Infinity });
+  await world.run({ seconds: 10 });
+  setMaxAge(world, undefined);
+  stalled.remove();
+  await world.run({ minutes: 2 });
+  t.same(liveNames(world), old);
+});

@@ -30,7 +30,7 @@ function planOf(world, list = world.api.list) {
   const api = { get: world.api.get, list };
   let ticks = 0;
   return new DryRun({
-    connections: { control: api, defaultTarget: { id: 'control', api } },
+    connections: { control: api, defaultTarget: { id: 'control', server: 'control', api } },
     settings: world.settings,
     providers: ['virtual'],
     clock: { now: () => world.now() + ticks++ },
