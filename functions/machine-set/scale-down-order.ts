@@ -102,7 +102,8 @@ function byPreservation(a: Slot, b: Slot, now: number): number {
 
 function ranksOf(slot: Slot, named: ReadonlySet<string>, now: number): number[] {
   if (isPending(slot)) return [1, slot.priority, never, rank.pending];
-  const phase = phaseOf(slot) ?? '';
+  // A restored machine that is still without its first pass had joined, and most likely runs.
+  const phase = phaseOf(slot) ?? (isRestored(slot) ? 'Running' : '');
   const replaced = annotationOf(slot, OwnAnnotation.replaces);
   // A request that crossed with the replacement was meant for this slot, whatever has become of the machine in it.
   const replacesNamed = replaced !== undefined && named.has(replaced);

@@ -155,3 +155,19 @@ t.test('an in-place update that is restored parents first keeps its old machines
     [backup.machines.map(nameOf), 4, { small: 4, large: 0 }],
   );
 });
+
+t.test('a restored machine that has had no pass outlasts one that never came up', async (t) => {
+  const world = await withDeployment({ replicas: 1 });
+  const { sets, machines } = await backUp(world);
+  const original = `Machine/default/${nameOf(machines[0])}`;
+  world.fail({ key: original }, { status: 500, times: Infinity });
+  world.cloud.always('create', 'Unavailable');
+  world.add(sets, machines);
+  switchTo(world, 1);
+  await world.run({ minutes: 2 });
+  world.edit(MachineSets, nameOf(sets[0]), { spec: { replicas: 2 } });
+  await world.run({ seconds: 10 });
+  world.edit(MachineSets, nameOf(sets[0]), { spec: { replicas: 1 } });
+  await world.run({ seconds: 10 });
+  t.same(liveNames(world), machines.map(nameOf));
+});
