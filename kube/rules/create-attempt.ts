@@ -12,6 +12,8 @@ const schema = z.object({
   startedAt: z.string().transform(parseTime).pipe(z.number()),
   /** It is known to have left no VM. */
   failed: z.boolean().catch(false),
+  /** It failed after the cloud had begun it, so a VM may yet show that its successor must not double. */
+  begun: z.boolean().optional(),
   /** Of the Machine that made it. A backup or a copy carries the note to another. */
   uid: z.string().optional(),
 });
@@ -49,7 +51,9 @@ export function doubtUntil(
   attempt: Attempt | undefined,
   driver: { callDeadlineMs: number; readLagMs: number },
 ): number {
-  return attempt && !attempt.failed ? latestStart(attempt) + driver.callDeadlineMs + driver.readLagMs : 0;
+  return attempt && (!attempt.failed || attempt.begun)
+    ? latestStart(attempt) + driver.callDeadlineMs + driver.readLagMs
+    : 0;
 }
 
 /** Whether a create call may have made a VM that the Machine does not name. */

@@ -54,7 +54,8 @@ export async function create(creation: Creation): Promise<Progress | undefined> 
   const until = doubtUntil(last, traits);
   const lastInDoubt = creation.startedAt < until;
   const isInProgress = handleOf(scope.machine, 'create') !== undefined;
-  if (lastInDoubt && !traits.idempotentCreate && !isInProgress) return awaitLateVm(until, now, 'another call is made');
+  const mayRepeat = isInProgress || (traits.idempotentCreate && !last?.failed);
+  if (lastInDoubt && !mayRepeat) return awaitLateVm(until, now, 'another call is made');
   if (now + traits.callDeadlineMs > pass.deadline) {
     return waiting('next-run', 'This run ends too soon for a create call, so the next one makes it.', pass.deadline);
   }
@@ -80,7 +81,10 @@ export async function create(creation: Creation): Promise<Progress | undefined> 
     if (error instanceof Deferred || (error instanceof DriverError && !error.inDoubt)) {
       // But the calls of one operation end together, and its token would only bring the same failure back.
       const isSettled = isInProgress && traits.idempotentCreate;
-      const note = error instanceof Deferred || (lastInDoubt && !isSettled) ? last : { ...attempt, failed: true };
+      const note =
+        error instanceof Deferred || (lastInDoubt && !isSettled)
+          ? last
+          : { ...attempt, failed: true, begun: isInProgress || undefined };
       await scope.edit((draft) => setAttempt(draft, note));
     }
     throw error;

@@ -7,7 +7,7 @@ import { instanceOf, isForceDeleted, nodeNameOf, setNodeName } from '../../../ku
 import { createdAt } from '../../../kube/rules/metadata.ts';
 import { isLabelValue } from '../../../kube/rules/selector.ts';
 import type { Vm } from '../../../providers/driver.ts';
-import { DriverError, hasCode } from '../../../providers/errors.ts';
+import { type DriverError, hasCode } from '../../../providers/errors.ts';
 import type { Waiting } from '../../../queue/ports.ts';
 import { awaitLateVm } from '../create/create-vm.ts';
 import { hasUsableNodeName, isStale } from '../node/own-node.ts';
@@ -26,14 +26,13 @@ export async function findVm(deletion: Deletion): Promise<Waiting | undefined> {
     const isRecorded = Boolean(machine.spec?.providerID);
     if (isRecorded && isForceDeleted(machine) && hasCode(error, 'FailedPrecondition'))
       return leaveUntaggedVm(deletion, error);
-    // The delete call goes by the recorded id, and checks the tags itself.
-    const canGoOn =
-      isRecorded && error instanceof DriverError && (error.code === 'OutOfRange' || isForceDeleted(machine));
+    // The delete call goes by the recorded id. Any other error leaves open whether the Node may be drained.
+    const canGoOn = isRecorded && hasCode(error, 'OutOfRange');
     if (!canGoOn && !hasCode(error, 'NotFound', 'Unimplemented', 'Uninitialized')) throw error;
   }
 
   if (scope.vm) await record(deletion, scope.vm);
-  else if (hasOpenAttempt(machine)) {
+  else if (hasOpenAttempt(machine) || (!machine.spec?.providerID && attemptOf(machine)?.begun)) {
     const until = doubtUntil(attemptOf(machine), await cloud.traits());
     if (askedAt < until) return awaitLateVm(until, pass.clock.now(), 'the deletion goes on');
   }

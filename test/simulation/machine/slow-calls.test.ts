@@ -121,3 +121,29 @@ t.test('the Node goes only when the slow deletion of its VM has ended, which cos
   t.notOk(node().metadata.deletionTimestamp);
   await untilGone({ seconds: 30 });
 });
+
+t.test('an error in mid-create costs no second VM, and a deletion waits for the first to show', async (t) => {
+  for (const deletes of [false, true]) {
+    const { world, calls, untilPhase, untilGone } = await scene({
+      knobs: { inProgress: true, createDelay: '15s', readLag: '30s' },
+    });
+    await world.until(() => calls('create').length === 1);
+    world.cloud.script('create', 'PermissionDenied');
+    await untilPhase('CrashLoopBackOff');
+    if (deletes) world.delete(Machines, name);
+    else world.edit(Machines, name, { spec: { healthTimeout: '5m' } });
+    await (deletes ? untilGone() : untilPhase('Running'));
+    t.same([world.cloud.vms.length, world.cloud.liveVms.length], [1, deletes ? 0 : 1]);
+  }
+});
+
+t.test('a forced deletion drains nothing until it knows whose the VM is', async (t) => {
+  const { world, node, untilGone } = await running();
+  world.cloud.always('status', 'Unavailable');
+  world.edit(Machines, name, { metadata: { labels: { 'force-deletion': 'True' } } });
+  world.delete(Machines, name);
+  await world.run({ minutes: 2 });
+  t.notOk(node().spec.unschedulable);
+  world.cloud.always('status', 'OK');
+  t.ok(await untilGone({ minutes: 1 }));
+});
