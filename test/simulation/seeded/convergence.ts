@@ -89,7 +89,11 @@ function* leftovers(judge: Judge): Generator<string> {
   const { now: fleet, world, excused, foreign } = judge;
   const strays = vmsWithoutMachine(judge);
   for (const vm of strays.length > 3 ? [] : strays) {
-    const isReadyThere = fleet.nodes.some((node) => node.spec?.providerID === vm.providerID && isReady(node));
+    // A duplicate's kubelet keeps the Node of its name ready after that Node's own VM has ended.
+    const serves = (node): boolean =>
+      node.spec?.providerID === vm.providerID ||
+      (nameOf(node) === vm.nodeName && !world.cloud.ledger.has(node.spec?.providerID));
+    const isReadyThere = fleet.nodes.some((node) => serves(node) && isReady(node));
     if (!isReadyThere && !foreign.has(vm)) yield `${vm.providerID} has no Machine`;
   }
   for (const node of fleet.nodes) {

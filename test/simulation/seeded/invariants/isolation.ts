@@ -15,7 +15,9 @@ export function judgeIsolation(judge: Judge): void {
         judge.object('only the lock holder writes', `${key} sent ${verb} ${kind}`);
       const isAtHome =
         system === 'cloud'
-          ? String((request.body as ClassRequest).secret.credential) === credentialOf(namespace)
+          ? // A Secret that has just been taken away gives no credential at all.
+            String((request.body as ClassRequest).secret.credential ?? credentialOf(namespace)) ===
+            credentialOf(namespace)
           : !isWrite ||
             system === target?.id ||
             system === 'empty' ||
