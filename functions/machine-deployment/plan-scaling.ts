@@ -53,7 +53,10 @@ function rescaleSeveral(state: RolloutState, active: readonly SetState[]): Sizes
   // A halted set tries one machine at a time, so it would give no capacity.
   const working = newSet?.isHalted ? active.findLast((set) => !set.isNew && set.available > 0) : undefined;
   const grown = working ?? newSet;
-  if (grown?.size) sizes.set(grown.name, Math.min(replicas, grown.size + delta));
+  // Machines being deleted use up surge, but never hold back capacity that was asked for.
+  const room = replicas + surge - sum(state.sets, ({ size, population }) => Math.max(size, population));
+  const growth = Math.min(delta, Math.max(0, room, replicas - total));
+  if (grown?.size) sizes.set(grown.name, Math.min(replicas, grown.size + growth));
   return sizes;
 }
 

@@ -51,6 +51,8 @@ t.test('a change of replicas is shared among the sets', async (t) => {
     ['down, in proportion', stateOf(3, 2, 0, [5, 3, 1]), [2, 2, 1]],
     ['up, into the new set', stateOf(10, 2, 0, [5, 3, 1]), [5, 3, 4]],
     ['up, but not past the replicas', stateOf(8, 5, 0, [1, 7]), [1, 8]],
+    ['up, while draining machines use the surge', stateOf(10, 2, 0, [{ size: 8, population: 9 }, 1]), [8, 3]],
+    ['which never hold back the replicas', stateOf(10, 2, 0, [{ size: 5, population: 11 }, 1]), [5, 5]],
     ['up, with the new set inactive', stateOf(10, 2, 0, [5, 3, 0]), [5, 3, 0]],
     ['down, from the set whose machines do not work', stateOf(5, 2, 0, [7, { size: 2, available: 0 }]), [5, 2]],
     ['even against the proportions', stateOf(4, 2, 0, [4, { size: 5, available: 0 }]), [4, 2]],
