@@ -5,7 +5,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hour, minute, second } from '../../kube/kinds/duration.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
-import { setAnnotation } from '../../kube/rules/metadata.ts';
+import { createdAt, setAnnotation } from '../../kube/rules/metadata.ts';
 import { expiryOf } from '../../kube/rules/preservation.ts';
 import { isActive } from '../../kube/rules/replication.ts';
 import { allInBatch, asKubeError, requeue } from '../machine-set/batch.ts';
@@ -20,6 +20,7 @@ import { type DeploymentScope, editSet, newSetOf, oldSetsOf, recheckIn, rolloutS
 
 const pause = { afterChange: 5 * second, otherwise: minute };
 const noteLifetime = 24 * hour;
+const restoreWindow = 10 * minute;
 
 interface SweepNote {
   readonly rollout: string;
@@ -55,7 +56,12 @@ export async function isCleared(scope: DeploymentScope): Promise<boolean> {
     scope.deployment.spec?.strategy?.type !== 'Recreate' &&
     scope.sets.length === 1 &&
     scope.sets.every((set) => revisionOf(set) === 1);
-  return neverRolled || ((await lastSweep(scope))?.cleared ?? false);
+  if (neverRolled) return true;
+  const last = await lastSweep(scope);
+  if (!last?.cleared) return false;
+  // A backup may bring Machines after their deployment, and their Nodes still carry the marks of that time.
+  const mayBeRestoring = last.at < createdAt(scope.deployment) + restoreWindow;
+  return !mayBeRestoring || last.versions === noteFor(scope, true).versions;
 }
 
 /** A step that has read the machines anyway passes it in, and gets a sweep whether or not one is due. */

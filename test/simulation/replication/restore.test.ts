@@ -5,10 +5,14 @@ import { aPlaceholder, merged } from '../../support/builders.ts';
 import { phaseOf } from '../../support/namespace.ts';
 import {
   editWeb,
+  holdMachines,
   inPlace,
+  isLive,
   liveNames,
+  marksOf,
   nameOf,
   progress,
+  rolling,
   sizes,
   staysQuiet,
   useClass,
@@ -26,7 +30,7 @@ async function backUp(world, hash) {
   const [deployments, sets, machines] = [MachineDeployments, MachineSets, Machines].map((resource) =>
     world.list(resource).map((object) => {
       world.edit(resource, object, { metadata: { finalizers: [] } });
-      world.delete(resource, object);
+      if (isLive(object)) world.delete(resource, object);
       const { apiVersion, kind, spec, metadata } = object;
       const { name, namespace, labels, annotations } = metadata;
       const saved = { apiVersion, kind, spec, metadata: { name, namespace, labels, annotations } };
@@ -170,4 +174,23 @@ t.test('a restored machine that has had no pass outlasts one that never came up'
   world.edit(MachineSets, nameOf(sets[0]), { spec: { replicas: 1 } });
   await world.run({ seconds: 10 });
   t.same(liveNames(world), machines.map(nameOf));
+});
+
+t.test("a Node that is restored after its rollout has ended loses the rollout's marks", async (t) => {
+  const world = await withDeployment({ replicas: 2, strategy: rolling(1, 0) });
+  holdMachines(world);
+  useClass(world, 'large');
+  await world.run({ minutes: 2 });
+  const backup = await backUp(world);
+  const kept = nameOf(backup.machines.find(({ spec }) => spec.class.name === 'large'));
+  t.same(marksOf(world, kept), ['scale-down-disabled', 'scale-down-disabled-by-mcm']);
+
+  switchTo(world, 1);
+  world.add(backup.sets, backup.deployments);
+  await world.run({ seconds: 50 });
+  t.equal(progress(world), 'NewMachineSetAvailable');
+  world.add(backup.machines);
+  await world.run({ minutes: 5 });
+  t.ok(liveNames(world).includes(kept));
+  t.same(marksOf(world, kept), []);
 });
