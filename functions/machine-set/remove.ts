@@ -43,7 +43,10 @@ export async function removeUnwanted(scope: SetScope): Promise<boolean> {
 
   // A conditional write has just proved what a second read would.
   const fresh = scope.set === set ? await pass.cluster.control.get(MachineSets, set.metadata) : scope.set;
-  if (fresh?.metadata.resourceVersion !== scope.set.metadata.resourceVersion) return false;
+  if (fresh?.metadata.resourceVersion !== scope.set.metadata.resourceVersion) {
+    scope.defersDeletions = true;
+    return false;
+  }
   await deleteMachines(scope, removals);
   return true;
 }

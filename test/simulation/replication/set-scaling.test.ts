@@ -1,6 +1,6 @@
 import t from 'tap';
 import { freeNames } from '../../../functions/machine-set/names.ts';
-import { Machines } from '../../../kube/kinds/resources.ts';
+import { MachineSets, Machines } from '../../../kube/kinds/resources.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
 import { aMachine, aMachineSet } from '../../support/builders.ts';
 import {
@@ -43,6 +43,17 @@ t.test('one pass creates or deletes at most a hundred machines, and asks for the
   await world.pass(setKey);
   t.equal(liveNames(world).length, 30);
   t.ok(world.entry(setKey).dueAt <= world.now());
+});
+
+t.test('a pass that starts over before it deletes does not report the new size as observed', async (t) => {
+  const world = emptyScene({ workers: 0 });
+  world.add(aMachineSet('web', { spec: { replicas: 3 } }));
+  await world.pass(setKey);
+  resize(world, 1);
+  world.after({ verb: 'list', kind: 'Machine' }, () => annotate(world, MachineSets, 'web', { touched: 'yes' }));
+  t.match(await world.pass(setKey), { reason: 'set-changed' });
+  t.equal(liveNames(world).length, 3);
+  t.ok(webSet(world).status.observedGeneration < webSet(world).metadata.generation);
 });
 
 t.test('a pass near the end of its run creates nothing, and asks for the next', async (t) => {
