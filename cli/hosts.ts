@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { keepHeapSmall } from '../hosts/heap.ts';
 import { addHostFlags, readHostOptions } from '../hosts/options.ts';
 import type { Role } from '../hosts/process.ts';
 import type { Link } from '../queue/redis/link.ts';
@@ -8,6 +9,7 @@ export function addHostCommands(program: Command): void {
     const command = addHostFlags(program.command(name).description(description));
     command.action(async () => {
       const options = readHostOptions(command);
+      keepHeapSmall();
       const { runProcess } = await import('../hosts/process.ts');
       await runProcess(options, (await load()).role);
     });

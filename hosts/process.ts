@@ -1,6 +1,5 @@
 /** The life of a long-running process: start, answer health checks, and stop gracefully on a signal. */
 import { once } from 'node:events';
-import { setFlagsFromString } from 'node:v8';
 import type { Link } from '../queue/redis/link.ts';
 import { serveHealth } from '../webhooks/health.ts';
 import { type Host, type OpenRedis, openHost } from './host.ts';
@@ -20,8 +19,6 @@ export interface Role<B extends Link> {
 const clockCheckMs = 10_000;
 
 export async function runProcess<B extends Link>(options: HostOptions, role: Role<B>): Promise<never> {
-  // On a large machine V8 lets a heap grow to four times what is live before it collects.
-  setFlagsFromString('--heap-growing-percent=40');
   // Each listener fires once, so the same signal again ends the process at once.
   const signalled = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
   const stopping = new AbortController();

@@ -11,6 +11,7 @@ import { redisBuckets } from '../providers/shared/rate-limit.ts';
 import type { WorkerOptions } from '../queue/worker.ts';
 import { type Kubeconfigs, openConnections } from './connections.ts';
 import { extensionOptions } from './gardener.ts';
+import { letYoungGenerationGrow } from './heap.ts';
 import type { Host } from './host.ts';
 
 const randomRange = 2 ** 47;
@@ -38,6 +39,7 @@ export async function prepareWork(host: Host, given?: Kubeconfigs): Promise<Work
   // Any answer has the time. Without one, the first read of the first pass brings it, before anything is decided.
   const answer = connections.control.request({ method: 'GET', path: '/version' }).catch(() => undefined);
   await pTimeout(answer, { milliseconds: firstAnswerMs, message: false });
+  letYoungGenerationGrow();
   return {
     reconcile: createReconciler(openServices(host, connections)),
     slots: host.options.concurrentSyncs,

@@ -11,6 +11,8 @@ const common: BuildOptions = {
   mainFields: ['module', 'main'],
   minifyWhitespace: true,
   minifySyntax: true,
+  // One character outside Latin-1 in a licence would double the memory that its whole file takes.
+  legalComments: 'external',
   banner: { js: "import{createRequire as __require_}from'node:module';const require=__require_(import.meta.url);" },
   logLevel: 'warning',
 };
