@@ -68,6 +68,7 @@ export class ObservedApi implements KubeApi {
   async create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): Promise<T> {
     await this.#observer.beforeWrite('change', resource, { name: '', ...draft.metadata });
     const object = await this.#api.create(resource, draft);
+    this.#observer.cooldown.createdOrDeleted(object);
     this.#observer.observations.wrote(undefined, object);
     await this.#observer.changed({ object });
     return object;
@@ -94,6 +95,7 @@ export class ObservedApi implements KubeApi {
       object.metadata,
     );
     const remains = await this.#api.delete(resource, object, options);
+    if (remains) this.#observer.cooldown.createdOrDeleted(remains);
     // After an unconditional delete, what remains may hold changes that this pass has not seen.
     if (!remains || options?.ifUnchanged) this.#observer.observations.wrote(object, remains);
     await this.#observer.changed({ object: remains ?? object, gone: !remains });
