@@ -47,6 +47,31 @@ export class Evictor {
     return setback;
   }
 
+  /**
+   * As `remove`, but a refused pod goes as soon as its budget shows room, which during a rollout is within seconds.
+   * Such a try uses no attempt, so it brings no pod's forced deletion nearer.
+   */
+  async removePromptly(pod: Pod): Promise<Blocker | undefined> {
+    const { pass, target } = this.#drain;
+    const isEarly = this.cooldown(pod) !== undefined;
+    const setback = await this.remove(pod);
+    const record = this.#memory.recordOf(pod);
+    if (setback?.kind !== 'blocked' || record.firstAttemptAt === undefined) return setback;
+    const now = pass.clock.now();
+    const pauseMs = Math.max(second, Math.round((now - record.firstAttemptAt) / 4));
+    if (pauseMs >= evictionSpacing) return setback;
+
+    const budget = budgetOf(pod, await this.#budgetsIn(pod.metadata.namespace));
+    if (budget && isEarly && this.#takeRoom(budget)) {
+      const failure = await target.evict(pod).then(() => undefined, kubeFailure);
+      if (!failure) {
+        record.setback = undefined;
+        return undefined;
+      }
+    }
+    return budget ? { ...setback, wakeAt: Math.min(setback.wakeAt, now + pauseMs) } : setback;
+  }
+
   /** The wait for a pod that is on its way out. */
   stopping(pod: Pod): Blocker {
     const { pass, policy } = this.#drain;
@@ -105,6 +130,13 @@ export class Evictor {
     const cause = budget ? `disruption budget ${nameOf(budget)} allows no disruption now` : error.message;
     const sequel = deletedAt < forcedAt ? `; it will be deleted regardless at about ${formatTime(deletedAt)}` : '';
     return this.#setback('blocked', `${refused}: ${cause}${sequel}`);
+  }
+
+  /** Counts down this pass's copy, so that room for one pod is not tried by all. */
+  #takeRoom({ metadata, status }: PodDisruptionBudget): boolean {
+    if (!status?.disruptionsAllowed || status.observedGeneration !== metadata.generation) return false;
+    status.disruptionsAllowed--;
+    return true;
   }
 
   /** Gives the time of the first. */

@@ -17,7 +17,9 @@ export async function evictPods(drain: Drain, pods: readonly Pod[]): Promise<Blo
 
   const groups = await Promise.all([
     advanceClaimPods(drain, memory, evictor, withClaims),
-    pMap(plain, async (pod) => (await evictor.remove(pod)) ?? evictor.stopping(pod), { concurrency: parallelPods }),
+    pMap(plain, async (pod) => (await evictor.removePromptly(pod)) ?? evictor.stopping(pod), {
+      concurrency: parallelPods,
+    }),
   ]);
   const blockers = groups.flat();
   if (blockers.length > 0) memory.state.emptied = undefined;

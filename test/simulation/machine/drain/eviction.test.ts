@@ -2,6 +2,9 @@ import t from 'tap';
 import { hour, minute, second } from '../../../../kube/kinds/duration.ts';
 import { Machines, Nodes, PodDisruptionBudgets, Pods } from '../../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../../kube/kinds/time.ts';
+import { Finalizer } from '../../../../kube/kinds/wire-keys.ts';
+import { hookPrefixes } from '../../../../kube/rules/hook-annotations.ts';
+import { hasFinalizer } from '../../../../kube/rules/metadata.ts';
 import { conditionOf } from '../../../../kube/rules/node-conditions.ts';
 import { aMachine, aMachineClass, aPod, aSecret } from '../../../support/builders.ts';
 import { aBudget, hopelessBudget } from '../../../support/workloads.ts';
@@ -17,9 +20,28 @@ t.test('a Node without pods costs two writes and one list, and no pause', async 
   await finish();
   const onTarget = world.requests.slice(earlier).filter(({ system, key }) => system === 'target' && key.endsWith('/m'));
   const calls = onTarget.map(({ verb, kind }) => `${verb} ${kind}`);
-  t.match(calls.slice(0, 4), ['get Node', 'updateStatus Node', 'update Node', /^(list|scan) Pod$/]);
-  t.same(calls.slice(4, 6), ['update Node', 'delete Node'], 'and what follows is the removal of the Node');
+  t.match(calls.slice(0, 4), ['get Node', 'update Node', /^(list|scan) Pod$/, 'updateStatus Node']);
+  t.same(calls.slice(4), ['delete Node'], 'and what follows is the removal of the Node');
   t.ok(world.now() - startedAt < 50);
+});
+
+t.test('a Node keeps our finalizer until its VM is gone, unless nothing depends on it', async (t) => {
+  const hook = { metadata: { annotations: { [`${hookPrefixes.preTerminate}detach`]: '' } } };
+  for (const [name, prepare, isHeld] of [
+    ['empty', () => {}, false],
+    ['with a pod', ({ pod }) => pod('a'), true],
+    ['with a volume', ({ world }) => world.edit(Nodes, 'm', { status: { volumesAttached: [{ name: 'v' }] } }), true],
+    ['with a hook', ({ world }) => world.edit(Machines, 'm', hook), true],
+    ['being deleted', ({ world }) => world.delete(Nodes, 'm'), true],
+  ]) {
+    const each = await scene();
+    each.world.fail({ verb: 'delete', kind: 'VM' }, { times: Infinity });
+    prepare(each);
+    each.start();
+    await each.world.run({ minutes: 5 });
+    t.equal(each.world.cloud.liveVms.length, 1);
+    t.equal(hasFinalizer(each.world.get(Nodes, 'm'), Finalizer.node), isHeld, name);
+  }
 });
 
 t.test('the Node is closed before any pod is touched, and the VM outlives the pods', async (t) => {
@@ -146,6 +168,7 @@ t.test('a blocked drain says what blocks it and until when, and then stays quiet
   );
   t.same(pods(), ['db'], 'other pods are not held up');
 
+  await world.run({ seconds: 90 });
   const { requests, writes } = await world.run({ minutes: 5 });
   t.same([...new Set(writes.map(({ verb }) => verb))], ['evict']);
   t.ok(gaps(evictions('db')).every((gap) => gap >= 20 * second && gap <= 21 * second));
@@ -157,6 +180,27 @@ t.test('a blocked drain says what blocks it and until when, and then stays quiet
 
   world.edit(PodDisruptionBudgets, 'db', { status: { disruptionsAllowed: 1 } });
   await finish({ seconds: 25 });
+});
+
+t.test('refused pods go as soon as their budget has room, one for each place, and use no attempt for it', async (t) => {
+  const { world, pod, start, finish, evictions, deletions, pods } = await scene({ maxEvictRetries: 2 });
+  for (const name of ['a', 'b', 'c']) pod(name, { metadata: { labels: { app: 'db' } } });
+  world.add(aBudget('db'));
+  const allow = (disruptionsAllowed) => world.edit(PodDisruptionBudgets, 'db', { status: { disruptionsAllowed } });
+  start();
+  await world.run({ seconds: 3 });
+  t.equal(evictions().length, 3, 'a closed budget is only read');
+  allow(1);
+  await world.run({ seconds: 3 });
+  t.same([evictions().length, pods().length], [4, 2]);
+
+  const trap = world.fail({ verb: 'evict' }, { status: 429, times: Infinity });
+  allow(2);
+  await world.run({ seconds: 25 });
+  t.ok(evictions().length > 10, 'others keep taking the room');
+  trap.remove();
+  await finish({ seconds: 9 });
+  t.same(deletions(), []);
 });
 
 t.test('a pod that has used up its attempts is deleted, however often its machine is looked at', async (t) => {
