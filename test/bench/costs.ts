@@ -33,16 +33,22 @@ export async function startCounting(sandbox) {
 }
 
 async function countRequests(auditLog, start) {
-  const counts = { requests: 0, writes: 0, machinesMade: 0, byRequest: {} };
+  const counts = { requests: 0, writes: 0, machinesMade: 0, byRequest: {}, longestPollGap: 0 };
+  let polledAt;
   for await (const line of createInterface({ input: createReadStream(auditLog, { start }) })) {
     if (!line.includes('"username":"millwright') || !line.startsWith('{') || !line.endsWith('}')) continue;
-    const { verb, objectRef, responseStatus, stage } = JSON.parse(line);
+    const { verb, objectRef, responseStatus, stage, requestReceivedTimestamp, requestURI } = JSON.parse(line);
     if (stage !== 'ResponseComplete') continue;
     const request = [verb, objectRef?.resource, objectRef?.subresource, responseStatus.code].filter(Boolean).join(' ');
     counts.requests++;
     counts.byRequest[request] = (counts.byRequest[request] ?? 0) + 1;
     if (writeVerbs.includes(verb)) counts.writes++;
     if (request === 'create machines 201') counts.machinesMade++;
+    // Only the poll lists the deployments of all namespaces.
+    if (request !== 'list machinedeployments 200' || objectRef.namespace || requestURI.includes('continue=')) continue;
+    const at = Date.parse(requestReceivedTimestamp) / 1000;
+    counts.longestPollGap = Math.max(counts.longestPollGap, at - (polledAt ?? at));
+    polledAt = at;
   }
   return counts;
 }

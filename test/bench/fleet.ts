@@ -8,6 +8,7 @@ import { until } from '../support/until.ts';
 import { startCounting } from './costs.ts';
 import { seconds } from './figures.ts';
 
+export const maxSurge = 10;
 const timeout = 30 * 60_000;
 /** Requests and CPU are counted this long past the end, so that late work is not left out. */
 const afterMs = 6000;
@@ -17,7 +18,7 @@ export async function createFleet(sandbox, { deployments = 1, providerSpec } = {
   const ns = await sandbox.namespace({ providerSpec });
   const namespace = ns.name;
   const names = Array.from({ length: deployments }, (_, index) => `${namespace}-${index}`);
-  const strategy = { rollingUpdate: { maxSurge: 10, maxUnavailable: 0 } };
+  const strategy = { rollingUpdate: { maxSurge, maxUnavailable: 0 } };
   for (const name of names) await ns.createDeployment(name, { spec: { replicas: 0, strategy } });
   await until('the sets exist', ns.sets, (sets) => sets.length === deployments);
 

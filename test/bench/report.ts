@@ -1,5 +1,6 @@
 /** The benchmark's results beside their targets. */
 import Table from 'cli-table3';
+import { clusters } from './idle-clusters.ts';
 
 const isOurs = ([name]) => /^(worker|serve|relay)/.test(name);
 const ours = (byProcess) =>
@@ -60,10 +61,21 @@ const rowsOf = {
   'idle-machines': ({ requestsPerMinute }) => [
     row('1,000 idle machines, requests a minute', requestsPerMinute, '', { most: 30 }),
   ],
-  'idle-clusters': ({ requestsPerMinute, writes, peakMegabytes }) => [
-    row('200 idle clusters, requests a minute for each', requestsPerMinute / 200, '', { most: 3 }),
-    row('200 idle clusters, writes', writes, '', { most: 0 }),
-    row('200 idle clusters, memory with Redis', sum(ours(peakMegabytes)) + peakMegabytes.redis, 'MB', { most: 600 }),
+  'idle-clusters': ({ requestsPerMinute, writes, peakMegabytes, longestPollGap }) => [
+    row(`${clusters} idle clusters, requests a minute for each`, requestsPerMinute / clusters, '', { most: 3 }),
+    row('their writes', writes, '', { most: 0 }),
+    row('their memory, with Redis', sum(ours(peakMegabytes)) + peakMegabytes.redis, 'MB', { most: 1000 }),
+    row('the longest time between polls', longestPollGap, 's', { most: 62 }),
+  ],
+  'small-cluster': ({ apart, together }) => [
+    row('one small cluster: worker, relay, serve and Redis', sum(Object.values(apart)), 'MB', { most: 280 }),
+    row('one small cluster: run and Redis', sum(Object.values(together)), 'MB', { most: 170 }),
+  ],
+  realistic: ({ idle, roll }) => [
+    row('in use and idle, requests a minute', idle.requestsPerMinute, ''),
+    row('in use and idle, our CPU', (1000 * sum(ours(idle.cpuSeconds))) / (60 * idle.minutes), 'millicores'),
+    row(`in use, roll ${roll.machines}`, roll.seconds, 's'),
+    row(`that roll, against the least of ${roll.leastSeconds} s`, roll.seconds / roll.leastSeconds, '×'),
   ],
   'long-creates': ({ seconds }) => [
     row('200 creates of two minutes, 1 worker with 10 slots', seconds, 's', { most: 180 }),

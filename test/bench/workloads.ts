@@ -1,28 +1,14 @@
 /** Each workload gets a fresh sandbox with default settings. */
-import { setTimeout as sleep } from 'node:timers/promises';
-import pMap from 'p-map';
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
 import { expiryOf } from '../../kube/rules/preservation.ts';
-import { startSandbox } from '../support/sandbox.ts';
 import { until } from '../support/until.ts';
 import { coldStart } from './cold-start.ts';
-import { startCounting } from './costs.ts';
 import { median, medians, progress, repeat } from './figures.ts';
 import { createFleet, measured } from './fleet.ts';
-import { inScope } from './scope.ts';
-
-/** Admission looks again after 30 seconds, and the first poll after a change may find more to do. */
-const settleMs = 70_000;
-const idleMinutes = 2;
-
-function onSandbox(options, work) {
-  return inScope(async (t) => {
-    const sandbox = await startSandbox(t, options);
-    const ending = new AbortController();
-    t.teardown(() => ending.abort());
-    return work({ ...sandbox, ending: ending.signal });
-  });
-}
+import { idleClusters } from './idle-clusters.ts';
+import { realistic } from './realistic.ts';
+import { onSandbox, whileIdle } from './sandboxed.ts';
+import { smallCluster } from './small-cluster.ts';
 
 function upAndDown(size, runs, fleetOptions) {
   return onSandbox({}, async (sandbox) => {
@@ -54,34 +40,9 @@ function roll(runs) {
   });
 }
 
-async function whileIdle(sandbox) {
-  progress(`letting it settle, then counting for ${idleMinutes} minutes`);
-  await sleep(settleMs);
-  const stop = await startCounting(sandbox);
-  await sleep(idleMinutes * 60_000);
-  const costs = await stop();
-  return { ...costs, requestsPerMinute: costs.requests / idleMinutes };
-}
-
 function idleMachines() {
   return onSandbox({}, async (sandbox) => {
     await (await createFleet(sandbox)).up(1000);
-    return whileIdle(sandbox);
-  });
-}
-
-function idleClusters() {
-  return onSandbox({}, async (sandbox) => {
-    const create = async () => {
-      const ns = await sandbox.namespace();
-      await ns.createDeployment(ns.name, { spec: { replicas: 5 } });
-    };
-    await pMap(Array(200).keys(), create, { concurrency: 4 });
-    const allAvailable = (all) => all.every(({ status }) => status?.availableReplicas === 5);
-    await until('all are available', () => sandbox.kube.list(MachineDeployments), allAvailable, {
-      timeout: 600_000,
-      every: 2000,
-    });
     return whileIdle(sandbox);
   });
 }
@@ -136,6 +97,8 @@ export const workloads = {
   hundred: { limits: [100], run: (runs) => upAndDown(100, runs) },
   thousand: { limits: [1000], run: (runs) => upAndDown(1000, runs) },
   roll: { limits: [100], run: roll },
+  realistic: { limits: [], run: realistic },
+  'small-cluster': { limits: [], run: smallCluster },
   'ten-thousand': { limits: [], run: () => upAndDown(10_000, 1, { deployments: 10 }) },
   'idle-machines': { limits: [], run: idleMachines },
   'idle-clusters': { limits: [], run: idleClusters },
