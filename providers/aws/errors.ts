@@ -51,7 +51,7 @@ interface SdkError extends Error {
 }
 
 export function isHangUp(error: unknown): boolean {
-  return ['ECONNRESET', 'EPIPE'].includes((error as SdkError).code ?? '');
+  return ['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET'].includes((error as SdkError).code ?? '');
 }
 
 /** The SDK's error is not kept as the cause: it holds the request, with its signature and user data. */

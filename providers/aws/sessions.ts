@@ -1,6 +1,4 @@
 /** One EC2 client for each set of credentials and region, with the account that they belong to. */
-import { Agent as HttpAgent } from 'node:http';
-import { Agent as HttpsAgent } from 'node:https';
 import { EC2Client } from '@aws-sdk/client-ec2';
 import { AssumeRoleWithWebIdentityCommand, GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
 import { hour, minute, second } from '../../kube/kinds/duration.ts';
@@ -10,9 +8,9 @@ import { redact } from '../shared/redact.ts';
 import { fingerprintOf, secretValue } from '../shared/secret-keys.ts';
 import { SessionCache } from '../shared/session-cache.ts';
 import { readIdentityToken } from '../shared/workload-identity.ts';
-import { answerLimit } from './answer-limit.ts';
 import { readCredentials, type StaticKeys, type WebIdentity } from './credentials.ts';
 import { toDriverError } from './errors.ts';
+import { requestHandler } from './request-handler.ts';
 import type { AwsServices } from './settings.ts';
 
 export interface Session {
@@ -33,7 +31,6 @@ const stsDeadline = 5 * second;
 export class Sessions {
   readonly #settings: AwsServices['settings'];
   readonly #open = new SessionCache<Session>();
-  readonly #agents = { httpAgent: new HttpAgent({ keepAlive: true }), httpsAgent: new HttpsAgent({ keepAlive: true }) };
 
   constructor(settings: AwsServices['settings']) {
     this.#settings = settings;
@@ -49,7 +46,6 @@ export class Sessions {
         'roleArn' in given ? this.#assumeRole(given, region, shared) : this.#identify(given, region, shared);
       const { credentials, account = fingerprint, lifetimeMs } = await identity;
       const client = new EC2Client({ ...this.#config(region, this.#settings.endpoints.endpoint), credentials });
-      client.middlewareStack.use(answerLimit);
       return { client, account, lifetimeMs };
     });
   }
@@ -93,13 +89,11 @@ export class Sessions {
 
   #sts(region: string, credentials: StaticKeys): STSClient {
     const { 'sts-endpoint': stsEndpoint, endpoint } = this.#settings.endpoints;
-    const client = new STSClient({ ...this.#config(region, stsEndpoint ?? endpoint), credentials });
-    client.middlewareStack.use(answerLimit as never);
-    return client;
+    return new STSClient({ ...this.#config(region, stsEndpoint ?? endpoint), credentials });
   }
 
   #config(region: string, endpoint: URL | undefined): object {
     // The SDK's retries would hold a worker and slip past the shared rate limits.
-    return { region, endpoint: endpoint?.href, maxAttempts: 1, defaultsMode: 'legacy', requestHandler: this.#agents };
+    return { region, endpoint: endpoint?.href, maxAttempts: 1, defaultsMode: 'legacy', requestHandler };
   }
 }

@@ -5,8 +5,9 @@ import { second } from '../../kube/kinds/duration.ts';
 import type { Meter } from '../../queue/ports.ts';
 import type { ClassRequest, CreateRequest, Driver, ListedVm, MachineRequest, Traits, Vm, VmStatus } from '../driver.ts';
 import { DriverError, hasCode, InProgress } from '../errors.ts';
+import { createDirectAgent } from '../shared/agents.ts';
 import { metered } from '../shared/api-meter.ts';
-import { createAgent, sendJson } from '../shared/rest.ts';
+import { sendJson } from '../shared/rest.ts';
 import { readAnswer } from './answers.ts';
 import { type Answer, type Operation, pathOf } from './protocol.ts';
 import { encodeRequest } from './request-body.ts';
@@ -29,7 +30,8 @@ export class HttpDriver implements Driver {
   constructor(provider: HttpProvider, meter: Meter) {
     this.#provider = provider;
     this.#meter = meter;
-    this.#agent = createAgent({ ...provider.tls });
+    // A provider usually runs beside the workers, where a proxy that was set for the clouds cannot reach it.
+    this.#agent = createDirectAgent({ ...provider.tls });
   }
 
   async traits(request: ClassRequest): Promise<Traits> {

@@ -26,7 +26,10 @@ export function parseServiceUrl(what: string, text: string): string {
   return url.origin + url.pathname.replace(/\/$/, '');
 }
 
-/** Checks what a name stands for as the connection is made, so that the answer cannot change in between. */
+/**
+ * Checks what a name stands for as the connection is made, so that the answer cannot change in between. A proxy resolves
+ * the names that it is given by itself, so there this check is the proxy's to make.
+ */
 export function guardedLookup(lookup: LookupFunction = systemLookup as LookupFunction): LookupFunction {
   return (hostname, options, callback) =>
     lookup(hostname, options, (error, found, family) => {

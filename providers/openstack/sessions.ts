@@ -4,8 +4,9 @@ import type { Dispatcher } from 'undici';
 import { second } from '../../kube/kinds/duration.ts';
 import type { SecretData } from '../driver.ts';
 import { DriverError, hasCode } from '../errors.ts';
+import { createCloudAgent } from '../shared/agents.ts';
 import { withoutEffect } from '../shared/long-operation.ts';
-import { createAgent, sendJson } from '../shared/rest.ts';
+import { sendJson } from '../shared/rest.ts';
 import { fingerprintOf } from '../shared/secret-keys.ts';
 import { SessionCache } from '../shared/session-cache.ts';
 import { guardedLookup, parseServiceUrl } from './addresses.ts';
@@ -79,7 +80,7 @@ export class Sessions {
 
 async function logIn({ keystone, auth, tls }: Credentials): Promise<Session> {
   checkCertificates(tls);
-  const agent = createAgent({ ...tls, lookup: guardedLookup() });
+  const agent = createCloudAgent({ ...tls, lookup: guardedLookup() });
   const url = new URL(`${keystone}/auth/tokens`);
   const signal = AbortSignal.timeout(loginDeadlineMs);
   const reply = await sendJson('Keystone', { method: 'POST', url, json: { auth }, agent, signal });

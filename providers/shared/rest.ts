@@ -1,8 +1,9 @@
 /** One JSON request, bounded in bytes and by the caller's signal. It follows no redirect and repeats no write. */
 import type { Readable } from 'node:stream';
-import { Agent, type Dispatcher, request } from 'undici';
+import { type Dispatcher, request } from 'undici';
 import { second } from '../../kube/kinds/duration.ts';
 import { Deferred, DriverError, interrupted } from '../errors.ts';
+import { largestAnswerBytes, publicAgent } from './agents.ts';
 import { readJson } from './json-answer.ts';
 
 export interface RestRequest {
@@ -14,7 +15,7 @@ export interface RestRequest {
   /** Sent as it is, under the `content-type` of `headers`. */
   readonly body?: string | Buffer | Readable;
   readonly signal: AbortSignal;
-  /** From `createAgent`, for a server that needs certificates of its own. */
+  /** For a server that needs certificates of its own, or that is never reached through a proxy. */
   readonly agent?: Dispatcher | undefined;
 }
 
@@ -25,14 +26,16 @@ export interface RestReply {
   readonly body: unknown;
 }
 
-export const largestAnswerBytes = 16 * 2 ** 20;
-
-export function createAgent(tls: Agent.Options['connect'] = {}): Dispatcher {
-  // The caller's signal is the deadline.
-  return new Agent({ connect: tls, maxResponseSize: largestAnswerBytes, headersTimeout: 0 });
-}
-
-const publicAgent = createAgent();
+const neverSent = [
+  'ECONNREFUSED',
+  'ENOTFOUND',
+  'EAI_AGAIN',
+  'UND_ERR_CONNECT_TIMEOUT',
+  // With the caller's signal ruled out, these come only from a proxy that refuses, drops or ignores a tunnel.
+  'UND_ERR_ABORTED',
+  'UND_ERR_PRX_CONN',
+  'UND_ERR_HEADERS_TIMEOUT',
+];
 
 /** Gives the reply whatever its status. Fails with a `DriverError` that says whether the request can have arrived. */
 export async function sendJson(who: string, rest: RestRequest, mayRepeat = rest.method === 'GET'): Promise<RestReply> {
@@ -49,7 +52,7 @@ export async function sendJson(who: string, rest: RestRequest, mayRepeat = rest.
     // Servers close idle connections, at times just as one is reused.
     if (mayRepeat && ['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET'].includes(code)) return sendJson(who, rest, false);
     if (code === 'UND_ERR_RES_EXCEEDED_MAX_SIZE') throw tooLarge(who);
-    const inDoubt = !['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT'].includes(code);
+    const inDoubt = !neverSent.includes(code);
     throw new DriverError('Unavailable', `no answer from ${who}: ${message || code}`, { inDoubt });
   }
 }
