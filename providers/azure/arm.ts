@@ -38,8 +38,20 @@ interface Answer<T> {
   readonly refusal?: string | undefined;
 }
 
+export interface Listed extends Ref, Tagged {
+  readonly group: string;
+  readonly location: string | undefined;
+}
+
+interface GraphRow extends Tagged {
+  readonly id: string;
+  readonly type: string;
+  readonly name: string;
+  readonly location?: string;
+}
+
 interface GraphPage {
-  readonly data?: readonly (Tagged & { readonly type: string; readonly name: string })[];
+  readonly data?: readonly GraphRow[];
   readonly $skipToken?: string;
   readonly resultTruncated?: string;
 }
@@ -53,18 +65,27 @@ export const encodePath = (...segments: string[]): string => `/${segments.map(en
 export class Arm {
   readonly essentials: Essentials;
   readonly session: Session;
+  readonly #services: AzureServices;
   readonly #connection: Connection;
   readonly #api: CloudApi<Action>;
   readonly #origin: string;
 
-  constructor(services: AzureServices, connection: Connection) {
+  constructor(services: AzureServices, connection: Connection, api?: CloudApi<Action>) {
     const { essentials, session, request, priority } = connection;
     this.essentials = essentials;
     this.session = session;
+    this.#services = services;
     this.#connection = connection;
-    this.#api = new CloudApi(services, { request, priority, provider: 'azure', scope: session.account });
+    this.#api = api ?? new CloudApi(services, { request, priority, provider: 'azure', scope: session.account });
     const address = services.settings.endpoints.endpoint?.href ?? `https://${cloudHosts[essentials.cloud].management}`;
     this.#origin = address.replace(/\/$/, '');
+  }
+
+  /** The same call's requests, sent to another resource group. Gives this very object if the group is its own. */
+  inGroup(resourceGroup: string): Arm {
+    if (resourceGroup.toLowerCase() === this.essentials.resourceGroup.toLowerCase()) return this;
+    const essentials = { ...this.essentials, resourceGroup };
+    return new Arm(this.#services, { ...this.#connection, essentials }, this.#api);
   }
 
   idOf(type: string, name: string, group = this.essentials.resourceGroup): string {
@@ -115,21 +136,21 @@ export class Arm {
     return refusal !== 'NicReservedForAnotherVm';
   }
 
-  /** The group's VMs, NICs and machine disks whose names start with `prefix`, as Resource Graph knows them. It lags. */
-  search(prefix = ''): Promise<(Ref & Tagged)[]> {
+  /** The VMs, NICs and machine disks whose names start with `prefix`, as Resource Graph knows them. It lags. */
+  search(prefix = '', scope: 'resource group' | 'subscription' = 'resource group'): Promise<Listed[]> {
     const quote = JSON.stringify;
     const types = new Map(Object.entries(kinds).map(([kind, { type }]) => [type.toLowerCase(), kind as Kind]));
     const query = [
       'Resources',
-      `where resourceGroup =~ ${quote(this.essentials.resourceGroup)}`,
+      ...(scope === 'subscription' ? [] : [`where resourceGroup =~ ${quote(this.essentials.resourceGroup)}`]),
       `where type in~ (${[...types.keys()].map((type) => quote(type))})`,
       `where type !~ ${quote(kinds.disk.type)} or name endswith "-disk"`,
       ...(prefix ? [`where name startswith ${quote(prefix)}`] : []),
       // Without the id there is no paging, and without an order the pages overlap.
-      'project id, type, name, tags',
+      'project id, type, name, location, tags',
       'order by id asc',
     ].join(' | ');
-    const what = 'list the resource group';
+    const what = `list the ${scope}`;
     return allPages(what, async ($skipToken) => {
       const options = { $top: 1000, $skipToken, resultFormat: 'objectArray' };
       const { body } = await this.send<GraphPage>({
@@ -144,9 +165,10 @@ export class Arm {
       if (!Array.isArray(body?.data) || (body.resultTruncated === 'true' && !body.$skipToken)) {
         withoutEffect(new DriverError('Unavailable', `${what}: the answer is incomplete`));
       }
-      const items = body.data.flatMap(({ type, name, tags }) => {
+      const items = body.data.flatMap(({ id, type, name, location, tags }) => {
         const kind = types.get(type.toLowerCase());
-        return kind ? [{ kind, name, tags }] : [];
+        const group = id.split('/')[4] ?? this.essentials.resourceGroup;
+        return kind ? [{ kind, name, group, location, tags }] : [];
       });
       return { items, next: body.$skipToken };
     });

@@ -2,11 +2,13 @@
 import { second } from '../../kube/kinds/duration.ts';
 import type { CreateRequest, Vm } from '../driver.ts';
 import { DriverError, InProgress } from '../errors.ts';
+import type { Progress } from '../shared/long-operation.ts';
 import { requireUserData } from '../shared/user-data.ts';
 import type { Arm } from './arm.ts';
 import { diskBody, nicBody, type Order, vmBody } from './bodies.ts';
 import { toDriverError } from './errors.ts';
 import type { Images } from './images.ts';
+import { asGroup, notedVm } from './locate.ts';
 import { readSpec } from './provider-spec.ts';
 import {
   dataDiskOf,
@@ -19,7 +21,6 @@ import {
   type Resource,
   requireOwned,
   tagsFor,
-  vmOf,
 } from './resources.ts';
 import { throwawayKey } from './throwaway-key.ts';
 
@@ -31,11 +32,18 @@ export interface Creation {
   readonly arm: Arm;
   readonly images: Images;
   readonly request: CreateRequest;
+  readonly progress: Progress;
 }
 
 export async function createVm(creation: Creation): Promise<Vm> {
-  const { arm, images, request } = creation;
+  const { arm, images, request, progress } = creation;
   const { name } = request.machine.metadata;
+  // A VM that was begun before the class's group was edited is seen through, or it would belong to no machine.
+  const begunIn = arm.inGroup(asGroup(progress.place) ?? arm.essentials.resourceGroup);
+  const begun = begunIn === arm ? undefined : await begunIn.get({ kind: 'VM', name });
+  if (begun) return finish({ ...creation, arm: begunIn }, begun);
+
+  progress.place = arm.essentials.resourceGroup;
   const existing = await arm.get({ kind: 'VM', name });
   if (existing) return finish(creation, existing);
 
@@ -79,7 +87,7 @@ async function finish(creation: Creation, vm: Resource): Promise<Vm> {
   const state = provisioningOf(vm);
   if (state === 'creating') throw new InProgress('Azure is creating the VM', 'vm', vmPollMs);
   if (state === 'deleting') throw new InProgress('Azure is deleting an earlier VM of this name', 'earlier', vmPollMs);
-  if (!failedToStart(vm)) return vmOf(arm.essentials, ref.name);
+  if (!failedToStart(vm)) return notedVm(arm, ref.name);
   // It holds quota, and is in the way of the next attempt. Its NIC and disks go with it.
   await discard(arm, ref);
   const { code, message } = toDriverError('create the VM', failureOf(vm));

@@ -8,6 +8,7 @@ import { Arm } from './arm.ts';
 import { createVm } from './create.ts';
 import { deleteVm } from './delete.ts';
 import { Images } from './images.ts';
+import { locate, notedVm } from './locate.ts';
 import { readEssentials } from './provider-spec.ts';
 import {
   failedToStart,
@@ -41,7 +42,7 @@ export class AzureDriver implements Driver {
 
   create(request: CreateRequest): Promise<Vm> {
     return advance(request.handle, async (progress) =>
-      createVm({ arm: await this.#connect(request, 'follow-up', progress), images: this.#images, request }),
+      createVm({ arm: await this.#connect(request, 'follow-up', progress), images: this.#images, request, progress }),
     );
   }
 
@@ -52,10 +53,10 @@ export class AzureDriver implements Driver {
   async status(request: MachineRequest): Promise<VmStatus> {
     const { metadata, spec } = request.machine;
     const name = vmNameOf(request.machine);
-    const arm = await this.#connect(request, metadata.deletionTimestamp ? 'urgent' : 'routine');
-    const vm = await arm.get({ kind: 'VM', name });
+    const ofClass = await this.#connect(request, metadata.deletionTimestamp ? 'urgent' : 'routine');
+    const { arm, vm } = await locate(ofClass, request.machine);
     if (!vm || isForeign(vm, metadata.namespace)) throw new DriverError('NotFound', `Azure shows no VM ${name}`);
-    const found = vmOf(arm.essentials, name);
+    const found = notedVm(arm, name);
     requireOwned(found.providerID, vm, arm.essentials);
     const state = stateOf(vm);
     // Adopted now, a VM that then fails to start would never be reported or made anew. Create sees it through.

@@ -40,7 +40,10 @@ export class OpenStackDriver implements Driver {
   create(request: CreateRequest): Promise<Vm> {
     const { readLagMs } = this.#services.settings;
     return advance(request.handle, async (progress) => {
-      const api = await this.#connect(request, 'follow-up', progress);
+      // Left behind in a class's old region, a server that is being built would belong to no machine.
+      const isBuilding = progress.step?.startsWith('server:') && /^[\w. -]+$/.test(progress.place ?? '');
+      const api = await this.#connect(request, 'follow-up', progress, isBuilding ? progress.place : undefined);
+      progress.place = api.essentials.region;
       return createServer({ api, names: this.#names, request, progress, readLagMs });
     });
   }
@@ -95,11 +98,13 @@ export class OpenStackDriver implements Driver {
     request: ClassRequest & Partial<MachineRequest>,
     priority: Priority,
     progress?: Progress,
+    begunIn?: string,
   ): Promise<OpenStack> {
     const ofClass = readEssentials(request.machineClass.providerSpec);
     // Sought in a class's edited region, a server would seem to be gone and be left running.
     const providerID = request.machine?.spec?.providerID;
-    const essentials = { ...ofClass, region: (providerID && parseProviderId(providerID).region) || ofClass.region };
+    const region = (providerID && parseProviderId(providerID).region) || begunIn || ofClass.region;
+    const essentials = { ...ofClass, region };
     const sessions = this.#sessions;
     const session = await sessions.get(request.secret);
     return new OpenStack(this.#services, { request, priority, essentials, sessions, session, progress });

@@ -5,12 +5,14 @@ import { Deferred, DriverError, InProgress, isTransient } from '../errors.ts';
 export interface Progress {
   /** What the last call was waiting for, from its handle. */
   readonly step: string | undefined;
+  /** Where the operation is under way. A driver may set it, and gets it back although the class is edited meanwhile. */
+  place: string | undefined;
   hasChanged: boolean;
 }
 
 class FailedRead extends DriverError {}
 
-/** A handle ends in one of these for each call in a row that could not reach the cloud. */
+/** A handle is `STEP[@PLACE]`. Its step ends in one of these for each call in a row that could not reach the cloud. */
 const missMark = '!';
 const toleratedMisses = 3;
 const retryMs = 5 * second;
@@ -20,16 +22,20 @@ const retryMs = 5 * second;
  * dozens of times, and one bad answer among them says nothing about how it is going.
  */
 export async function advance<T>(handle: string | undefined, run: (progress: Progress) => Promise<T>): Promise<T> {
-  const [step, ...misses] = handle?.split(missMark) ?? [];
-  const progress: Progress = { step, hasChanged: false };
+  const [marked, ...place] = handle?.split('@') ?? [];
+  const [step, ...misses] = marked?.split(missMark) ?? [];
+  const progress: Progress = { step, place: place.join('@') || undefined, hasChanged: false };
+  const inProgress = ({ message }: Error, next: string, waitMs: number): InProgress =>
+    new InProgress(message, progress.place ? `${next}@${progress.place}` : next, waitMs);
   try {
     return await run(progress);
   } catch (error) {
+    if (error instanceof InProgress) throw inProgress(error, error.handle, error.waitMs);
     const current = progress.step || 'begun';
-    if (error instanceof Deferred && progress.hasChanged) throw new InProgress(error.message, current, error.waitMs);
+    if (error instanceof Deferred && progress.hasChanged) throw inProgress(error, current, error.waitMs);
     if (!handle || !(error instanceof FailedRead)) throw error;
     if (isTransient(error.code) && misses.length < toleratedMisses) {
-      throw new InProgress(error.message, current + missMark.repeat(misses.length + 1), retryMs);
+      throw inProgress(error, current + missMark.repeat(misses.length + 1), retryMs);
     }
     // What the earlier calls began may still be under way.
     throw new DriverError(error.code, error.message, { inDoubt: true });

@@ -73,6 +73,7 @@ export async function startFakeAzure({ clock = Date, ...knobs } = {}) {
     graphLagMs: 0,
     nicReservedMs: 0,
     pageSize: 1000,
+    groups: ['shoot'],
     /** `{code, message, power}` for each coming VM that is accepted and then fails. */
     vmFailures: [],
     /** The same for deletions of VMs. */
@@ -87,7 +88,7 @@ export async function startFakeAzure({ clock = Date, ...knobs } = {}) {
       return resources.get(idOf(kind, 'shoot', name).toLowerCase());
     },
     /** Something that another party made. */
-    add: (kind, name, fields = {}) => store(kind, 'shoot', name, fields, 'Succeeded'),
+    add: (kind, name, fields = {}, group = 'shoot') => store(kind, group, name, fields, 'Succeeded'),
     remove: (name) => removeVm(azure.get('Vm', name)),
     expireTokens: () => tokens.clear(),
   };
@@ -114,7 +115,7 @@ export async function startFakeAzure({ clock = Date, ...knobs } = {}) {
   }
 
   function find(kind, group, name) {
-    if (group.toLowerCase() !== 'shoot') {
+    if (!azure.groups.includes(group.toLowerCase())) {
       throw refusal(404, 'ResourceGroupNotFound', `Resource group '${group}' could not be found.`);
     }
     return byId(idOf(kind, group, name));
@@ -248,16 +249,19 @@ export async function startFakeAzure({ clock = Date, ...knobs } = {}) {
 
   /** Of a query, only its resource group is read. Every other page is empty. */
   function query({ body }) {
-    const group = JSON.parse(/resourceGroup =~ ("(?:[^"\\]|\\.)*")/.exec(body.query)[1]).toLowerCase();
-    const rows = [...indexed.values()].filter(({ id }) => id.split('/')[4].toLowerCase() === group);
+    const group = JSON.parse(/resourceGroup =~ ("(?:[^"\\]|\\.)*")/.exec(body.query)?.[1] ?? '""').toLowerCase();
+    const rows = [...indexed.values()].filter(({ id }) => !group || id.split('/')[4].toLowerCase() === group);
     const page = Number(body.options?.$skipToken ?? 0);
     const from = (page / 2) * azure.pageSize;
-    const data = (page % 2 ? [] : rows.slice(from, from + azure.pageSize)).map(({ id, name, type, tags = null }) => ({
-      id,
-      name: name.toUpperCase(),
-      type: type.toLowerCase(),
-      tags,
-    }));
+    const data = (page % 2 ? [] : rows.slice(from, from + azure.pageSize)).map(
+      ({ id, name, type, location, tags = null }) => ({
+        id,
+        location,
+        name: name.toUpperCase(),
+        type: type.toLowerCase(),
+        tags,
+      }),
+    );
     const $skipToken = page % 2 || from + azure.pageSize < rows.length ? String(page + 1) : undefined;
     return { totalRecords: rows.length, count: data.length, data, resultTruncated: 'false', $skipToken };
   }

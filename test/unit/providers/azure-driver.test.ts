@@ -43,7 +43,7 @@ const dataDisks = [
 ];
 const withDisks = withStorage({ dataDisks });
 const tooLarge = { hardwareProfile: { vmSize: 'Standard_M416ms_v2' } };
-const vmOf = (name) => ({ providerID: `azure:///westeurope/${name}`, nodeName: name });
+const vmOf = (name) => ({ providerID: `azure:///westeurope/${name}`, nodeName: name, lastKnownState: 'made in shoot' });
 const inGroup = (path, group = 'shoot') =>
   `/subscriptions/${azureKeys.subscriptionID}/resourceGroups/${group}/providers/${path}`;
 const everything = (azure) => [...azure.vms(), ...azure.companions()];

@@ -431,3 +431,11 @@ t.test('volume ids are those of persistent disks', async (t) => {
   ];
   t.same(await driver.volumeIds({ volumes }), ['projects/p/zones/z/disks/one', 'two']);
 });
+
+t.test("an instance is deleted where it is, once its class's zone and project are edited", async (t) => {
+  const { gce, finish } = await setUp(t);
+  const vm = await finish('create', request('web-1'));
+  const secret = { serviceAccountJSON: serviceAccount({ project_id: 'red-project' }) };
+  await finish('delete', recorded(request('web-1', { zone: 'us-east1-b' }, { secret }), vm));
+  t.same(gce.live(), []);
+});

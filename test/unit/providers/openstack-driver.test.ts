@@ -183,6 +183,13 @@ await t.test("a server is sought in its own region once the class's is edited, a
   t.same(cloud.vms(), []);
 });
 
+await t.test("a server that is being built is seen through in its region once the class's is edited", async (t) => {
+  const { cloud, driver, request, finish } = await setUp(t);
+  const { handle } = await outcomeOf(driver.create(request('m')));
+  const { providerID } = await finish('create', { ...request('m', { region: 'RegionTwo' }), handle });
+  t.same([providerID, cloud.vms()], [`openstack:///RegionOne/${cloud.servers()[0].id}`, ['m']]);
+});
+
 await t.test('a failed volume or build is reported, and the next attempt succeeds', async (t) => {
   const { cloud, request, finish } = await setUp(t, { failingVolumes: 1, buildFaults: ['Build aborted.'] });
   const asked = request('m', withCompanions());
