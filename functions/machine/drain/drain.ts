@@ -2,8 +2,10 @@
 
 import type { Node, Pod } from '../../../kube/kinds/core.ts';
 import { Pods } from '../../../kube/kinds/resources.ts';
-import { TaintKey } from '../../../kube/kinds/wire-keys.ts';
+import { OwnAnnotation, TaintKey } from '../../../kube/kinds/wire-keys.ts';
 import { isForceDeleted, nodeNameOf } from '../../../kube/rules/machine-state.ts';
+import { annotationOf } from '../../../kube/rules/metadata.ts';
+import { conditionOf, setCondition } from '../../../kube/rules/node-conditions.ts';
 import type { Waiting } from '../../../queue/ports.ts';
 import { waiting } from '../../runtime/outcome.ts';
 import { retryDelay } from '../../runtime/settings.ts';
@@ -17,7 +19,6 @@ import { deletePods } from './forced.ts';
 import { evictPods } from './normal.ts';
 import { cordonTaint, hasComeBack, isDrainable } from './pods.ts';
 import { type DrainPolicy, drainPolicyOf, type Occasion } from './policy.ts';
-import { markTerminating } from './terminating.ts';
 
 export type DrainResult =
   | { readonly state: 'drained' }
@@ -27,7 +28,7 @@ export type DrainResult =
   | { readonly state: 'waiting' | 'failed'; readonly outcome: Waiting };
 
 /**
- * Cordons the Node, marks it `Terminating` for a deletion, and takes the next step for each of its pods.
+ * Cordons the Node (after marking it `Terminating`, for a deletion) and takes the next step for each of its pods.
  * Failures of the API server come back in the result. A blocked, failing or forced drain raises its own Events.
  * Its timeout counts from no earlier than `startsAt`.
  */
@@ -45,15 +46,17 @@ export async function drainNode(scope: MachineScope, occasion: Occasion, startsA
     pass.clock.now(),
   );
   const forced = pass.clock.now() >= policy.forcedAt;
+  const hadFailed = annotationOf(machine, OwnAnnotation.hadFailed) !== undefined;
   let blockers: Blocker[];
   try {
+    if (occasion === 'deletion')
+      await scope.editNodeStatus((draft) => markTerminating(draft, hadFailed, pass.clock.now()));
     // A preserved Node has a taint instead, so that a cordon on it is always somebody else's.
     if (occasion !== 'preservation') await scope.editNode(cordon);
     const all = await scanAll(target, Pods, { fieldSelector: `spec.nodeName=${nodeName}` });
     const taint = occasion === 'preservation' ? TaintKey.preserved : cordonTaint;
     const goes = (pod: Pod): boolean => isDrainable(pod) && (forced || !hasComeBack(pod, taint, policy.startedAt));
     const pods = all.filter(goes);
-    if (occasion === 'deletion') await markTerminating(scope, pods.length === 0);
     const drain = {
       scope,
       pass,
@@ -85,6 +88,14 @@ export async function drainNode(scope: MachineScope, occasion: Occasion, startsA
 
 function cordon(node: Node): void {
   node.spec = { ...node.spec, unschedulable: true };
+}
+
+function markTerminating(node: Node, hadFailed: boolean, now: number): void {
+  const fresh = hadFailed
+    ? { reason: 'Unhealthy', message: 'The machine is being deleted because it failed.' }
+    : { reason: 'ScaleDown', message: 'The machine is being deleted.' };
+  const { reason, message } = conditionOf(node, 'Terminating') ?? fresh;
+  setCondition(node, { type: 'Terminating', status: 'True', reason, message }, now);
 }
 
 /** `policy` is undefined when the drain is already forced. */

@@ -61,7 +61,9 @@ export class Evictor {
     const pauseMs = Math.max(second, Math.round((now - record.firstAttemptAt) / 4));
     if (pauseMs >= evictionSpacing) return setback;
 
-    const budget = budgetOf(pod, await this.#budgetsIn(pod.metadata.namespace));
+    // This look is an extra, so its failure is none of the drain's.
+    const budgets = await this.#budgetsIn(pod.metadata.namespace).catch(kubeFailure);
+    const budget = Array.isArray(budgets) ? budgetOf(pod, budgets) : undefined;
     if (budget && isEarly && this.#takeRoom(budget)) {
       const failure = await target.evict(pod).then(() => undefined, kubeFailure);
       if (!failure) {

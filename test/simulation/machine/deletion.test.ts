@@ -16,9 +16,9 @@ t.test('a machine goes in order, pods first and finalizer last, with one status 
   const { world, leftovers } = await running();
   world.delete(Machines, name);
   t.same(effectsOf(await world.run({ seconds: 1 })), [
-    ...['update Node', 'updateStatus Node'],
+    ...['updateStatus Node', 'update Node'],
     ...['updateStatus Machine', 'delete VM'],
-    ...['delete Node', 'update Machine'],
+    ...['update Node', 'delete Node', 'update Machine'],
   ]);
   t.same([leftovers(), world.events()], [[], []]);
   t.match(world.history(key).at(-1), 'VM and its Node are deleted');

@@ -20,7 +20,7 @@ function perMachine({ requests }) {
   return Object.fromEntries(names.map((name) => [name, names.filter((each) => each === name).length / size]));
 }
 
-t.test('a machine takes nine requests to come up, and nine to go', async (t) => {
+t.test('a machine takes nine requests to come up, and ten to go', async (t) => {
   const { world } = await scene({ machine: false, target: 'separate' });
   world.wire.latency = ({ system }) => (system === 'redis' ? 1 : 20);
   world.add(aMachineDeployment('web', { spec: { replicas: size } }));
@@ -31,7 +31,7 @@ t.test('a machine takes nine requests to come up, and nine to go', async (t) => 
   world.edit(MachineDeployments, 'web', { spec: { replicas: 0 } });
   t.strictSame(perMachine(await world.run({ seconds: 20 })), {
     ...{ 'delete Machine': 1, 'get Machine': 1, 'updateStatus Machine': 1, 'update Machine': 1 },
-    ...{ 'get Node': 1, 'updateStatus Node': 1, 'update Node': 1, 'list Pod': 1, 'delete Node': 1 },
+    ...{ 'get Node': 1, 'updateStatus Node': 1, 'update Node': 2, 'list Pod': 1, 'delete Node': 1 },
   });
   t.same(world.machines(), []);
 });

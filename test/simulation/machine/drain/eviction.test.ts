@@ -2,9 +2,6 @@ import t from 'tap';
 import { hour, minute, second } from '../../../../kube/kinds/duration.ts';
 import { Machines, Nodes, PodDisruptionBudgets, Pods } from '../../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../../kube/kinds/time.ts';
-import { Finalizer } from '../../../../kube/kinds/wire-keys.ts';
-import { hookPrefixes } from '../../../../kube/rules/hook-annotations.ts';
-import { hasFinalizer } from '../../../../kube/rules/metadata.ts';
 import { conditionOf } from '../../../../kube/rules/node-conditions.ts';
 import { aMachine, aMachineClass, aPod, aSecret } from '../../../support/builders.ts';
 import { aBudget, hopelessBudget } from '../../../support/workloads.ts';
@@ -20,28 +17,23 @@ t.test('a Node without pods costs two writes and one list, and no pause', async 
   await finish();
   const onTarget = world.requests.slice(earlier).filter(({ system, key }) => system === 'target' && key.endsWith('/m'));
   const calls = onTarget.map(({ verb, kind }) => `${verb} ${kind}`);
-  t.match(calls.slice(0, 4), ['get Node', 'update Node', /^(list|scan) Pod$/, 'updateStatus Node']);
-  t.same(calls.slice(4), ['delete Node'], 'and what follows is the removal of the Node');
+  t.match(calls.slice(0, 4), ['get Node', 'updateStatus Node', 'update Node', /^(list|scan) Pod$/]);
+  t.same(calls.slice(4, 6), ['update Node', 'delete Node'], 'and what follows is the removal of the Node');
   t.ok(world.now() - startedAt < 50);
 });
 
-t.test('a Node keeps our finalizer until its VM is gone, unless nothing depends on it', async (t) => {
-  const hook = { metadata: { annotations: { [`${hookPrefixes.preTerminate}detach`]: '' } } };
-  for (const [name, prepare, isHeld] of [
-    ['empty', () => {}, false],
-    ['with a pod', ({ pod }) => pod('a'), true],
-    ['with a volume', ({ world }) => world.edit(Nodes, 'm', { status: { volumesAttached: [{ name: 'v' }] } }), true],
-    ['with a hook', ({ world }) => world.edit(Machines, 'm', hook), true],
-    ['being deleted', ({ world }) => world.delete(Nodes, 'm'), true],
-  ]) {
-    const each = await scene();
-    each.world.fail({ verb: 'delete', kind: 'VM' }, { times: Infinity });
-    prepare(each);
-    each.start();
-    await each.world.run({ minutes: 5 });
-    t.equal(each.world.cloud.liveVms.length, 1);
-    t.equal(hasFinalizer(each.world.get(Nodes, 'm'), Finalizer.node), isHeld, name);
-  }
+t.test('even an empty Node stays, cordoned, until its VM is gone', async (t) => {
+  const { world, start, finish } = await scene();
+  world.edit(Nodes, 'm', { spec: { providerID: 'other://spelled-differently' } });
+  const trap = world.fail({ verb: 'delete', kind: 'VM' }, { times: Infinity });
+  start();
+  await world.run({ minutes: 1 });
+  world.delete(Nodes, 'm');
+  await world.run({ minutes: 1 });
+  t.match(world.get(Nodes, 'm'), { spec: { unschedulable: true } }, 'its kubelet cannot register it afresh');
+  trap.remove();
+  await finish({ minutes: 5 });
+  t.same(world.nodes(), []);
 });
 
 t.test('the Node is closed before any pod is touched, and the VM outlives the pods', async (t) => {
@@ -201,6 +193,17 @@ t.test('refused pods go as soon as their budget has room, one for each place, an
   trap.remove();
   await finish({ seconds: 9 });
   t.same(deletions(), []);
+});
+
+t.test('a budget that cannot be read between attempts is no error of the drain', async (t) => {
+  const { world, pod, start, operation } = await scene();
+  pod('db');
+  world.add(aBudget('db'));
+  start();
+  await world.run({ seconds: 2 });
+  const trap = world.fail({ kind: 'PodDisruptionBudget' }, { status: 503 });
+  await world.run({ seconds: 2 });
+  t.same([trap.hits, operation().state, world.events('DrainFailed')], [1, 'Processing', []]);
 });
 
 t.test('a pod that has used up its attempts is deleted, however often its machine is looked at', async (t) => {
