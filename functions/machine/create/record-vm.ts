@@ -26,7 +26,8 @@ export async function record(creation: Creation): Promise<Progress | undefined> 
   if (scope.pass.cluster.target && !hasUsableNodeName(vm)) {
     throw new DriverError('Internal', `the node name of VM ${vm.providerID} is empty, or not a valid name`);
   }
-  const isNew = hasOpenAttempt(scope.machine) && hasOwnAttempt(scope.machine);
+  const isLate = !scope.machine.spec?.providerID && attemptOf(scope.machine)?.begun === true;
+  const isNew = (hasOpenAttempt(scope.machine) || isLate) && hasOwnAttempt(scope.machine);
   if (isNew && (await meetsStaleNode(scope, vm))) return abandon(creation, vm);
   await storeVm(creation, vm, 'create');
   if (isNew) measureDuration(scope, 'create', createdAt(scope.machine));

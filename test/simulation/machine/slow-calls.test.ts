@@ -4,6 +4,7 @@ import { minute, second } from '../../../kube/kinds/duration.ts';
 import { Machines } from '../../../kube/kinds/resources.ts';
 import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { InProgress } from '../../../providers/errors.ts';
+import { aNode } from '../../support/builders.ts';
 import { fleet, key, name, running, scene, start } from './scenes.ts';
 
 const slow = { inProgress: true, createDelay: '2m', deleteDelay: '2m' };
@@ -146,4 +147,14 @@ t.test('a forced deletion drains nothing until it knows whose the VM is', async 
   t.notOk(node().spec.unschedulable);
   world.cloud.always('status', 'OK');
   t.ok(await untilGone({ minutes: 1 }));
+});
+
+t.test("a VM that shows after its create has failed does not take over another VM's Node", async (t) => {
+  const knobs = { inProgress: true, createDelay: '15s', readLag: '30s', joinDelay: '5m', nodeNamePrefix: 'ip-' };
+  const { world, calls, phase } = await scene({ knobs });
+  world.add(aNode(`ip-${name}`, { spec: { providerID: 'virtual:///default/earlier' } }));
+  await world.until(() => calls('create').length === 1);
+  world.cloud.script('create', 'PermissionDenied');
+  await world.run({ minutes: 8 });
+  t.same([phase(), world.cloud.vms.length, world.cloud.liveVms.length], ['Failed', 1, 0]);
 });
