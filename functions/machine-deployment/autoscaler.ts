@@ -61,7 +61,9 @@ async function findLate(scope: DeploymentScope, named: Named): Promise<string[]>
 
   const live = fresh.flatMap((name) => named.get(name) ?? []).filter(isCounted);
   const others = live.length < fresh.length ? (await listMachines(scope)).filter(isCounted) : [];
-  const retired = sets.flatMap((set) => [...removalDetailsOf(set)]).filter(([, { cause }]) => cause === 'max-age');
+  const retired = sets
+    .flatMap((set) => [...removalDetailsOf(set)])
+    .filter(([, { cause }]) => cause === 'max-age' || cause === 'surge');
   const replaced = [
     ...others.map((each) => annotationOf(each, OwnAnnotation.replaces)),
     ...retired.map(([name]) => name),

@@ -11,6 +11,7 @@ import { takeGrants } from './permit.ts';
 import { planAgeStep } from './plan-max-age.ts';
 import { newSetIn } from './rollout-state.ts';
 import { type DeploymentScope, newSetOf, rolloutState } from './scope.ts';
+import { resizeSparingly } from './surge.ts';
 import { removeNamed } from './take-machines.ts';
 
 export function appliesMaxAge(scope: DeploymentScope): boolean {
@@ -44,7 +45,9 @@ export async function replaceAged(scope: DeploymentScope): Promise<void> {
   const { size, take } = planAgeStep(state, set, aged.length);
   const taken = aged.slice(0, take);
   await takeGrants(scope, taken);
-  if (size !== set.size || take > 0) await removeNamed(scope, set.name, size, taken, 'max-age');
+  // One write names machines for one cause, so any surge that is left over goes in the next step.
+  if (take > 0) await removeNamed(scope, set.name, Math.max(size, set.size - take), taken, 'max-age');
+  else if (size !== set.size) await resizeSparingly(scope, set.name, size);
 
   const nextAt = Math.min(...expiries.map(({ at }) => at).filter((at) => at > now));
   if (Number.isFinite(nextAt)) scope.concerns.push({ ...settled, alarm: { name: 'max-age', at: nextAt } });

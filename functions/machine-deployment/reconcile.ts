@@ -30,11 +30,11 @@ import { askBudgets } from './permit.ts';
 import { fallFor } from './plan-requests.ts';
 import { planScaling } from './plan-scaling.ts';
 import { isComplete, judgeProgress, notePause } from './progress.ts';
-import { resizeAll } from './resize.ts';
 import { rollBack } from './rollback.ts';
 import { rollOut, trimHistory } from './rollout.ts';
 import { type DeploymentScope, oldSetsOf, recheckIn, rolloutState } from './scope.ts';
 import { countsOf, writeStatus } from './status.ts';
+import { resizeSparingly } from './surge.ts';
 
 export const reconcileMachineDeployment: Reconcile = async (pass) => {
   const outcome = await reconcile(pass);
@@ -71,9 +71,10 @@ async function advance(scope: DeploymentScope): Promise<void> {
   await readWhatStepsNeed(scope);
   const scaling = planScaling(rolloutState(scope), paused);
   if (scaling) {
-    await resizeAll(scope, scaling);
-    // If no size changed, no set will wake the deployment for its next step.
-    recheckIn(scope, 0);
+    const before = scope.sets;
+    for (const [name, size] of scaling) await resizeSparingly(scope, name, size);
+    // If only the record of the replicas changed, no set will wake the deployment for its next step.
+    if (scope.sets.some((set, index) => set !== before[index])) recheckIn(scope, 0);
   } else if (!paused && !(await haltIfHopeless(scope))) {
     await (appliesMaxAge(scope) ? replaceAged(scope) : rollOut(scope));
     if (isComplete(scope)) await clearNodes(scope);

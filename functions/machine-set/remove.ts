@@ -98,6 +98,7 @@ const namedBecause = {
   autoscaler: 'the cluster-autoscaler asked for its removal',
   rollout: 'a rollout replaced it',
   'max-age': "it had reached its deployment's maximum age",
+  surge: 'the set had grown to replace an old machine, which is no longer wanted',
 };
 
 function explain(set: MachineSet, { machine, cause }: Removal): string {

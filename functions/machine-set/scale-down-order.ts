@@ -117,3 +117,7 @@ function ranksOf(slot: Slot, named: ReadonlySet<string>, now: number): number[] 
     isYoung ? youngRank : phaseOrder.indexOf(phase),
   ];
 }
+
+export function nameOfSlot(slot: Slot): string {
+  return isPending(slot) ? slot.machine : slot.metadata.name;
+}

@@ -35,7 +35,7 @@ export function setAppliedRemovals(draft: MachineSet, names: readonly string[]):
   setAnnotation(draft, OwnAnnotation.appliedRemovals, [...new Set(names)].join(',') || undefined);
 }
 
-const causes = ['autoscaler', 'rollout', 'max-age'] as const;
+const causes = ['autoscaler', 'rollout', 'max-age', 'surge'] as const;
 
 /** Why a machine was named to its set, and when. */
 export interface RemovalDetail {

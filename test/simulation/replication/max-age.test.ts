@@ -158,16 +158,49 @@ t.test('replacements that never join give up the turn', async (t) => {
   t.same(survivors(world, old), []);
 });
 
-t.test('surge that is no longer wanted goes youngest first', async (t) => {
-  const world = await withDeployment({ replicas: 2, strategy: rolling(1, 0) });
-  const old = liveNames(world);
-  await world.run({ minutes: 2 });
-  setMaxAge(world, '1m');
-  await world.until(() => world.machines().length === 3);
-  const stalled = world.fail({ key: deploymentKey }, { status: 500, times: Infinity });
-  await world.run({ seconds: 10 });
-  setMaxAge(world, undefined);
-  stalled.remove();
-  await world.run({ minutes: 2 });
-  t.same(liveNames(world), old);
-});
+for (const [how, change] of Object.entries({
+  'is removed': (world) => setMaxAge(world, undefined),
+  'is raised': (world) => setMaxAge(world, '720h'),
+  'is paused': (world) => editWeb(world, { paused: true }),
+})) {
+  t.test(`when the maximum age ${how}, its surge goes youngest first`, async (t) => {
+    const world = await withDeployment({ replicas: 2, strategy: rolling(1, 0) });
+    const old = liveNames(world);
+    await world.run({ minutes: 2 });
+    setMaxAge(world, '1m');
+    await world.until(() => world.machines().length === 3);
+    const surge = liveNames(world).find((name) => !old.includes(name));
+    const stalled = world.fail({ key: deploymentKey }, { status: 500, times: Infinity });
+    await world.run({ seconds: 20 });
+    change(world);
+    stalled.remove();
+    await world.run({ minutes: 2 });
+    t.same(liveNames(world), old);
+    t.match(world.history(`Machine/default/${surge}`).join(), /no longer wanted/);
+  });
+}
+
+for (const [hasJoined, paused] of [
+  [false, false],
+  [true, false],
+  [true, true],
+]) {
+  t.test(`a shared failure costs no machine that had joined (${JSON.stringify({ hasJoined, paused })})`, async (t) => {
+    const world = await withDeployment({ replicas: 3, strategy: rolling(1, 0) });
+    const old = liveNames(world);
+    await world.run({ minutes: 61 });
+    setMaxAge(world, '1h');
+    await world.until(() => world.machines().length === 4);
+    const stalled = world.fail({ key: deploymentKey }, { status: 500, times: Infinity });
+    if (!hasJoined) world.kubelets.joins = () => false;
+    await world.run({ seconds: 20 });
+    for (const vm of world.cloud.liveVms) world.kubelets.silence(vm);
+    await world.run({ minutes: 1 });
+    editWeb(world, { paused });
+    stalled.remove();
+    await world.run({ minutes: 2 });
+    const { requests } = await world.run({ minutes: 20 });
+    t.same([survivors(world, old), liveNames(world).length], [old, hasJoined ? 4 : 3]);
+    t.ok(requests.filter(({ key }) => key === deploymentKey).length < 100, 'and the deployment does not spin');
+  });
+}
