@@ -1,5 +1,6 @@
 /** The marks that a machine carries from its first pass on. */
 
+import type { Edit } from '../../kube/client/modify.ts';
 import { second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Finalizer, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
@@ -31,10 +32,17 @@ export function markRestored(machine: Machine): void {
 /** A set gives its machines the finalizer, and creation marks the target, so this seldom writes. */
 export async function claimMachine(scope: MachineScope): Promise<undefined> {
   if (!lacksTargetMark(scope) && hasFinalizer(scope.machine, Finalizer.manager)) return;
-  await scope.edit((draft) => claim(scope.pass, draft));
+  await claim(scope);
 }
 
-export function claim(pass: Pass, draft: Machine): void {
-  addFinalizer(draft, Finalizer.manager);
-  markTarget(pass, draft);
+/** `alongside` goes into the same write. */
+export async function claim(scope: MachineScope, alongside?: Edit<Machine>): Promise<void> {
+  const { pass, machine } = scope;
+  // A migration stops us and takes the finalizer off at once. Putting it back would turn the move into a deletion.
+  if (!hasFinalizer(machine, Finalizer.manager)) await pass.confirm('delete');
+  await scope.edit((draft) => {
+    addFinalizer(draft, Finalizer.manager);
+    markTarget(pass, draft);
+    alongside?.(draft);
+  });
 }

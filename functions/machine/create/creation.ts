@@ -33,12 +33,7 @@ export async function ensureVm(scope: MachineScope): Promise<Progress | undefine
   if (!needsVm(scope.machine)) return;
   const cloud = await requireCloud(scope);
   const userData = requireUserData(cloud);
-  if (!hasFinalizer(scope.machine, Finalizer.manager) || isRestored(scope.machine)) {
-    await scope.edit((draft) => {
-      claim(scope.pass, draft);
-      markRestored(draft);
-    });
-  }
+  if (!hasFinalizer(scope.machine, Finalizer.manager) || isRestored(scope.machine)) await claim(scope, markRestored);
   if (isDeleting(scope.machine)) return;
   const deadline = await deadlineOf(scope);
   return prepare(scope, cloud, userData, deadline).then(runSteps, (error) => awaitToken(scope, error, deadline));

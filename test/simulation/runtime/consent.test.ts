@@ -263,3 +263,17 @@ t.test('a periodic job that a stop cuts short runs again once the stop is over',
   await world.run({ minutes: 2 });
   t.same([trap.hits, world.get(Secrets, 'cloud').metadata.finalizers], [1, [Finalizer.secret]]);
 });
+
+t.test('a finalizer that is taken off just after a stop stays off, so a move cordons no Node', async (t) => {
+  const world = await withPlaceholder({ events: false }, 1);
+  const [machine] = world.machines();
+  const look = () => world.pass(`Machine/default/${machine.metadata.name}`);
+  await look();
+  scalePlaceholder(world, 0);
+  world.edit(Machines, machine, { metadata: { finalizers: [] } });
+  await look();
+  world.delete(Machines, machine);
+  await look();
+  await world.run({ seconds: 10 });
+  t.same([world.machines(), world.nodes()[0].spec.unschedulable, world.cloud.liveVms.length], [[], undefined, 1]);
+});
