@@ -59,6 +59,8 @@ function* unfinished(judge: Judge, machine: Machine): Generator<string> {
   if (expiryOf(machine)) yield `${name} is still preserved`;
   const vm = judge.world.cloud.ledger.withId(judge.namespace, machine.spec?.providerID ?? '');
   if (vm && judge.world.kubelets.isSilent(vm)) yield `the VM of ${name} is silent`;
+  const named = nodeOf(judge.now, machine);
+  if (named && annotationOf(named, Annotation.notManaged)) yield `the Node of ${name} awaits the sweep`;
   if (judge.excused.has(name)) return;
   if (!vm) yield `${name} has no VM`;
   const node = nodeOf(judge.now, machine);

@@ -1,11 +1,10 @@
 import { minute, second } from '../../../kube/kinds/duration.ts';
-import type { CreateRequest } from '../../../providers/driver.ts';
+import type { ClassRequest, CreateRequest } from '../../../providers/driver.ts';
 import { DriverError } from '../../../providers/errors.ts';
 import type { Dice } from '../world/dice.ts';
 import { leaseMs } from '../world/pool.ts';
 import { errorFor, type Failure, type Moment, type Request } from '../world/wire.ts';
 import type { World } from '../world.ts';
-import { credentialOf } from './invariants/isolation.ts';
 
 /** What a fault may use. Everything that it sets up ends with the storm. */
 export interface Storm {
@@ -85,7 +84,7 @@ export const faults = {
       const code = storm.dice.pick(['Unavailable', 'Internal', 'ResourceExhausted', 'DeadlineExceeded']);
       const status = storm.dice.pick([0, 403, 429, 500, 503]);
       // Clouds do quote what they were sent.
-      const quoting = `injected failure: the key ${credentialOf(request.namespace ?? '')} is refused`;
+      const quoting = `injected failure: the key ${(request.body as ClassRequest | undefined)?.secret?.credential} is refused`;
       failWith(request, request.system === 'cloud' ? { error: new DriverError(code, quoting) } : { status });
     }),
 

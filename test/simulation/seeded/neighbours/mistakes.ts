@@ -85,7 +85,11 @@ export const mistakes = {
       control.delete(Machines, machine);
       await stage.sleep(30, 150);
       if (dice.chance(0.5)) return cloud.ledger.untagged.delete(vm);
-      judge.moved.add(machine.metadata.uid);
-      control.edit(Machines, machine.metadata, (draft) => setLabel(draft, Label.forceDeletion, 'True'));
+      // A copy names the same VM, and waits for the same label.
+      const holders = control.view(Machines).filter(({ spec }) => spec?.providerID === machine.spec?.providerID);
+      for (const { metadata } of holders) {
+        judge.moved.add(metadata.uid);
+        control.edit(Machines, metadata, (draft) => setLabel(draft, Label.forceDeletion, 'True'));
+      }
     }),
 } satisfies Record<string, (stage: Stage) => void>;
