@@ -43,6 +43,16 @@ webhook:
   cert: ""
   key: ""
 
+# For one cluster: `millwright run` in place of the three Deployments below. All its parts share the workers' account.
+run:
+  enabled: false
+  replicas: 1
+  # More workers that join it, with the resources of `worker`.
+  workers: 0
+  resources:
+    requests: { cpu: 100m, memory: 192Mi }
+    limits: { memory: 512Mi }
+
 worker:
   replicas: 2
   resources:

@@ -21,7 +21,10 @@ hold them are therefore made once and never updated. To change them, their names
 {{- end }}
 {{- end }}
 
-{{- define "millwright.account" }}millwright{{ if ne . "worker" }}-{{ . }}{{ end }}{{ end }}
+{{- define "millwright.account" }}millwright{{ if has . (list "serve" "relay") }}-{{ . }}{{ end }}{{ end }}
+
+{{/* The component that answers the webhooks. */}}
+{{- define "millwright.server" }}{{ ternary "run" "serve" .Values.run.enabled }}{{ end }}
 
 {{- define "millwright.selector" }}{ app.kubernetes.io/name: millwright, app.kubernetes.io/component: {{ . }} }{{ end }}
 

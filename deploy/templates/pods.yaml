@@ -1,6 +1,11 @@
 {{- $isExtension := include "millwright.isExtension" . }}
-{{- range $component := list "worker" "serve" "relay" }}
-{{- $own := get $.Values $component }}
+{{- $components := pick .Values "worker" "serve" "relay" }}
+{{- if .Values.run.enabled }}
+{{- $components = pick .Values "run" }}
+{{- with .Values.run.workers }}{{ $_ := set $components "worker" (dict "replicas" . "resources" $.Values.worker.resources) }}{{ end }}
+{{- end }}
+{{- range $component, $own := $components }}
+{{- $serves := eq $component (include "millwright.server" $) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -22,7 +27,7 @@ spec:
         {{- if $.Values.redis.bundled }}
         networking.resources.gardener.cloud/to-millwright-redis-tcp-6379: allowed
         {{- end }}
-        {{- if or (eq $component "worker") (not $.Values.redis.bundled) }}
+        {{- if or (has $component (list "worker" "run")) (not $.Values.redis.bundled) }}
         networking.gardener.cloud/to-public-networks: allowed
         networking.gardener.cloud/to-private-networks: allowed
         {{- end }}
@@ -54,7 +59,7 @@ spec:
           args:
             - {{ $component }}
             - --port=10258
-            {{- if eq $component "serve" }}
+            {{- if $serves }}
             - --admission-port=8443
             - --tls-cert-file=/tls/tls.crt
             - --tls-private-key-file=/tls/tls.key
@@ -78,7 +83,7 @@ spec:
             {{- end }}
           ports:
             - { name: http, containerPort: 10258 }
-            {{- if eq $component "serve" }}
+            {{- if $serves }}
             - { name: admission, containerPort: 8443 }
             {{- end }}
           livenessProbe:
@@ -91,7 +96,7 @@ spec:
           resources: {{ toJson $own.resources }}
           securityContext:
             {{- include "millwright.restricted" $ | nindent 12 }}
-      {{- if eq $component "serve" }}
+      {{- if $serves }}
           volumeMounts:
             - { name: tls, mountPath: /tls, readOnly: true }
       volumes:

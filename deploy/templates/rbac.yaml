@@ -1,5 +1,5 @@
 {{- $isExtension := include "millwright.isExtension" . }}
-{{- range list "worker" "serve" "relay" }}
+{{- range ternary (list "worker") (list "worker" "serve" "relay") .Values.run.enabled }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -19,7 +19,7 @@ metadata:
 ---
 {{ . }}
 {{- /* A role's name says whose it is. The empty namespace stands for the whole cluster. */}}
-{{- $account := regexFind "^millwright(-serve|-relay)?" $name }}
+{{- $account := regexFind "^millwright(-serve|-relay)?" (ternary "millwright" $name $.Values.run.enabled) }}
 {{- $namespaces := list ($role.metadata.namespace | default "") }}
 {{- if and $.Values.namespaces (not $isExtension) (regexMatch "^millwright-(control|serve|relay)$" $name) }}
 {{- $namespaces = $.Values.namespaces }}

@@ -14,7 +14,7 @@ metadata:
     networking.resources.gardener.cloud/pod-label-selector-namespace-alias: extensions
   {{- end }}
 spec:
-  selector: {{ include "millwright.selector" "serve" }}
+  selector: {{ include "millwright.selector" (include "millwright.server" .) }}
   ports:
     - { name: http, port: 10258, targetPort: 10258 }
     - { name: admission, port: 443, targetPort: 8443 }
@@ -33,7 +33,7 @@ metadata:
     networking.resources.gardener.cloud/namespace-selectors: '[{"matchLabels":{"extensions.gardener.cloud/millwright":"true"}}]'
 spec:
   clusterIP: None
-  selector: {{ include "millwright.selector" "serve" }}
+  selector: {{ include "millwright.selector" (include "millwright.server" .) }}
   ports:
     - { name: http, port: 10258, targetPort: 10258 }
 {{- end }}

@@ -25,6 +25,8 @@ const helm = (args, values = {}) =>
   });
 const documents = (text) => parseAllDocuments(text).flatMap((document) => document.toJS() ?? []);
 
+const isWebhookService = ({ kind, metadata }) => kind === 'Service' && metadata.name === 'millwright';
+
 async function render(values, namespace = 'pool') {
   const { stdout, stderr } = await helm(['template', 'millwright', chart, `--namespace=${namespace}`], values);
   if (stderr) throw new Error(stderr);
@@ -44,7 +46,7 @@ async function apply(items, ...flags) {
 
 const labels = { 'pod-security.kubernetes.io/warn': 'restricted' };
 await apply(
-  ['pool', 'extension', 'released', 'one'].map((name) => ({
+  ['pool', 'extension', 'released', 'one', 'small'].map((name) => ({
     apiVersion: 'v1',
     kind: 'Namespace',
     metadata: { name, labels },
@@ -67,6 +69,7 @@ const variants = {
     redis: { bundled: false, url: 'rediss://redis.example.com' },
     image: { pullSecrets: ['registry'] },
   },
+  'one process, and a worker that joins it': { run: { enabled: true, workers: 1 } },
   extension: fromGardenlet,
   'extension with more namespaces': { gardener: { enabled: true }, namespaces: ['one'] },
 };
@@ -79,7 +82,11 @@ await t.test('each variant lints, passes a server-side dry run, and gives its po
     const flags = Object.entries(named('ConfigMap', 'millwright').data).map(
       ([variable, value]) => `--${variable.replace('MILLWRIGHT_', '').replaceAll('_', '-').toLowerCase()}=${value}`,
     );
-    const { args } = named('Deployment', 'millwright-serve').spec.template.spec.containers[0];
+    const { template } = named('Deployment', values.run ? 'millwright-run' : 'millwright-serve').spec;
+    const { args } = template.spec.containers[0];
+    t.has(template.metadata.labels, objects.find(isWebhookService).spec.selector);
+    t.ok(args.includes('--admission-port=8443'));
+    t.equal(objects.filter(({ kind }) => kind === 'PodDisruptionBudget').length, values.run ? 2 : 3);
     const { settings } = parseHostOptions([...flags, ...args.slice(1), '--redis-url=redis://redis']);
     t.equal(settings.gardener !== undefined, values.gardener !== undefined);
     t.same(settings.gardener?.alsoServed ?? settings.namespaces ?? [], values.namespaces ?? []);
@@ -150,6 +157,7 @@ await t.test('an upgrade keeps the generated secrets', async (t) => {
 
 for (const [namespace, values, prepare] of [
   ['pool', { namespaces: ['plain'], ownNodes: true }, async () => {}],
+  ['small', { namespaces: ['alone'], ownNodes: true, run: { enabled: true } }, async () => {}],
   [
     'extension',
     fromGardenlet,
@@ -164,7 +172,7 @@ for (const [namespace, values, prepare] of [
     },
   ],
 ]) {
-  await t.test(`the ${namespace} does the main job under the rendered roles`, async (t) => {
+  await t.test(`the release '${namespace}' does the main job under the rendered roles`, async (t) => {
     const ns = await seed.namespace({ name: values.namespaces?.[0] ?? 'shoot--chart' });
     const { objects, named } = await render(values, namespace);
     await apply(objects.filter(({ kind }) => /ServiceAccount|Role/.test(kind)));

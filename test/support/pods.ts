@@ -3,12 +3,12 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
 
-/** The accounts and roles must have been applied. Gives `{worker, serve, relay}`, each a process with its `user`. */
+/** The accounts and roles must have been applied. Gives each Deployment's process, with its `user`, by command. */
 export async function startPods(sandbox, objects, flags = [], env = {}) {
+  const deploymentOf = (command) =>
+    objects.find(({ kind, metadata }) => kind === 'Deployment' && metadata.name === `millwright-${command}`);
   async function start(command) {
-    const { metadata, spec } = objects.find(
-      (object) => object.kind === 'Deployment' && object.metadata.name === `millwright-${command}`,
-    );
+    const { metadata, spec } = deploymentOf(command);
     const account = spec.template.spec.serviceAccountName;
     const config = parse(readFileSync(sandbox.kubeconfig, 'utf8'));
     const { stdout } = await sandbox.kubectl(['create', 'token', account, `--namespace=${metadata.namespace}`]);
@@ -18,5 +18,5 @@ export async function startPods(sandbox, objects, flags = [], env = {}) {
     const pod = await sandbox.start(command, [...flags, `--control-kubeconfig=${kubeconfig}`], env);
     return [command, { ...pod, user: `system:serviceaccount:${metadata.namespace}:${account}` }];
   }
-  return Object.fromEntries(await Promise.all(['worker', 'serve', 'relay'].map(start)));
+  return Object.fromEntries(await Promise.all(['worker', 'serve', 'relay', 'run'].filter(deploymentOf).map(start)));
 }
