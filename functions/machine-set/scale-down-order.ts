@@ -23,6 +23,8 @@ const rank = { pending: -3, youngReplacement: -2, runningReplacement: phaseOrder
 const replacementYouth = 5 * minute;
 /** A pass that counted just before a Machine was restored creates its stand-in just after. */
 const creationLag = 30 * second;
+/** A worker that froze may create one much later. Such a machine is told by its youth, since it has no workload yet. */
+const lateCreation = { lag: 10 * minute, youth: 2 * minute };
 const never = Number.MAX_SAFE_INTEGER;
 
 export function isPending(slot: Slot): slot is PendingReplacement {
@@ -64,7 +66,7 @@ function restoreRanks(slots: readonly Slot[], set: MachineSet, now: number): (sl
     !isPending(slot) &&
     !isRestored(slot) &&
     createdAt(slot) >= createdAt(set) &&
-    createdAt(slot) <= restoredAt + creationLag;
+    createdAt(slot) <= restoredAt + (now < createdAt(slot) + lateCreation.youth ? lateCreation.lag : creationLag);
   const hasStandIns = machines.some(isStandIn);
   return (slot) => {
     if (copies.has(slot)) return 0;

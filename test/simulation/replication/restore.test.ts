@@ -1,4 +1,5 @@
 import t from 'tap';
+import { draftMachine } from '../../../functions/machine-set/new-machine.ts';
 import { Deployments, MachineDeployments, MachineSets, Machines } from '../../../kube/kinds/resources.ts';
 import { Label } from '../../../kube/kinds/wire-keys.ts';
 import { aPlaceholder, merged } from '../../support/builders.ts';
@@ -193,4 +194,18 @@ t.test("a Node that is restored after its rollout has ended loses the rollout's 
   await world.run({ minutes: 5 });
   t.ok(liveNames(world).includes(kept));
   t.same(marksOf(world, kept), []);
+});
+
+t.test('a create that lands minutes after a restore costs no restored machine', async (t) => {
+  const world = await withDeployment({ replicas: 2 });
+  const backup = await backUp(world);
+  world.add(backup.machines, backup.sets, backup.deployments);
+  switchTo(world, 1);
+  await world.run({ minutes: 3 });
+  const stalled = world.fail({ kind: 'MachineSet', verb: 'get' }, { status: 500, times: Infinity });
+  world.add({ apiVersion: Machines.apiVersion, kind: 'Machine', ...draftMachine(world.list(MachineSets)[0], 'late') });
+  await world.run({ seconds: 30 });
+  t.equal(phaseOf(world.get(Machines, 'late')), 'Running');
+  stalled.remove();
+  await endsAsItWas(t, world, backup);
 });
