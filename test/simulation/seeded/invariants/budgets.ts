@@ -2,6 +2,7 @@ import { minute, second } from '../../../../kube/kinds/duration.ts';
 import type { MachineDeployment } from '../../../../kube/kinds/machine-deployment.ts';
 import type { MachineDisruptionBudget as Budget, Grant } from '../../../../kube/kinds/machine-disruption-budget.ts';
 import { MachineDeployments, MachineDisruptionBudgets, Machines } from '../../../../kube/kinds/resources.ts';
+import { OwnAnnotation } from '../../../../kube/kinds/wire-keys.ts';
 import type { Request } from '../../world/wire.ts';
 import {
   expiryOf,
@@ -83,6 +84,12 @@ export function judgeBudgets(judge: Judge): void {
     const wasAvailable =
       request && judge.since(judge.calmAt).every((fleet) => isAvailable(versionIn(fleet.machines, before) ?? before));
     if (!isPlanned || shrunkAt >= judge.calmAt || !wasAvailable || judge.hadStrayWrite) return;
+    // Giving back the maximum age's surge is scaling, as long as the youngest goes and the replicas still serve.
+    const others = machinesOf(judge.now, deployment).filter(isAvailable);
+    const details = ownerIn(judge.now.sets, machine)?.metadata.annotations?.[OwnAnnotation.removalDetails] ?? '';
+    const isYoungest = others.every(({ metadata }) => metadata.creationTimestamp <= machine.metadata.creationTimestamp);
+    const isSurge = new RegExp(`${nameOf(machine)}~[^,]*~surge`).test(details);
+    if (isSurge && isYoungest && others.length >= sizeOf(deployment)) return;
     for (const budget of world.control.view(MachineDisruptionBudgets)) {
       if (budget.metadata.namespace !== namespace || !governs(budget, deployment)) continue;
       const isGranted = [nameOf(machine), ''].some((name) =>

@@ -1,6 +1,7 @@
 import type { Machine } from '../../../../kube/kinds/machine.ts';
 import type { MachineDeployment } from '../../../../kube/kinds/machine-deployment.ts';
 import { MachineDeployments, Machines } from '../../../../kube/kinds/resources.ts';
+import { OwnAnnotation } from '../../../../kube/kinds/wire-keys.ts';
 import { controllerOf } from '../../../../kube/rules/metadata.ts';
 import {
   budgetOf,
@@ -35,7 +36,10 @@ export function judgeRollouts(judge: Judge): void {
     const isChosen =
       request &&
       (beginsDeletion(change) ? !hasOwnReason(judge, before, request) : phaseOf(machine) === 'InPlaceUpdating');
-    if (beginsDeletion(change) && !isChosen) isUndisturbed = false;
+    // An in-place update fills a gap at once, without waiting for a machine that has aged out to go.
+    const details = ownerIn(judge.now.sets, machine)?.metadata.annotations?.[OwnAnnotation.removalDetails] ?? '';
+    const leavesGap = deployment.spec?.strategy?.type === 'InPlaceUpdate' && details.includes('~max-age');
+    if (beginsDeletion(change) && (!isChosen || leavesGap)) isUndisturbed = false;
     if (!isAvailable(before) || isAvailable(machine)) return;
     if (isChosen) judgeAvailability(judge, deployment, machine, losses.filter((at) => at >= judge.calmAt).length);
     else losses.push(judge.world.now());
