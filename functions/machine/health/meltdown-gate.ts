@@ -50,7 +50,8 @@ export async function passGate(scope: MachineScope, trouble: string, fail: () =>
     wait(`${first} is ahead of this one`, pass.settings.pollPeriod);
 
   const note = turnNote(pass, group);
-  const holder = (await pass.notes.claim(note, name, turnLasts)) ? name : await pass.notes.get(note);
+  // The note may run out between the two calls, and nobody would then wake this machine.
+  const holder = (await pass.notes.claim(note, name, turnLasts)) ? name : ((await pass.notes.get(note)) ?? name);
   if (holder !== name) return queueUp(holder);
   const { sets, members } = await readGroup(pass, group);
   const line = await lineOf(pass, members, name);
