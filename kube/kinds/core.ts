@@ -82,6 +82,7 @@ export interface PodDisruptionBudget extends NamespacedObject {
   status?: {
     observedGeneration?: number;
     disruptionsAllowed?: number;
+    conditions?: { type: string; lastTransitionTime?: string }[];
     currentHealthy?: number;
     desiredHealthy?: number;
     expectedPods?: number;

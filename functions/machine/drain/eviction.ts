@@ -8,12 +8,13 @@ import { isDeleting } from '../../../kube/rules/metadata.ts';
 import { type Blocker, kindOf, kubeFailure, recheckAt } from './blockers.ts';
 import { deleteOutright } from './forced.ts';
 import type { Memory } from './memory.ts';
-import { budgetOf, claimsOf, graceOf, isUnsatisfiable, nameOf, stoppingSince } from './pods.ts';
+import { budgetOf, claimsOf, graceOf, isInUse, isUnsatisfiable, nameOf, stoppingSince } from './pods.ts';
 import { evictionSpacing } from './policy.ts';
 import type { Drain } from './request.ts';
 
 /** Drains that began together drift apart by up to this much each round, and stop arriving in one burst. */
 const spread = second;
+const shortestPause = 2 * second;
 const stopMargin = 30 * second;
 
 export interface Setback extends Blocker {
@@ -58,7 +59,7 @@ export class Evictor {
     const record = this.#memory.recordOf(pod);
     if (setback?.kind !== 'blocked' || record.firstAttemptAt === undefined) return setback;
     const now = pass.clock.now();
-    const pauseMs = Math.max(second, Math.round((now - record.firstAttemptAt) / 4));
+    const pauseMs = Math.max(shortestPause, Math.round((now - record.firstAttemptAt) / 4));
     if (pauseMs >= evictionSpacing) return setback;
 
     // This look is an extra, so its failure is none of the drain's.
@@ -71,7 +72,8 @@ export class Evictor {
         return undefined;
       }
     }
-    return budget ? { ...setback, wakeAt: Math.min(setback.wakeAt, now + pauseMs) } : setback;
+    // Many drains can stand behind one budget that is stuck, and must not keep the workers busy.
+    return budget && isInUse(budget, now) ? { ...setback, wakeAt: Math.min(setback.wakeAt, now + pauseMs) } : setback;
   }
 
   /** The wait for a pod that is on its way out. */

@@ -1,7 +1,8 @@
 /** What a drain needs to know about pods and their disruption budgets. */
 import type { Pod, PodDisruptionBudget } from '../../../kube/kinds/core.ts';
-import { second } from '../../../kube/kinds/duration.ts';
+import { minute, second } from '../../../kube/kinds/duration.ts';
 import type { NamespacedObject } from '../../../kube/kinds/meta.ts';
+import { parseTime } from '../../../kube/kinds/time.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
 import { annotationOf, controllerOf, createdAt, isDeleting } from '../../../kube/rules/metadata.ts';
 import { selects } from '../../../kube/rules/selector.ts';
@@ -69,6 +70,12 @@ export function inEvictionOrder(pods: readonly Pod[]): Pod[] {
 /** `budgets` are those of the pod's namespace. */
 export function budgetOf(pod: Pod, budgets: readonly PodDisruptionBudget[]): PodDisruptionBudget | undefined {
   return budgets.find((budget) => selects(budget.spec?.selector, pod.metadata.labels));
+}
+
+/** It has opened or closed within the last minute, as it does whenever evicted pods start elsewhere. */
+export function isInUse({ status }: PodDisruptionBudget, now: number): boolean {
+  const changedAt = parseTime(status?.conditions?.find(({ type }) => type === 'DisruptionAllowed')?.lastTransitionTime);
+  return changedAt !== undefined && now < changedAt + minute;
 }
 
 /** Every pod is healthy and still none may go, so waiting cannot help. */

@@ -9,6 +9,9 @@ import { createWorld } from '../../world.ts';
 import { scene, secondsBetween, unserved } from './scenes.ts';
 
 const gaps = (requests) => requests.slice(1).map(({ at }, index) => at - requests[index].at);
+const justClosed = (world) => ({
+  status: { conditions: [{ type: 'DisruptionAllowed', status: 'False', lastTransitionTime: formatTime(world.now()) }] },
+});
 
 t.test('a Node without pods costs two writes and one list, and no pause', async (t) => {
   const { world, start, finish } = await scene();
@@ -160,7 +163,6 @@ t.test('a blocked drain says what blocks it and until when, and then stays quiet
   );
   t.same(pods(), ['db'], 'other pods are not held up');
 
-  await world.run({ seconds: 90 });
   const { requests, writes } = await world.run({ minutes: 5 });
   t.same([...new Set(writes.map(({ verb }) => verb))], ['evict']);
   t.ok(gaps(evictions('db')).every((gap) => gap >= 20 * second && gap <= 21 * second));
@@ -177,7 +179,7 @@ t.test('a blocked drain says what blocks it and until when, and then stays quiet
 t.test('refused pods go as soon as their budget has room, one for each place, and use no attempt for it', async (t) => {
   const { world, pod, start, finish, evictions, deletions, pods } = await scene({ maxEvictRetries: 2 });
   for (const name of ['a', 'b', 'c']) pod(name, { metadata: { labels: { app: 'db' } } });
-  world.add(aBudget('db'));
+  world.add(aBudget('db', justClosed(world)));
   const allow = (disruptionsAllowed) => world.edit(PodDisruptionBudgets, 'db', { status: { disruptionsAllowed } });
   start();
   await world.run({ seconds: 3 });
@@ -198,9 +200,9 @@ t.test('refused pods go as soon as their budget has room, one for each place, an
 t.test('a budget that cannot be read between attempts is no error of the drain', async (t) => {
   const { world, pod, start, operation } = await scene();
   pod('db');
-  world.add(aBudget('db'));
+  world.add(aBudget('db', justClosed(world)));
   start();
-  await world.run({ seconds: 2 });
+  await world.run({ seconds: 1 });
   const trap = world.fail({ kind: 'PodDisruptionBudget' }, { status: 503 });
   await world.run({ seconds: 2 });
   t.same([trap.hits, operation().state, world.events('DrainFailed')], [1, 'Processing', []]);
