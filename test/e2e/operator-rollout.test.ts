@@ -38,16 +38,17 @@ t.test('restart, a bad class and undo give the exit codes that a pipeline needs'
     restarted.filter((name) => original.includes(name)),
     [],
   );
+  // The page shows the latest listing, which may be older than the rollout.
+  const page = async () => (await sandbox.fetch(`/why/MachineDeployment/${ns.name}/web`)).text();
   t.match(
-    await (await sandbox.fetch(`/why/MachineDeployment/${ns.name}/web`)).text(),
-    'Done. Never fewer than 2 available',
+    await until('the page is up to date', page, (text) => text.includes('Done.')),
+    'Never fewer than 2 available',
   );
 
   const { template } = await spec();
   await useBadClass({ creationTimeout: '1s' });
   t.match(await rollout('status web --timeout 5m'), {
     code: 1,
-    stdout: /Waiting for/,
     stderr: /has halted: .*\nSee: millwright why/,
   });
   t.match(
@@ -65,7 +66,7 @@ t.test('status fails when its time runs out, and when the rollout passes its dea
   const { ns, rollout, useBadClass } = await withWeb({ spec: { replicas: 1 } });
   await useBadClass();
   t.match(await rollout('status web --timeout 2s'), { code: 1, stderr: /timed out after 2s/ });
-  t.match(await rollout('status web --watch=false'), { code: 1, stderr: /not complete/ });
+  t.match(await rollout('status web --watch=false'), { code: 1, stdout: /Waiting for/, stderr: /not complete/ });
   await ns.edit(MachineDeployments, 'web', { spec: { progressDeadlineSeconds: 1 } });
   t.match(await rollout('status web'), { code: 1, stderr: /exceeded its progress deadline/ });
   t.match(await rollout('undo web --to-revision 1'), { code: 0 });
