@@ -4,7 +4,6 @@ import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import type { Labels } from '../../kube/kinds/meta.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import { budgetOf, sizeOf } from '../../kube/rules/replication.ts';
-import type { Sizes } from './rollout-state.ts';
 import { type DeploymentScope, editSet } from './scope.ts';
 
 /** Records what the deployment asked for when a set was sized, which is how a later change of replicas is noticed. */
@@ -29,10 +28,6 @@ export async function resize(
     alongside?.(draft);
   });
   await recordScaling(scope, name, before, size);
-}
-
-export async function resizeAll(scope: DeploymentScope, sizes: Sizes): Promise<void> {
-  for (const [name, size] of sizes) await resize(scope, name, size);
 }
 
 export async function recordScaling(scope: DeploymentScope, name: string, before: number, size: number): Promise<void> {

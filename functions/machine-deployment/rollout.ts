@@ -14,8 +14,8 @@ import { listMachines } from './owned-machines.ts';
 import { takeGrants } from './permit.ts';
 import { allReported, planRecreateStep, planRollingStep, surgedSize } from './plan-rollout.ts';
 import { hasBegun } from './progress.ts';
-import { resizeAll } from './resize.ts';
 import { type DeploymentScope, newSetOf, oldSetsOf, recheckIn, rolloutState } from './scope.ts';
+import { resizeSparingly } from './surge.ts';
 import { applyStep } from './take-machines.ts';
 
 export async function rollOut(scope: DeploymentScope): Promise<void> {
@@ -53,7 +53,7 @@ async function recreate(scope: DeploymentScope): Promise<void> {
   const aboutToCreate = !isRollingOut(scope) && (!newSet || sizeOf(newSet) < replicas);
   if (aboutToCreate && (await oldMachinesRemain(scope))) return recheckIn(scope, retryDelay.short);
   if (aboutToCreate && !newSet) await createNewSet(scope, replicas);
-  else await resizeAll(scope, planRecreateStep(rolloutState(scope)));
+  else for (const [name, size] of planRecreateStep(rolloutState(scope))) await resizeSparingly(scope, name, size);
 }
 
 /** Recreate promises that two templates never run together, so it does not rely on the sets' word alone. */

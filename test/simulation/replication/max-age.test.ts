@@ -204,3 +204,18 @@ for (const [hasJoined, paused] of [
     t.ok(requests.filter(({ key }) => key === deploymentKey).length < 100, 'and the deployment does not spin');
   });
 }
+
+t.test('surge goes youngest first under Recreate too', async (t) => {
+  const world = await withDeployment({ replicas: 2, strategy: rolling(1, 0) });
+  const old = liveNames(world);
+  await world.run({ minutes: 2 });
+  setMaxAge(world, '1m');
+  await world.until(() => world.machines().length === 3);
+  const stalled = world.fail({ key: deploymentKey }, { status: 500, times: Infinity });
+  await world.run({ seconds: 20 });
+  setMaxAge(world, undefined);
+  editWeb(world, { strategy: { type: 'Recreate', rollingUpdate: undefined } });
+  stalled.remove();
+  await world.run({ minutes: 2 });
+  t.same(liveNames(world), old);
+});
