@@ -61,6 +61,11 @@ export function hasOpenAttempt(machine: Machine): boolean {
   return !machine.spec?.providerID && attemptOf(machine)?.failed === false;
 }
 
+/** As `hasOpenAttempt`, or the call failed only after the cloud had begun it. */
+export function mayHaveUnrecordedVm(machine: Machine): boolean {
+  return hasOpenAttempt(machine) || (!machine.spec?.providerID && attemptOf(machine)?.begun === true);
+}
+
 /** Whether the machine still wants such a VM. Only through the VM can its deletion learn of the Node, and drain it. */
 export function claimsUnrecordedVm(machine: Machine): boolean {
   return hasOpenAttempt(machine) && machine.status?.lastOperation?.description !== staleNodeDescription;

@@ -2,8 +2,8 @@ import { Nodes } from '../../../kube/kinds/resources.ts';
 import { Annotation, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import {
   attemptOf,
-  hasOpenAttempt,
   hasOwnAttempt,
+  mayHaveUnrecordedVm,
   setAttempt,
   staleNodeDescription,
 } from '../../../kube/rules/create-attempt.ts';
@@ -26,8 +26,7 @@ export async function record(creation: Creation): Promise<Progress | undefined> 
   if (scope.pass.cluster.target && !hasUsableNodeName(vm)) {
     throw new DriverError('Internal', `the node name of VM ${vm.providerID} is empty, or not a valid name`);
   }
-  const isLate = !scope.machine.spec?.providerID && attemptOf(scope.machine)?.begun === true;
-  const isNew = (hasOpenAttempt(scope.machine) || isLate) && hasOwnAttempt(scope.machine);
+  const isNew = mayHaveUnrecordedVm(scope.machine) && hasOwnAttempt(scope.machine);
   if (isNew && (await meetsStaleNode(scope, vm))) return abandon(creation, vm);
   await storeVm(creation, vm, 'create');
   if (isNew) measureDuration(scope, 'create', createdAt(scope.machine));

@@ -2,7 +2,7 @@
 
 import { Nodes } from '../../../kube/kinds/resources.ts';
 import { Label } from '../../../kube/kinds/wire-keys.ts';
-import { attemptOf, doubtUntil, hasOpenAttempt } from '../../../kube/rules/create-attempt.ts';
+import { attemptOf, doubtUntil, mayHaveUnrecordedVm } from '../../../kube/rules/create-attempt.ts';
 import { instanceOf, isForceDeleted, nodeNameOf, setNodeName } from '../../../kube/rules/machine-state.ts';
 import { createdAt } from '../../../kube/rules/metadata.ts';
 import { isLabelValue } from '../../../kube/rules/selector.ts';
@@ -32,7 +32,7 @@ export async function findVm(deletion: Deletion): Promise<Waiting | undefined> {
   }
 
   if (scope.vm) await record(deletion, scope.vm);
-  else if (hasOpenAttempt(machine) || (!machine.spec?.providerID && attemptOf(machine)?.begun)) {
+  else if (mayHaveUnrecordedVm(machine)) {
     const until = doubtUntil(attemptOf(machine), await cloud.traits());
     if (askedAt < until) return awaitLateVm(until, pass.clock.now(), 'the deletion goes on');
   }
