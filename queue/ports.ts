@@ -75,6 +75,12 @@ export interface Run {
   confirm(): Promise<void>;
 }
 
+/** For this long, the key's next pass waits until a concurrency group, `kind/scope`, has no pass running or parked. */
+export interface Coalescing {
+  readonly group: string;
+  readonly ms: number;
+}
+
 export interface Report {
   readonly outcome: Outcome;
   readonly digest?: string | undefined;
@@ -82,6 +88,7 @@ export interface Report {
   readonly seen?: readonly string[] | undefined;
   /** The key's next pass waits this long, so that many wake-ups share it. */
   readonly cooldownMs?: number | undefined;
+  readonly coalescing?: Coalescing | undefined;
 }
 
 /** Never throws: every error becomes an outcome. */

@@ -1,5 +1,5 @@
 /** Turns a pass's report into what is remembered of it and when its key is next looked at. */
-import type { Alarm, Entry, Failed, Report } from './ports.ts';
+import type { Alarm, Coalescing, Entry, Failed, Report } from './ports.ts';
 
 export interface Timing {
   readonly startedAt: number;
@@ -16,6 +16,7 @@ export interface Schedule {
   readonly timer: Alarm | undefined;
   readonly alarm: Alarm | undefined;
   readonly cooldownMs: number;
+  readonly coalescing?: Coalescing | undefined;
 }
 
 /** The delay is this share of the time spent failing, so that work goes on soon after a short outage. */
@@ -28,7 +29,7 @@ const earlyPassGapMs = { least: 1000, most: 10_000 };
 const stuckAfterMs = { failed: 10_000, waiting: 60_000 };
 
 export function scheduleAfter(report: Report, previous: Entry | undefined, timing: Timing): Schedule {
-  const { outcome, digest, cooldownMs = 0 } = report;
+  const { outcome, digest, cooldownMs = 0, coalescing } = report;
   const { now, jitter } = timing;
   if (outcome.kind === 'gone') return { entry: undefined, timer: undefined, alarm: undefined, cooldownMs };
 
@@ -40,7 +41,7 @@ export function scheduleAfter(report: Report, previous: Entry | undefined, timin
   if (outcome.kind === 'settled') {
     const resyncAt = now + Math.round(timing.resyncMs * (1 - jitter / 4));
     const dueAt = Math.min(resyncAt, pending?.at ?? resyncAt);
-    return { entry: { ...common, dueAt, failures: 0 }, timer: undefined, alarm: pending, cooldownMs };
+    return { entry: { ...common, dueAt, failures: 0 }, timer: undefined, alarm: pending, cooldownMs, coalescing };
   }
 
   const { reason, message, deadline } = outcome;
@@ -63,6 +64,7 @@ export function scheduleAfter(report: Report, previous: Entry | undefined, timin
     timer: alarmComesFirst ? undefined : { name: timerName(outcome.kind, reason), at },
     alarm: pending,
     cooldownMs: Math.max(0, Math.min(Math.max(cooldownMs, next.gapMs), dueAt - now)),
+    coalescing: coalescing && { ...coalescing, ms: Math.min(coalescing.ms, dueAt - now) },
   };
 }
 

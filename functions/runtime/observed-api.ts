@@ -47,8 +47,7 @@ export class ObservedApi implements KubeApi {
     const startedAt = clock.now();
     const objects = await this.#api.list(resource, query);
     this.#observer.afterRead();
-    cooldown.listTook(clock.now() - startedAt);
-    for (const object of objects) cooldown.listed(object);
+    cooldown.listed(objects.length, clock.now() - startedAt);
     if (query?.limit === undefined && !query?.metadataOnly) observations.listed(resource.kind, objects);
     return objects;
   }
@@ -58,17 +57,16 @@ export class ObservedApi implements KubeApi {
     const startedAt = clock.now();
     for await (const object of this.#api.scan(resource, query)) {
       this.#observer.afterRead();
-      cooldown.listed(object);
+      cooldown.listed(1, 0);
       yield object;
     }
     this.#observer.afterRead();
-    cooldown.listTook(clock.now() - startedAt);
+    cooldown.listed(0, clock.now() - startedAt);
   }
 
   async create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): Promise<T> {
     await this.#observer.beforeWrite('change', resource, { name: '', ...draft.metadata });
     const object = await this.#api.create(resource, draft);
-    this.#observer.cooldown.createdOrDeleted(object);
     this.#observer.observations.wrote(undefined, object);
     await this.#observer.changed({ object });
     return object;
@@ -95,7 +93,6 @@ export class ObservedApi implements KubeApi {
       object.metadata,
     );
     const remains = await this.#api.delete(resource, object, options);
-    if (remains) this.#observer.cooldown.createdOrDeleted(remains);
     // After an unconditional delete, what remains may hold changes that this pass has not seen.
     if (!remains || options?.ifUnchanged) this.#observer.observations.wrote(object, remains);
     await this.#observer.changed({ object: remains ?? object, gone: !remains });

@@ -37,7 +37,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, setti
   const targetId = target?.id ?? 'none';
   const observations = new Observations(key);
   const log = withKey(services.log, run.key);
-  const cooldown = new Cooldown(key.kind);
+  const cooldown = new Cooldown(key);
   let followed: string | undefined;
   let lastRead = tick();
 
@@ -117,6 +117,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, setti
     digest: observations.digest(),
     seen: observations.versions(),
     cooldownMs: cooldown.ms,
+    coalescing: cooldown.coalescing,
   });
   return { pass, account };
 }

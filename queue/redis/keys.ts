@@ -30,6 +30,10 @@ export const redisKey = {
   /** Sorted set: UID → latest version that a pass has observed. */
   observed: (key: string): string => `${prefix}:seen:${key}`,
   cooldown: (key: string): string => `${prefix}:rest:${key}`,
+  /** The concurrency group whose passes the key lets finish, for as long as it does. */
+  coalescing: (key: string): string => `${prefix}:coalescing:${key}`,
+  /** Set of the keys that are parked until this group is idle. */
+  awaiting: (group: string): string => `${prefix}:awaiting:${group}`,
   /** Sorted set: running key → when its lease ends. */
   running: (group: string): string => `${prefix}:lane:${group}`,
   /** Sorted set: key waiting for room in its group → when it may next be called. */

@@ -1,9 +1,9 @@
 /** One script takes a key's lock and a place in its concurrency group. Another stores its entry and gives both back. */
 import { randomUUID } from 'node:crypto';
-import type { Entry } from '../ports.ts';
+import type { Coalescing, Entry } from '../ports.ts';
 import type { RedisClient } from './connection.ts';
 import { groupOf, redisKey } from './keys.ts';
-import { announcedMs, armed, scored } from './observed-versions.ts';
+import { announcedMs, armed, goneVersion, scored } from './observed-versions.ts';
 import { defineScript, type Script } from './script.ts';
 import { parseEntry } from './stores.ts';
 
@@ -14,6 +14,8 @@ export const leaseMs = 6000;
 export const recallMs = 5000;
 
 const observedMs = 60_000;
+/** Shorter than that, so that a key which is called after it has had its pass is known to need none. */
+const awaitingMs = observedMs / 4;
 
 export interface Lock {
   readonly key: string;
@@ -30,7 +32,7 @@ export type Beginning =
   | { readonly kind: 'run'; readonly lock: Lock; readonly previous: Entry | undefined; readonly queuedAt: number }
   /** Every wake-up told of something that a pass had already seen. */
   | { readonly kind: 'echo' }
-  /** Its concurrency group is full; the key is called when there is room. */
+  /** Its concurrency group is full, or one that it lets finish is busy. The key is called when that ends. */
   | { readonly kind: 'parked' }
   | { readonly kind: 'locked' | 'cooldown'; readonly forMs: number };
 
@@ -38,10 +40,16 @@ export interface Ending {
   readonly entry: Entry | undefined;
   readonly seen: readonly string[];
   readonly cooldownMs: number;
+  readonly coalescing?: Coalescing | undefined;
 }
 
 const names = `local lock, running, locked, announced, observed, cooldown, parked, parkedGroups, entries, parkedSince = unpack(KEYS)
-local key, token = ARGV[1], ARGV[2]
+local key, token, groupName = unpack(ARGV, 1, 3)
+local coalescing = '${redisKey.coalescing('')}' .. key
+local function isBusy(group)
+  return redis.call('EXISTS', '${redisKey.parked('')}' .. group) == 1
+    or redis.call('ZCOUNT', '${redisKey.running('')}' .. group, now, '+inf') > 0
+end
 local function hasUnobserved()
   local versions = redis.call('ZRANGE', announced, 0, -1, 'WITHSCORES')
   for index = 1, #versions, 2 do
@@ -58,7 +66,7 @@ end
 `;
 
 const begin = `${names}
-local groupName, limit = ARGV[3], tonumber(ARGV[4])
+local limit = tonumber(ARGV[4])
 -- Redis refuses a script when it is full only if that begins with a write that adds something, as this does.
 redis.call('ZADD', parkedSince, 'LT', ARGV[5], key)
 local queuedAt = redis.call('ZSCORE', parkedSince, key)
@@ -79,6 +87,16 @@ if cooldownMs > 0 then
   return {'cooldown', cooldownMs}
 end
 
+local awaited = redis.call('GET', coalescing)
+if awaited and isBusy(awaited) then
+  -- Should the group stay busy, a worker's heartbeat calls the key at this time.
+  redis.call('ZADD', parked, now + redis.call('PTTL', coalescing), key)
+  redis.call('SADD', parkedGroups, groupName)
+  redis.call('SADD', '${redisKey.awaiting('')}' .. awaited, key)
+  redis.call('PEXPIRE', '${redisKey.awaiting('')}' .. awaited, ${awaitingMs})
+  return {'parked'}
+end
+
 redis.call('ZREMRANGEBYSCORE', running, '-inf', now)
 if redis.call('ZCARD', running) >= limit then
   redis.call('ZADD', parked, wasParked and 0 or now, key)
@@ -91,6 +109,11 @@ redis.call('SET', lock, token, 'PX', ${leaseMs})
 redis.call('ZADD', running, now + ${leaseMs}, key)
 redis.call('PEXPIRE', running, ${leaseMs})
 redis.call('ZADD', locked, now + ${leaseMs}, key)
+-- No list can show that an object has gone, but a pass that begins after the news has taken it into account.
+for _, uid in ipairs(redis.call('ZRANGEBYSCORE', announced, ${goneVersion}, '+inf')) do
+  redis.call('ZADD', observed, ${goneVersion}, uid)
+  redis.call('PEXPIRE', observed, ${observedMs})
+end
 -- Left behind if this worker dies, so that the repeated job is not taken for an echo.
 redis.call('DEL', announced)
 redis.call('ZADD', announced, 1, 'unfinished')
@@ -107,10 +130,11 @@ return 1`;
 
 const end = `${names}
 if redis.call('GET', lock) ~= token then return 0 end
-local entry, cooldownMs = ARGV[3], tonumber(ARGV[4])
+local entry, cooldownMs, awaited, coalescingMs = ARGV[4], tonumber(ARGV[5]), ARGV[6], tonumber(ARGV[7])
 if entry == '' then redis.call('HDEL', entries, key) else redis.call('HSET', entries, key, entry) end
 if cooldownMs > 0 then redis.call('SET', cooldown, 1, 'PX', cooldownMs) end
-for index = 5, #ARGV, 1000 do redis.call('ZADD', observed, 'GT', unpack(ARGV, index, math.min(index + 999, #ARGV))) end
+if coalescingMs > 0 then redis.call('SET', coalescing, awaited, 'PX', coalescingMs) elseif awaited ~= '' then redis.call('DEL', coalescing) end
+for index = 8, #ARGV, 1000 do redis.call('ZADD', observed, 'GT', unpack(ARGV, index, math.min(index + 999, #ARGV))) end
 redis.call('PEXPIRE', observed, ${observedMs})
 local due = {}
 redis.call('ZADD', announced, 0, 'unfinished')
@@ -123,6 +147,10 @@ local called = redis.call('ZRANGEBYSCORE', parked, '-inf', now, 'LIMIT', 0, 1)[1
 if called then
   redis.call('ZADD', parked, now + ${recallMs}, called)
   table.insert(due, called)
+elseif not isBusy(groupName) then
+  local awaiting = '${redisKey.awaiting('')}' .. groupName
+  for _, other in ipairs(redis.call('SMEMBERS', awaiting)) do table.insert(due, other) end
+  redis.call('DEL', awaiting)
 end
 return due`;
 
@@ -170,9 +198,10 @@ export class Locks {
    * Gives the keys that need a job now: this one if it was woken during its pass, and a parked one whose turn it is.
    * Gives undefined, and stores nothing, if the lock was lost.
    */
-  async end({ key, token }: Lock, { entry, seen, cooldownMs }: Ending): Promise<string[] | undefined> {
+  async end({ key, token }: Lock, { entry, seen, cooldownMs, coalescing }: Ending): Promise<string[] | undefined> {
     const stored = entry ? JSON.stringify(entry) : '';
-    const due = await this.#end(keysOf(key), [key, token, stored, Math.floor(cooldownMs), ...scored(seen)]);
+    const rest = [Math.floor(cooldownMs), coalescing?.group ?? '', Math.floor(coalescing?.ms ?? 0)];
+    const due = await this.#end(keysOf(key), [key, token, groupOf(key), stored, ...rest, ...scored(seen)]);
     return due || undefined;
   }
 

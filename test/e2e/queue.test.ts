@@ -2,6 +2,7 @@
 import { Redis } from 'ioredis';
 import t from 'tap';
 import { failed, gone, settled, waiting } from '../../functions/runtime/outcome.ts';
+import { goneVersion } from '../../kube/rules/routing.ts';
 import { runUntil } from '../../queue/bounded-run.ts';
 import { openBackend } from '../../queue/redis/backend.ts';
 import { whenReady } from '../../queue/redis/connection.ts';
@@ -102,6 +103,73 @@ t.test('wake-ups during a cooldown share one pass at its end', async (t) => {
   await queue.backend.jobs.wake([2, 3, 4].map((version) => ({ key: 'A/n/x', version: `uid:${version}` })));
   await queue.untilPasses('A/n/x', 2);
   t.equal(queue.count('A/n/x'), 2);
+});
+
+t.test("an owner's wake-ups share one pass, which comes when the last of its children's has ended", async (t) => {
+  const { open, opened } = gate();
+  const coalescing = { group: 'Child/n', ms: 3_600_000 };
+  const queue = await openQueue(t, ({ key }) => (key.startsWith('Owner') ? { outcome: settled, coalescing } : opened));
+  for (const passes of [1, 2]) {
+    await queue.wake('Owner/n/x');
+    await queue.untilPasses('Owner/n/x', passes);
+  }
+  const children = Array.from({ length: 6 }, (_, n) => `Child/n/${n}`);
+  for (const child of children) await queue.wake(child);
+  await until('two children wait for room', async () => (await queue.backend.pool.parked()).length === 2);
+  for (const version of ['child:1', 'child:2', undefined]) await queue.wake('Owner/n/x', { version });
+  await until('the owner is parked', async () => (await queue.backend.pool.parked()).includes('Owner/n/x'));
+  t.equal(queue.count('Owner/n/x'), 2);
+
+  open();
+  await queue.untilPasses('Owner/n/x', 3);
+  await queue.untilIdle();
+  t.same(
+    queue.passes
+      .filter((key) => key !== seedKey)
+      .slice(2)
+      .toSorted(),
+    [...children, 'Owner/n/x'],
+  );
+  t.equal(
+    queue.passes.findLast((key) => key !== seedKey),
+    'Owner/n/x',
+  );
+});
+
+t.test('a child whose pass never ends holds its owner up only for the time that the owner gave', async (t) => {
+  const { open, opened } = gate();
+  const coalescing = { group: 'Child/n', ms: 1500 };
+  const queue = await openQueue(t, ({ key }) => (key.startsWith('Owner') ? { outcome: settled, coalescing } : opened));
+  await queue.wake('Child/n/x');
+  await queue.untilPasses('Child/n/x', 1);
+  for (const passes of [1, 2]) {
+    await queue.wake('Owner/n/x', { version: `child:${passes}` });
+    await queue.untilPasses('Owner/n/x', passes);
+  }
+  t.ok((await queue.backend.locks.holders()).some(({ key }) => key === 'Child/n/x'));
+  open();
+});
+
+t.test('the news that an object has gone earns one pass, however often it comes', async (t) => {
+  const queue = await openQueue(t);
+  for (const version of [`uid:${goneVersion}`, `uid:${goneVersion}`, 'uid:7']) {
+    await queue.wake('A/n/x', { version });
+    await queue.untilIdle();
+  }
+  t.equal(queue.count('A/n/x'), 1);
+});
+
+t.test('a key that joins a line needs no job until its turn, and gets one then', async (t) => {
+  const { open, opened } = gate();
+  const queue = await openQueue(t, () => opened, { slots: 1 });
+  for (const key of ['A/n/running', 'A/n/first']) await queue.wake(key);
+  await until('one waits for room', async () => (await queue.backend.pool.parked()).length === 1);
+  await queue.wake('A/n/last', { version: 'uid:1' });
+  t.ok((await queue.backend.pool.parked()).includes('A/n/last'), 'the wake-up itself has parked it');
+  open();
+  await queue.untilPasses('A/n/last', 1);
+  await queue.untilIdle();
+  t.same([await queue.backend.pool.parked(), await queue.backend.pool.oldestParkedAt()], [[], undefined]);
 });
 
 t.test('a pass that Redis breaks off is repeated, though its lock still stands', async (t) => {

@@ -1,4 +1,5 @@
 import type { Alarm, Report, WakeUp } from '../../../queue/ports.ts';
+import { groupOf } from '../../../queue/redis/keys.ts';
 import type { Schedule } from '../../../queue/schedule.ts';
 import type { Job, Redis } from './redis.ts';
 import type { Timeline } from './timeline.ts';
@@ -26,15 +27,40 @@ export class Queue {
     } else if (active.has(key)) active.get(key)?.followUps.push(version);
     else if (this.#hasSeen(key, version)) return;
     else if (cooldownEnd > now) this.#arm(delayed, `${key}#again`, key, { name: 'cooldown', at: cooldownEnd });
-    else {
+    else if (!this.#parksBehindGroup(key)) {
       waiting.add(key);
       this.#onWork();
     }
   }
 
+  #parksBehindGroup(key: string): boolean {
+    const { coalescing, awaiting, delayed } = this.#redis.data;
+    const { group = '', until = 0 } = coalescing.get(key) ?? {};
+    if (until <= this.#timeline.now() || !this.#isBusy(group)) return false;
+    awaiting.set(group, (awaiting.get(group) ?? new Set<string>()).add(key));
+    // Heartbeats are a second apart.
+    this.#arm(delayed, `${key}#parked`, key, { name: 'parked', at: Math.ceil(until / 1000) * 1000 });
+    return true;
+  }
+
+  #isBusy(group: string): boolean {
+    const { active, delayed } = this.#redis.data;
+    const isParked = (id: string): boolean => id.endsWith('#parked') && groupOf(id) === group;
+    return [...active.keys()].some((key) => groupOf(key) === group) || [...delayed.keys()].some(isParked);
+  }
+
+  #callAwaiting(group: string): void {
+    const { awaiting, delayed } = this.#redis.data;
+    const keys = awaiting.get(group);
+    if (!keys || this.#isBusy(group)) return;
+    awaiting.delete(group);
+    for (const key of keys) if (delayed.delete(`${key}#parked`)) this.wake({ key });
+  }
+
   begin(key: string): Job {
     const job = { key, followUps: [] };
     this.#redis.data.waiting.delete(key);
+    this.#redis.data.delayed.delete(`${key}#parked`);
     this.#redis.data.active.set(key, job);
     return job;
   }
@@ -50,7 +76,7 @@ export class Queue {
     this.wake({ key: job.key });
   }
 
-  finish(job: Job, { seen = [] }: Report, { entry, timer, alarm, cooldownMs }: Schedule): void {
+  finish(job: Job, { seen = [] }: Report, { entry, timer, alarm, cooldownMs, coalescing }: Schedule): void {
     const { data } = this.#redis;
     const { key } = job;
     if (!this.holds(job)) {
@@ -62,9 +88,11 @@ export class Queue {
     else data.entries.delete(key);
     data.seen.set(key, new Map(seen.map(splitVersion)));
     data.cooldownUntil.set(key, this.#timeline.now() + cooldownMs);
+    if (coalescing) data.coalescing.set(key, { group: coalescing.group, until: this.#timeline.now() + coalescing.ms });
     this.#arm(data.timers, key, key, timer);
     this.#arm(data.alarms, key, key, alarm);
     for (const version of job.followUps) this.wake({ key, version });
+    this.#callAwaiting(groupOf(key));
   }
 
   #hasSeen(key: string, version: string | undefined): boolean {

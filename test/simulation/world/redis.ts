@@ -16,6 +16,10 @@ function emptyData() {
     alarms: new Map<string, Alarm>(),
     delayed: new Map<string, Alarm>(),
     cooldownUntil: new Map<string, number>(),
+    /** Until when each key lets the passes of a concurrency group finish. */
+    coalescing: new Map<string, { group: string; until: number }>(),
+    /** The keys that are doing so now, by group. */
+    awaiting: new Map<string, Set<string>>(),
     /** The latest version of each object that a key's last pass saw, by UID. */
     seen: new Map<string, Map<string, number>>(),
     entries: new Map<string, Entry>(),

@@ -1,24 +1,33 @@
 import t from 'tap';
 import { Cooldown } from '../../../functions/runtime/cooldown.ts';
 
-const running = { kind: 'Machine', metadata: {}, status: { currentStatus: { phase: 'Running' } } };
-const deleting = { ...running, metadata: { deletionTimestamp: '2026-01-01T00:00:00Z' } };
+function after(kind, objects, listMs) {
+  const cooldown = new Cooldown({ kind, scope: 'shoot' });
+  cooldown.listed(objects, listMs);
+  return cooldown;
+}
 
-t.test('a key waits only after a costly list, or while its machines are busy', async (t) => {
-  for (const [name, kind, { settled = 0, busy = 0, created = 0 }, expected] of [
-    ['a small set at rest', 'MachineSet', { settled: 100 }, 0],
-    ['a large one', 'MachineSet', { settled: 150 }, 2000],
-    ['a step of a rollout', 'MachineSet', { settled: 90, busy: 4, created: 6 }, 280],
-    ['a larger step', 'MachineSet', { created: 24 }, 400],
-    ['a burst', 'MachineSet', { created: 25 }, 2000],
-    ["a deployment beside that step's machines", 'MachineDeployment', { settled: 90, busy: 10 }, 0],
-    ['a sweep', 'OrphanVms', { settled: 20 }, 15_000],
-    ['a machine, whatever it lists', 'Machine', { settled: 1000, busy: 100 }, 0],
+t.test('a key rests only after a costly list', async (t) => {
+  for (const [name, kind, objects, expected] of [
+    ['a small set', 'MachineSet', 149, 0],
+    ['a large one', 'MachineSet', 1000, 1500],
+    ['a huge one', 'MachineSet', 50_000, 10_000],
+    ['a sweep', 'OrphanVms', 20, 15_000],
+    ['a machine, whatever it lists', 'Machine', 1000, 0],
   ]) {
-    const cooldown = new Cooldown(kind);
-    for (const machine of [...Array(settled).fill(running), ...Array(busy).fill(deleting)]) cooldown.listed(machine);
-    for (const machine of Array(created).fill(running)) cooldown.createdOrDeleted(machine);
-    cooldown.listTook(500);
-    t.equal(cooldown.ms, expected, name);
+    t.equal(after(kind, objects, 500).ms, expected, name);
+  }
+});
+
+t.test("an owner lets its children's passes finish, for longer if its lists were slow", async (t) => {
+  for (const [kind, listMs, expected] of [
+    ['MachineDeployment', 5, { group: 'MachineSet/shoot', ms: 1000 }],
+    ['MachineSet', 5, { group: 'Machine/shoot', ms: 1000 }],
+    ['MachineSet', 500, { group: 'Machine/shoot', ms: 6000 }],
+    ['MachineSet', 5000, { group: 'Machine/shoot', ms: 10_000 }],
+    ['MachineClass', 0, { group: 'Machine/shoot', ms: 10_000 }],
+    ['Machine', 500, undefined],
+  ]) {
+    t.same(after(kind, 10, listMs).coalescing, expected, `${kind} after ${listMs} ms`);
   }
 });

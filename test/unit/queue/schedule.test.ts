@@ -84,6 +84,9 @@ t.test('an alarm outlasts a failed pass, and ends with one that leaves it out', 
 t.test('a cooldown never delays the next pass that the key asked for', async (t) => {
   t.equal(after(settled, undefined, { cooldownMs: 4000 }).cooldownMs, 4000);
   t.equal(after(waiting('more', '', 1100), undefined, { cooldownMs: 4000 }).cooldownMs, 100);
+  const coalescing = { group: 'A/n', ms: 4000 };
+  t.same(after(settled, undefined, { coalescing }).coalescing, coalescing);
+  t.same(after(waiting('more', '', 1100), undefined, { coalescing }).coalescing, { group: 'A/n', ms: 100 });
 });
 
 t.test('of several concerns the soonest wins, and an alarm is kept', async (t) => {
