@@ -6,6 +6,7 @@ import type { MachineClass } from '../../kube/kinds/machine-class.ts';
 import { MachineClasses, Machines } from '../../kube/kinds/resources.ts';
 import { Finalizer } from '../../kube/kinds/wire-keys.ts';
 import { addFinalizer, hasFinalizer, removeFinalizer } from '../../kube/rules/metadata.ts';
+import { oldestFirst } from '../../kube/rules/replication.ts';
 import { isTransient } from '../../providers/errors.ts';
 import { collectOrphans } from '../periodic/orphan-vms/collect.ts';
 import { describeError } from '../runtime/cloud/failures.ts';
@@ -58,10 +59,11 @@ async function isInUse({ cluster, notes }: Pass, { metadata }: MachineClass): Pr
   const name = await notes.get(note);
   if (name && isUser(await cluster.control.get(Machines, { namespace, name }))) return true;
 
-  // Among equals, a scale-down takes the last name last.
-  let last: string | undefined;
+  // Among equals, a scale-down takes the youngest last.
+  let last: Machine | undefined;
   for await (const machine of cluster.control.scan(Machines, { namespace }))
-    if (isUser(machine)) last = machine.metadata.name;
-  if (last) await notes.set(note, last, hour);
+    if (isUser(machine) && (!last || oldestFirst(last, machine) < 0)) last = machine;
+  if (last) await notes.set(note, last.metadata.name, hour);
+  else if (name) await notes.remove(note);
   return last !== undefined;
 }
