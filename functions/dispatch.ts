@@ -45,7 +45,8 @@ export function createReconciler(services: Services): Reconciler {
     const key = parseKey(run.key);
     if (!key) return { outcome: gone };
     const { kind, scope } = key;
-    if (kind === 'Node' || kind === 'Nodes') return passInTarget(run, key);
+    if (kind === 'Nodes') return pollNodes(services, clusters, scope);
+    if (kind === 'Node') return passInTarget(run, key);
     if (scope === everywhere && kind === 'Poll') return pollPool(services, clusters);
     if (scope === everywhere && kind === 'Secrets') return findHeldSecrets(services);
     if (scope === everywhere || !clusters.serves(scope)) return { outcome: gone };
@@ -68,7 +69,6 @@ export function createReconciler(services: Services): Reconciler {
   async function passInTarget(run: Run, key: Key): Promise<Report> {
     const target = await clusters.targetById(key.scope);
     if (!target) return { outcome: gone };
-    if (key.kind === 'Nodes') return pollNodes(services, target);
     const owner = namespaceOfTarget(target.id);
     const isOurs = (namespace: string): boolean => owner === undefined || namespace === owner;
     if ((await withoutNeighboursNodes(services, target, isOurs, [key.name])).length === 0) return { outcome: gone };

@@ -17,7 +17,7 @@ export interface ClientTarget extends Target {
 export interface ClientConnections extends Connections {
   readonly control: KubeClient;
   readonly defaultTarget: ClientTarget | 'none' | undefined;
-  connect(kubeconfig: Buffer, namespace: string): ClientTarget;
+  connect(kubeconfig: Buffer, namespace: string, version?: string): ClientTarget;
 }
 
 /** Kubeconfigs that come from somewhere other than a file, such as a secret store. They beat the flags. */
@@ -31,6 +31,13 @@ type Needs = Pick<
   'controlKubeconfig' | 'targetKubeconfig' | 'tokenDir' | 'kubeApiQps' | 'kubeApiBurst' | 'settings'
 >;
 
+/** A namespace's own target, with what its Secret was like when it was last read. */
+interface Opened {
+  readonly digest: string;
+  version: string | undefined;
+  readonly target: ClientTarget;
+}
+
 const openTargets = 10_000;
 
 export function openConnections(options: Needs, given: Kubeconfigs = {}, clock?: ServerClock): ClientConnections {
@@ -39,28 +46,35 @@ export function openConnections(options: Needs, given: Kubeconfigs = {}, clock?:
   const configs = chooseKubeconfigs(options, given);
   const control = connect(configs.control, { rateLimit, clock });
   // A server that a flag names is the operator's own, and gets as long to answer as the control cluster.
-  const ownLimits = { ...targetLimits, timeoutMs: controlLimits.timeoutMs, rateLimit };
+  const ownLimits = { ...targetLimits, timeoutMs: controlLimits.timeoutMs, idleMs: controlLimits.idleMs, rateLimit };
   const targetApi =
     configs.target && (configs.target === configs.control ? control : connect(configs.target, ownLimits));
 
   const asTarget = (id: string, api: KubeClient): ClientTarget => ({ id, server: api.transport.server, api });
-  const opened = new LRUCache<string, ClientTarget, { kubeconfig: Buffer; namespace: string }>({
+  const opened = new LRUCache<string, Opened>({
     max: openTargets,
     // A departed cluster's credentials must not stay in memory.
     ttl: hour,
     ttlAutopurge: true,
     updateAgeOnGet: true,
-    memoMethod(_key, _stale, { context: { kubeconfig, namespace } }) {
-      const config = parseTenantKubeconfig(kubeconfig, namespace, tokenDir);
-      return asTarget(secretTargetId(namespace), connect(config, { ...targetLimits, rateLimit }));
-    },
   });
 
   return {
     control,
     defaultTarget: options.targetKubeconfig === 'none' ? 'none' : targetApi && asTarget(defaultTargetId, targetApi),
-    connect: (kubeconfig, namespace) =>
-      opened.memo(`${namespace}/${hash('sha256', kubeconfig)}`, { context: { kubeconfig, namespace } }),
+    connect(kubeconfig, namespace, version) {
+      const digest = hash('sha256', kubeconfig);
+      const known = opened.get(namespace);
+      if (known?.digest === digest) return Object.assign(known, { version }).target;
+      const config = parseTenantKubeconfig(kubeconfig, namespace, tokenDir);
+      const target = asTarget(secretTargetId(namespace), connect(config, { ...targetLimits, rateLimit }));
+      opened.set(namespace, { digest, version, target });
+      return target;
+    },
+    connected(namespace, version) {
+      const known = opened.get(namespace);
+      return known?.version === version ? known.target : undefined;
+    },
   };
 }
 

@@ -20,6 +20,13 @@ export interface Unusable {
 
 export type Targeting = { readonly kind: 'target'; readonly target: Target } | { readonly kind: 'none' } | Unusable;
 
+export interface ListedTarget {
+  readonly id: string;
+  readonly secretVersion?: string;
+}
+
+const versionOf = ({ metadata }: Secret): string => `${metadata.uid}/${metadata.resourceVersion}`;
+
 type Needs = ConsentNeeds & Pick<Services, 'connections'>;
 
 export class Clusters {
@@ -66,7 +73,11 @@ export class Clusters {
     try {
       const kubeconfig = secret.data?.[targetSecret.key];
       if (!kubeconfig) throw new Error(`it has no key ${targetSecret.key}`);
-      const target = this.#services.connections.connect(Buffer.from(kubeconfig, 'base64'), namespace);
+      const target = this.#services.connections.connect(
+        Buffer.from(kubeconfig, 'base64'),
+        namespace,
+        versionOf(secret),
+      );
       return { kind: 'target', target };
     } catch (error) {
       const message = `Secret ${namespace}/${name} is refused: ${(error as Error).message}. Machines are left as they are until it is mended.`;
@@ -74,29 +85,32 @@ export class Clusters {
     }
   }
 
-  async targetById(id: string): Promise<Target | undefined> {
-    const { defaultTarget } = this.#services.connections;
+  /** A caller that has just learnt the version of the target's Secret spares reading it again. */
+  async targetById(id: string, secretVersion?: string): Promise<Target | undefined> {
+    const { defaultTarget, connected } = this.#services.connections;
     if (defaultTarget !== 'none' && defaultTarget?.id === id) return defaultTarget;
     const namespace = namespaceOfTarget(id);
+    const known = namespace && secretVersion && connected?.(namespace, secretVersion);
+    if (known) return known;
     const targeting = namespace && this.serves(namespace) ? await this.targetOf(namespace) : undefined;
     return targeting?.kind === 'target' && targeting.target.id === id ? targeting.target : undefined;
   }
 
   /** In one request where the roles allow. A namespace that has no target, or may not be read, is left out. */
-  async targetIdsOf(namespaces: readonly string[]): Promise<Map<string, string>> {
+  async listTargets(namespaces: readonly string[]): Promise<Map<string, ListedTarget>> {
     const { control, defaultTarget } = this.#services.connections;
     const fallback = defaultTarget === 'none' ? undefined : defaultTarget?.id;
     const query = { fieldSelector: `metadata.name=${targetSecret.name}`, metadataOnly: true };
     const list = (namespace?: string): Promise<Secret[] | undefined> =>
       control.list(Secrets, { ...query, namespace }).catch(() => undefined);
     const all = namespaces.length > 1 ? await list() : undefined;
-    const owning = all && new Set(all.map(({ metadata }) => metadata.namespace));
-    const idOf = async (namespace: string): Promise<[string, string][]> => {
-      const hasSecret = owning?.has(namespace) ?? (await list(namespace).then((found) => found && found.length > 0));
-      const id = hasSecret ? secretTargetId(namespace) : hasSecret === false && fallback;
-      return id ? [[namespace, id]] : [];
+    const byNamespace = all && new Map(all.map((secret) => [secret.metadata.namespace, [secret]]));
+    const find = async (namespace: string): Promise<[string, ListedTarget][]> => {
+      const found = byNamespace ? (byNamespace.get(namespace) ?? []) : await list(namespace);
+      if (found?.[0]) return [[namespace, { id: secretTargetId(namespace), secretVersion: versionOf(found[0]) }]];
+      return found && fallback ? [[namespace, { id: fallback }]] : [];
     };
-    return new Map((await pMap(namespaces, idOf, { concurrency: 8 })).flat());
+    return new Map((await pMap(namespaces, find, { concurrency: 8 })).flat());
   }
 
   /** A namespace whose Secret cannot be read may well have none, and so the target of the flags. */

@@ -20,7 +20,9 @@ export interface Connections {
   /** For namespaces without a target Secret. With `none` they run without a target; with undefined they wait. */
   readonly defaultTarget: Target | 'none' | undefined;
   /** Opens a tenant's kubeconfig. Throws, with a message fit for an Event, if it is broken or not allowed. */
-  connect(kubeconfig: Buffer, namespace: string): Target;
+  connect(kubeconfig: Buffer, namespace: string, secretVersion?: string): Target;
+  /** What was opened for this version of the namespace's Secret, if the host still has it. */
+  connected?(namespace: string, secretVersion: string): Target | undefined;
 }
 
 /** One round of counting. It is shown every object of the four kinds, and must keep none of them whole. */

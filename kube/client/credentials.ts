@@ -17,6 +17,7 @@ const connections = 64;
 /** Keeps connections alive while following a kubeconfig's tokens and certificates as they rotate. */
 export class Credentials {
   readonly #config: KubeConfig;
+  readonly #idleMs: number;
   readonly #cache = new LRUCache<'channel', Channel>({
     max: 1,
     ttl: refreshMs,
@@ -25,8 +26,9 @@ export class Credentials {
   });
   #open: { identity: string; dispatcher: Dispatcher; watchDispatcher: Dispatcher } | undefined;
 
-  constructor(config: KubeConfig) {
+  constructor(config: KubeConfig, idleMs: number) {
     this.#config = config;
+    this.#idleMs = idleMs;
   }
 
   channel(): Promise<Channel> {
@@ -75,7 +77,7 @@ export class Credentials {
 
   #dial({ ca, cert, key, rejectUnauthorized, servername }: RequestOptions, connections: number | null): Dispatcher {
     const tls = { ca, cert, key, servername, ...(rejectUnauthorized === false && { rejectUnauthorized }) };
-    const pooling = { connections, keepAliveTimeout: 30_000 };
+    const pooling = { connections, keepAliveTimeout: this.#idleMs, keepAliveMaxTimeout: this.#idleMs };
     const { proxyUrl, server = '' } = this.#config.getCurrentCluster() ?? {};
     const uri = proxyUrl ?? proxyFor(new URL(server), process.env);
     return uri ? new ProxyAgent({ uri, requestTls: tls, ...pooling }) : new Agent({ connect: tls, ...pooling });

@@ -5,6 +5,8 @@ import { KubeError } from './errors.ts';
 export interface Limits {
   /** For one request, to the last byte of its reply. */
   readonly timeoutMs: number;
+  /** How long a connection is kept after its last request. */
+  readonly idleMs: number;
   /** Of one reply, or one event of a watch. A list whose page is larger is read in smaller pages. */
   readonly replyBytes: number;
   /** Of all replies and lists that are being read at once. */
@@ -23,6 +25,7 @@ const mebibyte = 1024 * 1024;
 
 export const controlLimits: Limits = {
   timeoutMs: 30 * second,
+  idleMs: 30 * second,
   replyBytes: 64 * mebibyte,
   heldBytes: 192 * mebibyte,
   listBytes: 2048 * mebibyte,
@@ -36,6 +39,8 @@ export const controlLimits: Limits = {
 /** Kubernetes supports 5,000 Nodes and 150,000 pods in a cluster, and etcd stores no object above 1.5 MiB. */
 export const targetLimits: Limits = {
   timeoutMs: 15 * second,
+  // A connection takes over 100 KB, and each of thousands of idle targets needs one only for a request a minute.
+  idleMs: 3 * second,
   replyBytes: 8 * mebibyte,
   heldBytes: 64 * mebibyte,
   listBytes: 256 * mebibyte,

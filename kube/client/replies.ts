@@ -4,9 +4,9 @@ import { minute, second } from '../kinds/duration.ts';
 import type { KubeObject } from '../kinds/meta.ts';
 import type { Resource } from '../kinds/resources.ts';
 import { KubeError, type StatusCause } from './errors.ts';
-import { inMebibytes, overLimit, type Reservation } from './limits.ts';
+import { inMebibytes, overLimit } from './limits.ts';
 
-export type Response = Dispatcher.ResponseData;
+type Response = Dispatcher.ResponseData;
 
 interface Status {
   kind?: string;
@@ -16,25 +16,17 @@ interface Status {
 }
 
 const newline = 10;
+const longestStatusBytes = 16 * 1024;
 const longestRetryAfterMs = 5 * minute;
 
-export async function readBody(
-  server: string,
-  { headers, body }: Response,
-  largestBytes: number,
-  reservation: Reservation,
-): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
+/** What a server says when it refuses a watch. Undefined if that is too long to be a Status. */
+export async function readStatus({ body }: Response): Promise<unknown> {
+  let bytes = Buffer.alloc(0);
   for await (const chunk of body as AsyncIterable<Buffer>) {
-    bytes += chunk.length;
-    if (bytes > largestBytes || Number(headers['content-length']) > largestBytes) {
-      throw overLimit(server, `a reply of more than ${inMebibytes(largestBytes)}`, 'ReplyTooLarge');
-    }
-    reservation.add(chunk.length);
-    chunks.push(chunk);
+    bytes = Buffer.concat([bytes, chunk]);
+    if (bytes.length > longestStatusBytes) return undefined;
   }
-  return Buffer.concat(chunks, bytes);
+  return parseJson(bytes);
 }
 
 /** Reads no faster than the lines are taken. */

@@ -2,9 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Breaker } from './breaker.ts';
 import { type Channel, Credentials } from './credentials.ts';
 import { isBlockedByBudget, isReplyTooLarge, KubeError } from './errors.ts';
+import { exchange, type Reply, TimedOut } from './exchange.ts';
 import type { KubeConfig } from './kubeconfig.ts';
 import { ByteBudget, controlLimits, type Limits } from './limits.ts';
-import { badAnswer, parseJson, type Response, readBody, readLines, refusalOf } from './replies.ts';
+import { badAnswer, parseJson, readLines, readStatus, refusalOf } from './replies.ts';
 import type { ServerClock } from './server-clock.ts';
 import { type RateLimit, Throttle } from './throttle.ts';
 
@@ -51,7 +52,7 @@ export class Transport {
     this.server = this.#origin + this.#prefix;
     this.limits = { ...controlLimits, ...limits };
     this.budget = new ByteBudget(this.server, this.limits.heldBytes);
-    this.#credentials = new Credentials(config);
+    this.#credentials = new Credentials(config, this.limits.idleMs);
     this.#breaker = new Breaker(this.limits.timeoutMs);
     this.#throttle = rateLimit && new Throttle(rateLimit);
     this.#clock = clock;
@@ -62,15 +63,15 @@ export class Transport {
       const turnMs = this.#throttle?.reserve(performance.now());
       if (turnMs) await sleep(turnMs);
       const channel = await this.#channel();
-      const { response, bytes } = await this.#exchange(request, channel);
-      if (response.statusCode < 300) {
+      const { statusCode, headers, bytes } = await this.#exchange(request, channel);
+      if (statusCode < 300) {
         request.received?.(bytes.length);
         const body = parseJson<T>(bytes);
         if (body) return body;
         throw badAnswer(this.server, 'JSON');
       }
-      if (response.statusCode === unauthorized && this.#credentials.refused(channel) && attempt === 1) continue;
-      const error = refusalOf(this.server, response.statusCode, parseJson(bytes), response.headers['retry-after']);
+      if (statusCode === unauthorized && this.#credentials.refused(channel) && attempt === 1) continue;
+      const error = refusalOf(this.server, statusCode, parseJson(bytes), headers['retry-after']);
       const waitMs = briefThrottle(error);
       if (waitMs === undefined || attempt === throttledAttempts) throw error;
       await sleep(waitMs);
@@ -95,8 +96,8 @@ export class Transport {
         headersTimeout: this.limits.timeoutMs,
       });
       if (response.statusCode === unauthorized) this.#credentials.refused(channel);
-      if (response.statusCode === 200) yield* readLines(this.server, response, this.limits.replyBytes);
-      else throw refusalOf(this.server, response.statusCode, parseJson(await this.#read(response)));
+      if (response.statusCode === 200) return yield* readLines(this.server, response, this.limits.replyBytes);
+      throw refusalOf(this.server, response.statusCode, await readStatus(response));
     } finally {
       clearTimeout(timer);
       stopping.removeEventListener('abort', stop);
@@ -113,15 +114,20 @@ export class Transport {
     });
   }
 
-  async #exchange(request: Request, { dispatcher, headers }: Channel): Promise<{ response: Response; bytes: Buffer }> {
+  async #exchange(request: Request, { dispatcher, headers }: Channel): Promise<Reply> {
     const startedAt = performance.now();
     if (this.#oversize && startedAt < this.#oversize.until) throw this.#oversize.error;
     if (!this.#breaker.admits(startedAt)) throw this.#silence();
-    const abort = new AbortController();
-    const timer = setTimeout(() => abort.abort(), this.limits.timeoutMs);
     const sentAt = this.#clock?.local.now() ?? 0;
+    const began = (statusCode: number, { date }: Reply['headers']): void => {
+      // A proxy's error page bears the proxy's time.
+      if (statusCode >= 500) return;
+      this.#clock?.observe({ serverTime: Date.parse(String(date)), sentAt, receivedAt: this.#clock.local.now() });
+    };
+    const { timeoutMs, replyBytes: largestBytes } = this.limits;
+    const reservation = this.budget.reserve();
     try {
-      const response = await dispatcher.request({
+      const options = {
         origin: this.#origin,
         path: this.#prefix + request.path,
         method: request.method,
@@ -131,20 +137,20 @@ export class Transport {
           'content-type': request.contentType ?? 'application/json',
         },
         body: request.body === undefined ? null : JSON.stringify(request.body),
-        signal: abort.signal,
         // Or undici would close the connection after each DELETE, whose preconditions are a body.
         reset: false,
+      };
+      const reply = await exchange(dispatcher, options, {
+        server: this.server,
+        timeoutMs,
+        largestBytes,
+        reservation,
+        began,
       });
-      // A proxy's error page bears the proxy's time.
-      if (response.statusCode < 500) {
-        const serverTime = Date.parse(String(response.headers.date));
-        this.#clock?.observe({ serverTime, sentAt, receivedAt: this.#clock.local.now() });
-      }
-      const bytes = await this.#read(response);
       this.#breaker.answered(performance.now());
-      return { response, bytes };
+      return reply;
     } catch (cause) {
-      if (abort.signal.aborted || (cause as NodeJS.ErrnoException).code === 'UND_ERR_CONNECT_TIMEOUT') {
+      if (cause instanceof TimedOut || (cause as NodeJS.ErrnoException).code === 'UND_ERR_CONNECT_TIMEOUT') {
         this.#breaker.timedOut(startedAt, performance.now());
         throw this.#silence();
       }
@@ -155,13 +161,8 @@ export class Transport {
       }
       throw cause instanceof KubeError ? cause : this.#unreachable(cause);
     } finally {
-      clearTimeout(timer);
+      reservation.release();
     }
-  }
-
-  #read(response: Response): Promise<Buffer> {
-    const reservation = this.budget.reserve();
-    return readBody(this.server, response, this.limits.replyBytes, reservation).finally(reservation.release);
   }
 
   #unreachable(cause: unknown): KubeError {

@@ -67,6 +67,27 @@ await t.test('targets', { jobs: 4 }, async (t) => {
     t.same((await here.machine('twin')).status.currentStatus, near.status.currentStatus, 'nor was the other machine');
   });
 
+  t.test("a settled cluster's Nodes are polled without a read of its target Secret", async (t) => {
+    const ns = await tenant();
+    await ns.createMachine('idle');
+    await ns.untilRunning(1);
+    const polledAt = () => sandbox.redis.get(redisKey.note(`polled/${ns.name}`));
+    const secretReads = () =>
+      sandbox
+        .audit()
+        .filter(
+          ({ verb, objectRef }) =>
+            verb === 'get' && objectRef?.namespace === ns.name && objectRef.name === targetSecret.name,
+        ).length;
+    async function readsInNextPoll() {
+      const [before, reads] = [await polledAt(), secretReads()];
+      await until('the Nodes are polled', async () => (await polledAt()) !== before);
+      return secretReads() - reads;
+    }
+    await readsInNextPoll();
+    t.equal(await until('a poll reads no Secret', readsInNextPoll, (reads) => reads === 0), 0);
+  });
+
   t.test("namespaces that share a target leave each other's Nodes alone", async (t) => {
     const [one, other] = [await tenant(), await tenant()];
     await one.createMachine('sharer-one');

@@ -11,7 +11,7 @@ import { holdsFinalizerInVain } from '../../node/unclaimed.ts';
 import type { Clusters } from '../../runtime/clusters.ts';
 import { withoutNeighboursNodes } from '../../runtime/node-followers.ts';
 import { failed, gone } from '../../runtime/outcome.ts';
-import type { Services, Target } from '../../runtime/services.ts';
+import type { Services } from '../../runtime/services.ts';
 import { polledNote } from '../api-health.ts';
 import type { Inventory } from './inventory.ts';
 
@@ -19,6 +19,9 @@ type Claim = readonly [machineKey: string, nodeName: string];
 
 /** Hands the target's key what the pool's poll has listed, so that it need not list the machines again. */
 const claimsNote = (targetId: string): string => `node-claims/${targetId}`;
+/** The version of the target's Secret that the pool's poll has listed. It serves only the pass that the poll asks for. */
+const secretNote = (targetId: string): string => `target-secret/${targetId}`;
+const secretNoteLifetime = 30 * second;
 
 export async function askForNodePolls(
   { notes, waker, settings }: Services,
@@ -26,10 +29,10 @@ export async function askForNodePolls(
   inventories: readonly Inventory[],
 ): Promise<void> {
   const withMachines = inventories.filter((inventory) => inventory.ofKind('Machine').length > 0);
-  const targetIds = await clusters.targetIdsOf(withMachines.map(({ namespace }) => namespace));
+  const targets = await clusters.listTargets(withMachines.map(({ namespace }) => namespace));
   const claims = new Map<string, Claim[]>();
   for (const inventory of withMachines) {
-    const id = targetIds.get(inventory.namespace);
+    const id = targets.get(inventory.namespace)?.id;
     if (id === undefined) continue;
     const ofTarget = claims.get(id) ?? [];
     claims.set(id, ofTarget);
@@ -39,11 +42,20 @@ export async function askForNodePolls(
   }
   const keptFor = 2 * settings.pollPeriod + 30 * second;
   await Promise.all([...claims].map(([id, each]) => notes.set(claimsNote(id), JSON.stringify(each), keptFor)));
+  await Promise.all(
+    [...targets.values()].map(
+      ({ id, secretVersion }) => secretVersion && notes.set(secretNote(id), secretVersion, secretNoteLifetime),
+    ),
+  );
   if (claims.size > 0) await waker.wake([...claims.keys()].map((id) => ({ key: periodicKey('Nodes', id) })));
 }
 
-export async function pollNodes(services: Services, target: Target): Promise<Report> {
+export async function pollNodes(services: Services, clusters: Clusters, targetId: string): Promise<Report> {
   const { notes, entries, waker, clock, settings } = services;
+  const secretVersion = await notes.get(secretNote(targetId));
+  if (secretVersion) await notes.remove(secretNote(targetId));
+  const target = await clusters.targetById(targetId, secretVersion);
+  if (!target) return { outcome: gone };
   const note = await notes.get(claimsNote(target.id));
   if (note === undefined) return { outcome: gone };
   const claims: Claim[] = JSON.parse(note);

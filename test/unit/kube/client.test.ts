@@ -1,8 +1,10 @@
 import { join } from 'node:path';
 import t from 'tap';
+import { Pool } from 'undici';
 import { defaultSettings } from '../../../functions/runtime/settings.ts';
 import { openConnections } from '../../../hosts/connections.ts';
 import { connect, KubeClient } from '../../../kube/client/client.ts';
+import { exchange, TimedOut } from '../../../kube/client/exchange.ts';
 import { loadKubeconfig, parseKubeconfig } from '../../../kube/client/kubeconfig.ts';
 import { SlowLists } from '../../../kube/client/slow-lists.ts';
 import { parseTenantKubeconfig } from '../../../kube/client/tenant-kubeconfig.ts';
@@ -47,6 +49,39 @@ t.test('every kind of request keeps its connection', async (t) => {
     await kube.delete(Nodes, await kube.update(Nodes, await kube.get(Nodes, { name: 'a' })));
   }
   t.same(new Set(requests.map(({ headers }) => headers.connection)), new Set(['keep-alive']));
+});
+
+t.test('an idle connection is closed, however long the server would keep it', async (t) => {
+  const { kube, requests } = await fakeServer(
+    t,
+    (request) => {
+      request.socket.server.keepAliveTimeout = 0;
+      return [200, node('a'), { 'keep-alive': 'timeout=600' }];
+    },
+    { idleMs: 50 },
+  );
+  await kube.get(Nodes, { name: 'a' });
+  t.ok(await until('it is closed', () => requests[0].socket.destroyed));
+});
+
+t.test('a request that timed out while it waited for a connection is never sent', async (t) => {
+  let held;
+  const { url, requests } = await fakeServer(t, (_, count, response) => {
+    held ??= response;
+    return count > 1 ? [200, {}] : undefined;
+  });
+  const pool = new Pool(url, { connections: 1 });
+  t.teardown(() => pool.destroy());
+  const bounds = { server: url, largestBytes: 100, reservation: { add() {} }, began() {} };
+  const send = (path, timeoutMs = 60_000) => exchange(pool, { method: 'GET', path }, { ...bounds, timeoutMs });
+  const first = send('/first');
+  await t.rejects(send('/late', 20), TimedOut);
+  (await until('the first has arrived', () => held)).end();
+  await Promise.all([first, send('/last')]);
+  t.same(
+    requests.map((request) => request.url),
+    ['/first', '/last'],
+  );
 });
 
 t.test('a name cannot address anything but its object', async (t) => {
@@ -244,6 +279,18 @@ t.test('the control cluster is the target only when a single namespace is served
   process.env.KUBERNETES_SERVICE_HOST = '127.0.0.1';
   t.teardown(() => delete process.env.KUBERNETES_SERVICE_HOST);
   t.throws(() => open(['a']), /say where the Nodes are/, "in a pod it could as well be the pod's cluster");
+});
+
+t.test("a target is reused without its Secret only for that namespace, and that Secret's version", async (t) => {
+  const controlKubeconfig = join(t.testdir({ control: kubeconfig() }), 'control');
+  const { connect, connected } = openConnections({ controlKubeconfig, settings: defaultSettings });
+  const open = (token, version) => connect(Buffer.from(kubeconfig({ user: { token } })), 'a', version);
+  const first = open('old', '1');
+  t.equal(connected('a', '1'), first);
+  t.same([connected('a', '2'), connected('b', '1')], [undefined, undefined]);
+  t.equal(open('old', '2'), first, 'a new label or finalizer opens nothing new');
+  t.not(open('new', '3'), first);
+  t.equal(connected('a', '2'), undefined, 'replaced credentials are forgotten');
 });
 
 t.test('two namespaces that name one server never share credentials', async (t) => {
