@@ -1,6 +1,7 @@
 /** All that the rest of the program knows of a built-in cloud. Importing a descriptor loads no SDK. */
 import type { Clock, Meter } from '../queue/ports.ts';
 import type { Driver } from './driver.ts';
+import type { CreateLimits } from './shared/create-limits.ts';
 import type { Buckets, Limit } from './shared/rate-limit.ts';
 
 export interface ClassReview {
@@ -22,6 +23,7 @@ export interface CloudServices<Endpoint extends string = string, Action extends 
   readonly clock: Clock;
   /** Without them, nothing is rate-limited. */
   readonly buckets?: Buckets | undefined;
+  readonly createLimits?: CreateLimits | undefined;
 }
 
 export interface Descriptor<Endpoint extends string = string, Action extends string = string> {

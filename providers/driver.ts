@@ -31,6 +31,8 @@ export interface CreateRequest extends MachineRequest {
   readonly token: string;
 }
 
+export type TurnRequest = Pick<MachineRequest, 'machineClass' | 'machine'>;
+
 export interface Vm {
   readonly providerID: string;
   readonly nodeName: string;
@@ -74,6 +76,8 @@ export interface Traits {
  */
 export interface Driver {
   traits(request: ClassRequest): Promise<Traits>;
+  /** Fails with `Deferred` if a create is known to have to wait. It makes no call to the cloud. */
+  awaitTurn?(request: TurnRequest): Promise<void>;
   create(request: CreateRequest): Promise<Vm>;
   /** Optional: set-up after creation. */
   initialize(request: MachineRequest): Promise<Vm>;

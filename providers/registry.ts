@@ -3,6 +3,7 @@ import { clouds } from './clouds.ts';
 import type { CloudServices, CloudSettings } from './descriptor.ts';
 import type { Driver, Drivers } from './driver.ts';
 import type { HttpProvider } from './http/driver.ts';
+import { CreateLimits } from './shared/create-limits.ts';
 
 export interface ProviderOptions {
   /** One that has a built-in cloud's name replaces it. */
@@ -17,7 +18,11 @@ export function createDrivers(options: ProviderOptions & Pick<CloudServices, 'me
   const loaders = new Map<string, () => Promise<Driver>>();
   for (const { name, limits, readLagMs, load } of clouds) {
     const settings = options.clouds?.[name] ?? { endpoints: {}, limits, readLagMs };
-    loaders.set(name, () => load({ settings, buckets, meter, clock: Date }));
+    loaders.set(name, async () => {
+      const createLimits = buckets && new CreateLimits(buckets);
+      const driver = await load({ settings, buckets, createLimits, meter, clock: Date });
+      return Object.assign(driver, createLimits && { awaitTurn: createLimits.awaitTurn.bind(createLimits) });
+    });
   }
   for (const provider of options.providers) {
     loaders.set(provider.name, async () => new (await import('./http/driver.ts')).HttpDriver(provider, meter));

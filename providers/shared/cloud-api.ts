@@ -36,7 +36,7 @@ export class CloudApi<Action extends string> {
     priority = this.#priority,
     service: string = action,
   ): Promise<T> {
-    const { settings, meter, buckets } = this.#services;
+    const { settings, meter, buckets, createLimits } = this.#services;
     const { request, provider, scope } = this.#caller;
     const { namespace, name } = (request.machine ?? request.machineClass).metadata;
     const bucket = `${provider}:${scope}:${action}`;
@@ -44,7 +44,12 @@ export class CloudApi<Action extends string> {
     const waitMs = await buckets?.take(bucket, limit, { waiter: `${namespace}/${name}`, priority }).catch((cause) => {
       throw new DriverError('Unavailable', `the rate limit of ${action} cannot be read`, { cause, inDoubt: false });
     });
-    if (waitMs) throw new Deferred(`${action} is limited to ${limit.perSecond} a second`, waitMs);
+    if (waitMs) {
+      const message = `${action} is limited to ${limit.perSecond} a second`;
+      const beginsCreate = 'token' in request && request.handle === undefined;
+      if (beginsCreate) createLimits?.heldUp(request.machineClass, { bucket, limit, priority, message });
+      throw new Deferred(message, waitMs);
+    }
     if (this.#priority === 'routine') this.#priority = 'follow-up';
     try {
       return await metered(meter, { provider, service }, namespace, send);

@@ -24,6 +24,8 @@ export interface Claim {
 export interface Buckets {
   /** Gives 0 if a token was taken, and otherwise the milliseconds until this waiter's turn. */
   take(bucket: string, limit: Limit, claim: Claim): Promise<number>;
+  /** As `take`, but takes nothing, and gives 0 only if there is a token for each waiter up to this one. */
+  lineUp(bucket: string, limit: Limit, claim: Claim): Promise<number>;
   /** The cloud has throttled us, as it may when others use the account: empty the bucket and refill it more slowly. */
   slowDown(bucket: string, limit: Limit): Promise<void>;
 }
@@ -57,7 +59,9 @@ local function leave(who)
   redis.call('ZREM', expiries, who)
 end
 if elapsed > burst / (perMs * pace) + 10000 then redis.call('DEL', line, expiries) end
-if tokens >= needed then
+if ARGV[5] == 'line-up' then
+  if tokens >= burst then return 0 end
+elseif tokens >= needed then
   tokens = tokens - 1
   save()
   leave(waiter)
@@ -65,7 +69,7 @@ if tokens >= needed then
 end
 for _, gone in ipairs(redis.call('ZRANGEBYSCORE', expiries, '-inf', now, 'LIMIT', 0, 1000)) do leave(gone) end
 redis.call('ZADD', line, 'NX', now, waiter)
-local wait = math.ceil((redis.call('ZRANK', line, waiter) + needed - tokens) / (perMs * pace))
+local wait = math.max(0, math.ceil((redis.call('ZRANK', line, waiter) + needed - tokens) / (perMs * pace)))
 if wait > 300000 then wait = 150000 + (wait * 0.618) % 150000 end
 redis.call('ZADD', expiries, now + wait + 30000, waiter)
 redis.call('PEXPIRE', line, 330000)
@@ -84,13 +88,17 @@ save()
 `;
 
 export function redisBuckets(redis: Pick<Redis, 'eval'>): Buckets {
-  return {
-    async take(bucket, { perSecond, burst }, { waiter, priority }): Promise<number> {
+  const ask =
+    (mode: 'take' | 'line-up'): Buckets['take'] =>
+    async (bucket, { perSecond, burst }, { waiter, priority }) => {
       const key = redisKey.bucket(bucket);
       const keys = [key, `${key}:line:${priority}`, `${key}:expiries:${priority}`];
       const needed = 1 + Math.floor(burst * reserves[priority]);
-      return Number(await redis.eval(take, keys.length, ...keys, perSecond, burst, waiter, needed));
-    },
+      return Number(await redis.eval(take, keys.length, ...keys, perSecond, burst, waiter, needed, mode));
+    };
+  return {
+    take: ask('take'),
+    lineUp: ask('line-up'),
     async slowDown(bucket, { perSecond, burst }): Promise<void> {
       await redis.eval(slowDown, 1, redisKey.bucket(bucket), perSecond, burst);
     },

@@ -296,7 +296,7 @@ t.test('500 machines in two clusters of one account launch no faster than the bu
   await until(
     'many wait for a token',
     () => sandbox.redis.zcard(line),
-    (waiting) => waiting >= 100,
+    (waiting) => waiting >= 200,
     { timeout: 240_000 },
   );
 
@@ -321,4 +321,10 @@ t.test('500 machines in two clusters of one account launch no faster than the bu
     [],
     'waiting is no failure',
   );
+  const updated = sandbox
+    .audit()
+    .flatMap(({ verb, objectRef }) => (verb === 'update' && objectRef.resource === 'machines' ? [objectRef.name] : []));
+  const waiting = await sandbox.redis.zrange(line, 0, -1);
+  const spared = waiting.filter((waiter) => updated.filter((name) => waiter.endsWith(`/${name}`)).length === 1);
+  t.ok(spared.length > 0, `${spared.length} of ${waiting.length} got in line with no write but their finalizer`);
 });

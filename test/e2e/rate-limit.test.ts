@@ -71,3 +71,15 @@ t.test('waiters that never come back leave the line', async (t) => {
 t.test('every key shares the hash tag and expires', async (t) => {
   for (const key of await redis.keys('*')) t.ok(key.startsWith('{millwright}:') && (await redis.pttl(key)) > 0, key);
 });
+
+t.test('lining up takes no token, and gives the go-ahead to as many as there are tokens', async (t) => {
+  const limit = glacial(5);
+  const lineUp = (waiter) => buckets.lineUp('line', limit, { waiter, priority: 'urgent' });
+  t.equal(await lineUp('alone'), 0, 'a full bucket has no line');
+  t.equal(granted(await askAll('line', limit, 3)), 3);
+  const waits = [];
+  for (const waiter of ['a', 'b', 'c', 'd']) waits.push(await lineUp(waiter));
+  t.same(waits.map(Boolean), [false, false, true, true]);
+  t.same([await ask('line', limit, 'a'), await ask('line', limit, 'b')], [0, 0]);
+  t.ok((await lineUp('c')) > 0, 'those two have used them');
+});

@@ -36,6 +36,9 @@ export async function ensureVm(scope: MachineScope): Promise<Progress | undefine
   if (!hasFinalizer(scope.machine, Finalizer.manager) || isRestored(scope.machine)) await claim(scope, markRestored);
   if (isDeleting(scope.machine)) return;
   const deadline = await deadlineOf(scope);
+  // A machine that may have a VM is asked after in any case, and an overdue one must be able to fail.
+  const isUntried = !attemptOf(scope.machine) && !scope.machine.spec?.providerID;
+  if (isUntried && scope.pass.clock.now() < (deadline ?? 0)) await cloud.awaitTurn(scope.machine);
   return prepare(scope, cloud, userData, deadline).then(runSteps, (error) => awaitToken(scope, error, deadline));
 }
 

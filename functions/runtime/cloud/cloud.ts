@@ -1,4 +1,3 @@
-import pTimeout from 'p-timeout';
 import type { PersistentVolumeSpec } from '../../../kube/kinds/core.ts';
 import { formatDuration, second } from '../../../kube/kinds/duration.ts';
 import type { MachineClass } from '../../../kube/kinds/machine-class.ts';
@@ -67,6 +66,11 @@ export class Cloud {
       throw hasCode(error, 'NotFound', 'Unimplemented') ? new DriverError('Internal', error.message) : error;
     });
     return this.#traits;
+  }
+
+  async awaitTurn(machine: MachineIdentity): Promise<void> {
+    const { machineClass } = this;
+    await (await this.#pass.drivers(machineClass.provider ?? ''))?.awaitTurn?.({ machineClass, machine });
   }
 
   /** The clock is read last of all, since a worker can freeze while its lock is being confirmed. */
@@ -173,12 +177,15 @@ function isAnswer(operation: string, { code }: DriverError): boolean {
 }
 
 /** Ends on time even if the call ignores its signal. */
-async function within<T>(limitMs: number, operation: string, call: (signal: AbortSignal) => Promise<T>): Promise<T> {
+function within<T>(limitMs: number, operation: string, call: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const abort = new AbortController();
-  const fallback = (): never => {
-    const message = `the driver did not answer ${operation} within ${formatDuration(limitMs)}`;
-    abort.abort(new DOMException(message, 'TimeoutError'));
-    throw new DriverError('DeadlineExceeded', message);
-  };
-  return pTimeout(call(abort.signal), { milliseconds: limitMs, fallback });
+  let timer: NodeJS.Timeout;
+  return new Promise<T>((resolve, reject) => {
+    timer = setTimeout(() => {
+      const message = `the driver did not answer ${operation} within ${formatDuration(limitMs)}`;
+      reject(new DriverError('DeadlineExceeded', message));
+      abort.abort(new DOMException(message, 'TimeoutError'));
+    }, limitMs);
+    call(abort.signal).then(resolve, reject);
+  }).finally(() => clearTimeout(timer));
 }
