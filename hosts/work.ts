@@ -11,7 +11,7 @@ import { redisBuckets } from '../providers/shared/rate-limit.ts';
 import type { WorkerOptions } from '../queue/worker.ts';
 import { type Kubeconfigs, openConnections } from './connections.ts';
 import { extensionOptions } from './gardener.ts';
-import { letYoungGenerationGrow } from './heap.ts';
+import { growingWhenBusy } from './heap.ts';
 import type { Host } from './host.ts';
 
 const randomRange = 2 ** 47;
@@ -39,9 +39,8 @@ export async function prepareWork(host: Host, given?: Kubeconfigs): Promise<Work
   // Any answer has the time. Without one, the first read of the first pass brings it, before anything is decided.
   const answer = connections.control.request({ method: 'GET', path: '/version' }).catch(() => undefined);
   await pTimeout(answer, { milliseconds: firstAnswerMs, message: false });
-  letYoungGenerationGrow();
   return {
-    reconcile: createReconciler(openServices(host, connections)),
+    reconcile: growingWhenBusy(createReconciler(openServices(host, connections))),
     slots: host.options.concurrentSyncs,
     resyncMs: host.options.settings.minResyncPeriod,
     seedKey: pollKey,

@@ -54,8 +54,10 @@ export class RedisMeter implements Meter {
   /** What cannot be written is dropped: a gap in a graph is better than a worker that fills up. */
   async flush(): Promise<void> {
     const writes = [
-      ...[...this.#counters].map(([field, by]) => this.#redis.hincrbyfloat(redisKey.counters, field, by)),
-      ...[...this.#histograms].map(([field, by]) => this.#redis.hincrbyfloat(redisKey.histograms, field, by)),
+      ...[...this.#counters].map(([field, by]) => this.#redis.hincrbyfloat(redisKey.counters, canonical(field), by)),
+      ...[...this.#histograms].map(([field, by]) =>
+        this.#redis.hincrbyfloat(redisKey.histograms, canonical(field), by),
+      ),
       ...[...this.#gauges].map(([field, value]) => this.#redis.hset(redisKey.gauges, field, value)),
     ];
     for (const buffer of [this.#counters, this.#histograms, this.#gauges]) buffer.clear();
@@ -97,8 +99,13 @@ export class RedisMeter implements Meter {
 }
 
 function add(buffer: Map<string, number>, field: Field, amount: number): void {
-  const text = fieldText(field);
+  const text = JSON.stringify(field);
   buffer.set(text, (buffer.get(text) ?? 0) + amount);
+}
+
+/** Labels are sorted once for each flush, and not for each measurement. */
+function canonical(text: string): string {
+  return fieldText(JSON.parse(text));
 }
 
 function fieldText([name, labels, ...part]: Field): string {
