@@ -47,16 +47,18 @@ export class KubeClient implements KubeApi {
 
   async create<T extends KubeObject>(resource: Resource<T>, draft: Draft<T>): Promise<T> {
     const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...draft };
-    return this.#object(resource, { method: 'POST', path: collectionPath(resource, draft.metadata.namespace), body });
+    const path = collectionPath(resource, draft.metadata.namespace);
+    return this.#writing(resource, draft, this.#object(resource, { method: 'POST', path, body }));
   }
 
   async update<T extends KubeObject>(resource: Resource<T>, object: T): Promise<T> {
-    return this.#object(resource, { method: 'PUT', path: objectPath(resource, object.metadata), body: object });
+    const path = objectPath(resource, object.metadata);
+    return this.#writing(resource, object, this.#object(resource, { method: 'PUT', path, body: object }));
   }
 
   async updateStatus<T extends KubeObject>(resource: Resource<T>, object: T): Promise<T> {
     const path = `${objectPath(resource, object.metadata)}/status`;
-    return this.#object(resource, { method: 'PUT', path, body: object });
+    return this.#writing(resource, object, this.#object(resource, { method: 'PUT', path, body: object }));
   }
 
   /** An unconditional JSON merge patch, for people and their tools; reconcilers only write conditionally. */
@@ -99,6 +101,10 @@ export class KubeClient implements KubeApi {
 
   close(): Promise<void> {
     return this.transport.close();
+  }
+
+  #writing<T>(resource: Resource, { metadata }: { metadata: Partial<Ref> }, write: Promise<T>): Promise<T> {
+    return this.#slowLists.whileWriting(collectionPath(resource, metadata.namespace), write);
   }
 
   async #object<T extends KubeObject>(resource: Resource<T>, request: Request): Promise<T> {

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import t from 'tap';
 import { Pool } from 'undici';
 import { defaultSettings } from '../../../functions/runtime/settings.ts';
@@ -178,6 +179,26 @@ t.test('only a list by label that was slow goes through the cache, and never tak
     requests.map(({ url }) => url.split('?')[1]),
     [plain, 'limit=1', cached(41), 'limit=1', cached(42), plain, 'limit=500', plain, plain],
   );
+});
+
+t.test('a costly list tries the cache only during a write to its collection, and does not wait for it', async (t) => {
+  const lists = new SlowLists(Number.POSITIVE_INFINITY, 0);
+  const plain = () => sleep(50, ['plain']);
+  const read = (throughCache = async () => ['cached']) => lists.read('machines', { plain, throughCache });
+  const never = () => new Promise(() => {});
+  let finish;
+  void lists.whileWriting('nodes', never());
+  t.same([await read(), await read()], [['plain'], ['plain']]);
+  const write = lists.whileWriting(
+    'machines',
+    new Promise((resolve) => {
+      finish = resolve;
+    }),
+  );
+  t.same([await read(), await read(never)], [['cached'], ['plain']]);
+  finish();
+  await write;
+  t.same(await read(), ['plain']);
 });
 
 t.test('a kubeconfig gives the same credentials however it was saved', async (t) => {
