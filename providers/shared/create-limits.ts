@@ -35,12 +35,9 @@ export class CreateLimits {
     const shortage = this.#shortages.get(idOf(machineClass));
     if (!shortage) return;
     const { bucket, limit, priority, message } = shortage;
-    const waitMs = await this.#buckets.lineUp(bucket, limit, {
-      waiter: `${metadata.namespace}/${metadata.name}`,
-      priority,
-    });
-    if (waitMs === 0) return;
-    this.heldUp(machineClass, shortage);
-    throw new Deferred(message, waitMs);
+    const claim = { waiter: `${metadata.namespace}/${metadata.name}`, priority };
+    // If Redis fails, the call itself finds that out and says so.
+    const waitMs = await this.#buckets.lineUp(bucket, limit, claim).catch(() => 0);
+    if (waitMs > 0) throw new Deferred(message, waitMs);
   }
 }

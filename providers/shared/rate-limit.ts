@@ -47,10 +47,10 @@ end
 
 /**
  * A wait is the time until the waiter's place in line is served, so waiters return one by one, and mostly only once.
- * The line just spaces them: a free token goes to whoever asks. Waits beyond five minutes are folded back into them.
+ * The line just spaces them: a free token goes to whoever takes it. Waits beyond five minutes are folded back into them.
  *
  * Waiters go away without a word. One that misses its time by 30 s is dropped, and so is the whole line once the bucket
- * has stood full for 10 s.
+ * has stood full for 10 s. A go-ahead lapses after 3 s, or machines that fail before their call would block the line.
  */
 const take = `${refill}
 local line, expiries, waiter, needed = KEYS[2], KEYS[3], ARGV[3], tonumber(ARGV[4])
@@ -71,7 +71,11 @@ for _, gone in ipairs(redis.call('ZRANGEBYSCORE', expiries, '-inf', now, 'LIMIT'
 redis.call('ZADD', line, 'NX', now, waiter)
 local wait = math.max(0, math.ceil((redis.call('ZRANK', line, waiter) + needed - tokens) / (perMs * pace)))
 if wait > 300000 then wait = 150000 + (wait * 0.618) % 150000 end
-redis.call('ZADD', expiries, now + wait + 30000, waiter)
+if wait == 0 then
+  redis.call('ZADD', expiries, 'LT', now + 3000, waiter)
+else
+  redis.call('ZADD', expiries, now + wait + 30000, waiter)
+end
 redis.call('PEXPIRE', line, 330000)
 redis.call('PEXPIRE', expiries, 330000)
 return wait

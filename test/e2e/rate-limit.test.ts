@@ -3,6 +3,7 @@ import { Redis } from 'ioredis';
 import t from 'tap';
 import { redisBuckets } from '../../providers/shared/rate-limit.ts';
 import { startBareRedis } from '../support/servers.ts';
+import { until } from '../support/until.ts';
 
 const redis = new Redis((await startBareRedis(t)).url).on('error', () => {});
 t.teardown(() => redis.disconnect());
@@ -82,4 +83,15 @@ t.test('lining up takes no token, and gives the go-ahead to as many as there are
   t.same(waits.map(Boolean), [false, false, true, true]);
   t.same([await ask('line', limit, 'a'), await ask('line', limit, 'b')], [0, 0]);
   t.ok((await lineUp('c')) > 0, 'those two have used them');
+});
+
+t.test('a go-ahead that is not used lapses soon, however often it is asked for again', async (t) => {
+  const limit = glacial(2);
+  const lineUp = (waiter) => buckets.lineUp('stuck', limit, { waiter, priority: 'urgent' });
+  await ask('stuck', limit, 'earlier');
+  t.same([await lineUp('failing'), Boolean(await lineUp('next'))], [0, true]);
+  await until('the next has its turn', async () => {
+    const waits = [await lineUp('failing'), await lineUp('next')];
+    return waits[0] > 0 && waits[1] === 0;
+  });
 });
