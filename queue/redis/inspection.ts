@@ -5,7 +5,7 @@ import type { Backend } from './backend.ts';
 import type { KeyJob } from './jobs.ts';
 import type { Pause, WorkerInfo } from './pool.ts';
 
-/** A parked job has been taken off the queue until its cluster has room for it. */
+/** A parked job has been taken off the queue until its cluster has room for it, or its children's passes have ended. */
 export type JobState = 'active' | 'waiting' | 'parked' | 'delayed';
 
 export interface QueuedJob {

@@ -13,7 +13,7 @@ export const redisKey = {
   paused: `${prefix}:paused`,
   /** Set of the concurrency groups that have parked keys. */
   parkedGroups: `${prefix}:parked-lanes`,
-  /** Sorted set: parked key → when it was woken. */
+  /** Sorted set: key waiting for room → when it was woken. */
   parkedSince: `${prefix}:parked-since`,
   /** The workers' time minus Redis's, in milliseconds. */
   clockOffset: `${prefix}:clock-offset`,
@@ -36,7 +36,7 @@ export const redisKey = {
   awaiting: (group: string): string => `${prefix}:awaiting:${group}`,
   /** Sorted set: running key → when its lease ends. */
   running: (group: string): string => `${prefix}:lane:${group}`,
-  /** Sorted set: key waiting for room in its group → when it may next be called. */
+  /** Sorted set: key waiting for room in its group, or for another to finish → when it may next be called. */
   parked: (group: string): string => `${prefix}:parked:${group}`,
   /** Hash: a cloud's rate limit. The sorted sets of those who wait for it have this as their prefix. */
   bucket: (name: string): string => `${prefix}:bucket:${name}`,

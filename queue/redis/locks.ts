@@ -14,8 +14,8 @@ export const leaseMs = 6000;
 export const recallMs = 5000;
 
 const observedMs = 60_000;
-/** Shorter than that, so that a key which is called after it has had its pass is known to need none. */
-const awaitingMs = observedMs / 4;
+/** Longer than any key lets a group finish. */
+const awaitingMs = 15_000;
 
 export interface Lock {
   readonly key: string;
@@ -176,7 +176,7 @@ export class Locks {
     this.#allowRetry = defineScript(redis, 'allowRetry', allowRetry);
   }
 
-  /** A key that was parked keeps the time of its first wake-up. */
+  /** A key that was parked for want of room keeps the time of its first wake-up. */
   async begin(key: string, worker: string, groupLimit: number, queuedAt: number): Promise<Beginning> {
     const token = JSON.stringify({ worker, since: Date.now(), nonce: randomUUID() });
     const [kind, detail, since] = await this.#begin(keysOf(key), [key, token, groupOf(key), groupLimit, queuedAt]);

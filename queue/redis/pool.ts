@@ -58,7 +58,10 @@ for _, group in ipairs(redis.call('SMEMBERS', parkedGroups)) do
   if redis.call('EXISTS', parked) == 0 then
     redis.call('SREM', parkedGroups, group)
   else
-    local room = limit - redis.call('ZCOUNT', '${redisKey.running('')}' .. group, now, '+inf') - redis.call('ZCOUNT', parked, now + 1, '+inf')
+    local running = redis.call('ZCOUNT', '${redisKey.running('')}' .. group, now, '+inf')
+    local room = limit - running - redis.call('ZCOUNT', parked, now + 1, '+inf')
+    -- Keys that let another group finish look like called ones. The end of one pass calls the next that is due.
+    if running == 0 then room = math.max(room, 1) end
     for _, key in ipairs(redis.call('ZRANGEBYSCORE', parked, '-inf', now, 'LIMIT', 0, math.max(room, 0))) do
       redis.call('ZADD', parked, now + ${recallMs}, key)
       table.insert(called, key)
@@ -124,7 +127,7 @@ export class Pool {
     return since === undefined ? undefined : Number(since);
   }
 
-  /** Keys that wait for room in their group. */
+  /** Keys that wait for room in their group, or for another group to finish. */
   async parked(): Promise<string[]> {
     const groups = await this.#redis.smembers(redisKey.parkedGroups);
     return (

@@ -150,6 +150,25 @@ t.test('a child whose pass never ends holds its owner up only for the time that 
   open();
 });
 
+t.test('owners that wait for their children leave room for one whose time is up', async (t) => {
+  const { open, opened } = gate();
+  const report = (key) => ({
+    outcome: settled,
+    coalescing: { group: 'Child/n', ms: key.endsWith('patient') ? 3_600_000 : 1500 },
+  });
+  const queue = await openQueue(t, ({ key }) => (key.startsWith('Owner') ? report(key) : opened), { slots: 1 });
+  await queue.wake('Child/n/x');
+  await queue.untilPasses('Child/n/x', 1);
+  for (const key of ['Owner/n/patient', 'Owner/n/brief']) {
+    await queue.wake(key);
+    await queue.untilPasses(key, 1);
+    await queue.wake(key);
+  }
+  await queue.untilPasses('Owner/n/brief', 2);
+  t.equal(queue.count('Owner/n/patient'), 1);
+  open();
+});
+
 t.test('the news that an object has gone earns one pass, however often it comes', async (t) => {
   const queue = await openQueue(t);
   for (const version of [`uid:${goneVersion}`, `uid:${goneVersion}`, 'uid:7']) {
