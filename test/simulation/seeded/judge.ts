@@ -37,7 +37,12 @@ export class Judge extends Chronicle {
   /** Until the function that it gives is called, every VM that has a Machine now must stay. */
   keepVms(): () => void {
     const ids = this.now.machines.map(({ spec }) => spec?.providerID);
-    for (const vm of this.world.cloud.liveVms) if (ids.includes(vm.providerID)) this.kept.add(vm);
+    // A VM whose duplicate registered their Node first runs no pods.
+    const isShadowed = (vm: VirtualVm): boolean =>
+      this.now.nodes.some(
+        ({ metadata, spec }) => metadata.name === vm.nodeName && (spec?.providerID ?? vm.providerID) !== vm.providerID,
+      );
+    for (const vm of this.world.cloud.liveVms) if (ids.includes(vm.providerID) && !isShadowed(vm)) this.kept.add(vm);
     return () => this.kept.clear();
   }
 

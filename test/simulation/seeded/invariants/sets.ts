@@ -61,8 +61,11 @@ function surplusIn(fleet: Fleet, set: MachineSet): number {
 /** Whether this very machine had to go, and not just one of its set. */
 export function hasOwnReason(judge: Judge, machine: Machine, request: Request): boolean {
   if (annotationOf(machine, Annotation.priority) === '1') return true;
-  const isPreserved =
-    read.expiryOf(machine) > judge.world.now() || (read.isAutoPreserved(machine) && !read.expiryOf(machine));
+  const isReleased = judge
+    .during(request)
+    .some((fleet) => nodeOf(fleet, machine)?.metadata.annotations?.[Annotation.preserve] === 'false');
+  const awaitsExpiry = read.isAutoPreserved(machine) && !read.expiryOf(machine) && !isReleased;
+  const isPreserved = read.expiryOf(machine) > judge.world.now() || awaitsExpiry;
   if (read.phaseOf(machine) === 'Failed' && !isPreserved) return true;
   return judge.during(request).some((fleet) => {
     const [set, node] = [ownerIn(fleet.sets, machine), nodeOf(fleet, machine)];
