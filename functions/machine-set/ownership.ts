@@ -4,7 +4,7 @@ import { modify } from '../../kube/client/modify.ts';
 import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import type { KubeObject, NamespacedObject } from '../../kube/kinds/meta.ts';
-import type { Resource } from '../../kube/kinds/resources.ts';
+import { MachineDeployments, type Resource } from '../../kube/kinds/resources.ts';
 import { controllerOf, controllerReference, isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
 import { selects } from '../../kube/rules/selector.ts';
 import { selectorFault } from '../../kube/rules/validation.ts';
@@ -33,13 +33,23 @@ export function setController(draft: KubeObject, owner: Owner | undefined): void
   draft.metadata.ownerReferences = owner ? [controllerReference(owner), ...others] : others;
 }
 
+/** The garbage collector is about to delete a set whose deployment is gone, and with it whatever the set has adopted. */
+async function isGarbage({ cluster }: Pass, owner: Owner): Promise<boolean> {
+  const { kind, name = '', uid } = controllerOf(owner) ?? {};
+  if (kind !== MachineDeployments.kind) return false;
+  const deployment = await cluster.control.get(MachineDeployments, { namespace: owner.metadata.namespace, name });
+  return deployment?.metadata.uid !== uid;
+}
+
 /** Gives the children that the owner now has, or undefined if the owner has changed and the pass must start over. */
 export async function claim<O extends Owner, C extends NamespacedObject>(
   pass: Pass,
   [owners, owner]: readonly [Resource<O>, O],
   [children, candidates]: readonly [Resource<C>, readonly C[]],
 ): Promise<C[] | undefined> {
-  const changesHands = (child: C): boolean => ['adopt', 'release'].includes(judgeClaim(owner, child));
+  const adopts = candidates.some((child) => judgeClaim(owner, child) === 'adopt') && !(await isGarbage(pass, owner));
+  const moves: Claim[] = adopts ? ['adopt', 'release'] : ['release'];
+  const changesHands = (child: C): boolean => moves.includes(judgeClaim(owner, child));
   const staying = candidates.filter((child) => judgeClaim(owner, child) === 'keep');
   const moving = candidates.filter(changesHands);
   if (moving.length === 0) return staying;

@@ -1,7 +1,7 @@
 import t from 'tap';
 import { MachineSets, Machines } from '../../../kube/kinds/resources.ts';
 import { Annotation, Finalizer } from '../../../kube/kinds/wire-keys.ts';
-import { aMachine, aMachineSet, ownedBy } from '../../support/builders.ts';
+import { aMachine, aMachineDeployment, aMachineSet, ownedBy } from '../../support/builders.ts';
 import {
   creates,
   emptyScene,
@@ -78,6 +78,18 @@ t.test('a set adopts ownerless machines that match, and leaves all others alone'
     leaving: undefined,
     unrelated: undefined,
   });
+});
+
+t.test('a set whose deployment is gone adopts nothing, since it is about to be collected', async (t) => {
+  for (const isGone of [true, false]) {
+    const world = emptyScene({ workers: 0 });
+    const [owner] = ownedBy(world.add(aMachineDeployment('web'))[0]);
+    // As for a set that was made late, for an earlier deployment of that name.
+    const ownerReferences = [isGone ? { ...owner, uid: 'earlier' } : owner];
+    const [, set] = world.add(aMachine('orphan', labelled), aMachineSet('web', { metadata: { ownerReferences } }));
+    await world.pass(setKey);
+    t.same(world.get(Machines, 'orphan').metadata.ownerReferences, isGone ? undefined : ownedBy(set));
+  }
 });
 
 t.test('a set that was deleted during its pass adopts nothing', async (t) => {
