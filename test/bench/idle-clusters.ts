@@ -8,19 +8,23 @@ import pMap from 'p-map';
 import { parse, stringify } from 'yaml';
 import { Secrets } from '../../kube/kinds/resources.ts';
 import { targetSecret } from '../../kube/kinds/wire-keys.ts';
+import { until } from '../support/until.ts';
 import { progress } from './figures.ts';
 import { onSandbox, whileIdle } from './sandboxed.ts';
 
 export const clusters = Number(process.env.BENCH_CLUSTERS ?? 2000);
 
-/** Stands in for every cluster's API server: under the path /NAME it shows the sandbox's with only the Node of that name. */
-async function startTargets(t, sandbox, server) {
+const patience = { every: 1000, timeout: 600_000 };
+
+/** Stands in for every cluster's API server: under the path /NAMESPACE it shows the sandbox's with only that one's Node. */
+async function startTargets(t, sandbox, server, nodeNames) {
   const [cert, key] = ['tls.crt', 'tls.key'].map((name) => readFileSync(join(sandbox.dir, 'sandbox-state', name)));
   const agent = new Agent({ ca: cert, keepAlive: true });
-  const proxy = createServer({ cert, key }, (incoming, reply) => {
-    const [, nodeName, ...path] = incoming.url.split('/');
+  const proxy = createServer({ cert, key }, async (incoming, reply) => {
+    const [, namespace, ...path] = incoming.url.split('/');
     const url = new URL(`/${path.join('/')}`, server);
-    if (url.pathname === '/api/v1/nodes') url.searchParams.set('fieldSelector', `metadata.name=${nodeName}`);
+    if (url.pathname === '/api/v1/nodes')
+      url.searchParams.set('fieldSelector', `metadata.name=${await nodeNames.get(namespace)}`);
     const onward = request(url, { method: incoming.method, headers: incoming.headers, agent }, (answer) => {
       reply.writeHead(answer.statusCode, answer.headers).flushHeaders();
       pipeline(answer, reply, () => {});
@@ -41,17 +45,23 @@ export function idleClusters() {
   return onSandbox({}, async (sandbox, t) => {
     const kubeconfig = parse(readFileSync(sandbox.env.MILLWRIGHT_CONTROL_KUBECONFIG, 'utf8'));
     const [{ cluster }] = kubeconfig.clusters;
-    const targets = await startTargets(t, sandbox, cluster.server);
+    const nodeNames = new Map();
+    const targets = await startTargets(t, sandbox, cluster.server, nodeNames);
 
     async function addCluster(index) {
       const ns = await sandbox.namespace();
-      await ns.createDeployment(ns.name, { spec: { replicas: 1 } });
-      const [{ metadata }] = await ns.untilRunning(1, { every: 1000, timeout: 600_000 });
-      cluster.server = `${targets}/${metadata.labels.node}`;
+      // The virtual cloud names a Node after its Machine.
+      nodeNames.set(
+        ns.name,
+        until('it has a Machine', async () => (await ns.machines())[0]?.metadata.name, patience),
+      );
+      cluster.server = `${targets}/${ns.name}`;
       await sandbox.kube.create(Secrets, {
         metadata: { namespace: ns.name, name: targetSecret.name },
         data: { [targetSecret.key]: Buffer.from(stringify(kubeconfig)).toString('base64') },
       });
+      await ns.createDeployment(ns.name, { spec: { replicas: 1 } });
+      await ns.untilRunning(1, patience);
       if ((index + 1) % 250 === 0) progress(`${index + 1} clusters are up`);
     }
     await pMap(Array(clusters).keys(), addCluster, { concurrency: 16 });

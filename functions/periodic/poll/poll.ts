@@ -58,7 +58,6 @@ export async function pollPool(services: Services, clusters: Clusters): Promise<
     services,
     unread.flatMap((namespace) => [periodicKey('Poll', namespace), periodicKey('Consent', namespace)]),
   );
-  await askForNodePolls(services, clusters, active);
   const budgets = await listBudgets(connections.control, served);
   for (const budget of budgets) inventories.tally?.add(budget);
   await wakeBudgets(
@@ -72,9 +71,12 @@ export async function pollPool(services: Services, clusters: Clusters): Promise<
     listedAt,
   );
   await inventories.tally?.publish(unread);
+  const tookMs = clock.now() - listedAt;
+  // Last, since thousands of targets' passes would slow the rest of this one down.
+  await askForNodePolls(services, clusters, active);
 
   // Counted from the start, to keep step with a schedule; but a slow poll still leaves the API server some peace.
-  const nextAt = Math.max(listedAt + settings.pollPeriod, 2 * clock.now() - listedAt);
+  const nextAt = Math.max(listedAt + settings.pollPeriod, clock.now() + tookMs);
   return { outcome: waiting('poll', 'Looks for changes that no event announced.', nextAt) };
 }
 
