@@ -1,17 +1,13 @@
-/** The time of each workload as a multiple of the limit, beside that of upstream v0.52.0, tuned, in its best run. */
-const workloads = [
-  { label: '100 up', upstream: 13, ratio: ({ hundred }, limits) => hundred && hundred.up.seconds / limits[100].up },
-  {
-    label: '1,000 up',
-    upstream: 2.4,
-    ratio: ({ thousand }, limits) => thousand && thousand.up.seconds / limits[1000].up,
-  },
-  {
-    label: '1,000 down',
-    upstream: 8.6,
-    ratio: ({ thousand }, limits) => thousand && thousand.down.seconds / limits[1000].down,
-  },
-];
+/** The time for 1,000 machines as a multiple of the limit, beside that of upstream v0.52.0, tuned. */
+
+/** Upstream's best run on the machine that docs/performance.md describes, over the limit that was measured beside it. */
+const upstream = { up: 26.2 / 7.29, down: 57.9 / 4.76 };
+
+const workloads = ['up', 'down'].map((way) => ({
+  label: `1,000 ${way}`,
+  upstream: upstream[way],
+  ratio: ({ thousand }, limits) => thousand && thousand[way].seconds / limits[1000][way],
+}));
 
 const layout = { width: 720, left: 110, top: 64, rowHeight: 56, barHeight: 18, perUnit: 40 };
 const colours = { ours: '#d9822b', upstream: '#9aa3b0', text: '#1c2128' };
@@ -35,10 +31,7 @@ export function drawChart(results, limits) {
     box(0, 0, width, bottom + 20, '#fff'),
     text(left, 22, 'Time as a multiple of the limit; shorter is better'),
     ...[box(left, 34, 12, 12, colours.ours), text(left + 18, 45, 'Millwright')],
-    ...[
-      box(left + 110, 34, 12, 12, colours.upstream),
-      text(left + 128, 45, 'upstream v0.52.0, tuned, measured separately'),
-    ],
+    ...[box(left + 110, 34, 12, 12, colours.upstream), text(left + 128, 45, 'upstream v0.52.0, tuned, at its best')],
     ...rows.flatMap(({ label, ours, upstream }, index) => {
       const y = top + index * rowHeight;
       return [
