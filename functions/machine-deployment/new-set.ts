@@ -55,6 +55,8 @@ export async function createNewSet(scope: DeploymentScope, size: number): Promis
   const hash = unusedHash(scope);
   const name = setNameFor(deployment.metadata.name, hash);
   const draft = draftSet(deployment, { name, hash, size, revision: nextRevision(scope.sets) });
+  // The set may be missing because a migration has stopped us and removed it just now.
+  await pass.confirm('delete');
   try {
     // Such a set would be released at once and made again under another name, without end.
     if (!selects(deployment.spec?.selector, draft.metadata.labels)) {

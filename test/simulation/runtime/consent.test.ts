@@ -5,12 +5,14 @@ import {
   Deployments,
   MachineClasses,
   MachineDeployments,
+  MachineSets,
   Machines,
   Namespaces,
   Nodes,
   Secrets,
 } from '../../../kube/kinds/resources.ts';
 import { Finalizer } from '../../../kube/kinds/wire-keys.ts';
+import { keyOf } from '../../../kube/rules/key.ts';
 import {
   aNamespace,
   aNode,
@@ -276,4 +278,23 @@ t.test('a finalizer that is taken off just after a stop stays off, so a move cor
   await look();
   await world.run({ seconds: 10 });
   t.same([world.machines(), world.nodes()[0].spec.unschedulable, world.cloud.liveVms.length], [[], undefined, 1]);
+});
+
+t.test('what is removed right after a stop is not replaced on an older reading of consent', async (t) => {
+  for (const [resource, ownerKey] of [
+    [Machines, (world) => keyOf(world.list(MachineSets)[0])],
+    [MachineSets, () => 'MachineDeployment/default/web'],
+  ]) {
+    const world = await withPlaceholder({ events: false, workers: 1 });
+    const key = ownerKey(world);
+    await world.run({ seconds: 5 });
+    await world.pass(key);
+    scalePlaceholder(world, 0);
+    for (const { metadata } of world.list(resource)) {
+      world.edit(resource, metadata.name, (draft) => Object.assign(draft.metadata, { finalizers: undefined }));
+      world.delete(resource, metadata.name);
+    }
+    t.match(await world.pass(key), { reason: 'stopped' });
+    t.same(world.list(resource), [], resource.kind);
+  }
 });
