@@ -6,7 +6,14 @@ import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { parseTime } from '../../kube/kinds/time.ts';
 import { Annotation, OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { compareByPreservation } from '../../kube/rules/auto-preservation.ts';
-import { defaultPriority, hadJoined, instanceOf, isRestored, phaseOf } from '../../kube/rules/machine-state.ts';
+import {
+  defaultPriority,
+  hadJoined,
+  instanceOf,
+  isBeingCreated,
+  isRestored,
+  phaseOf,
+} from '../../kube/rules/machine-state.ts';
 import { annotationOf, createdAt } from '../../kube/rules/metadata.ts';
 import type { PendingReplacement } from '../../kube/rules/pending-replacements.ts';
 import { isFailed, isPreserved } from '../../kube/rules/preservation.ts';
@@ -104,8 +111,8 @@ function byPreservation(a: Slot, b: Slot, now: number): number {
 
 function ranksOf(slot: Slot, named: ReadonlySet<string>, now: number): number[] {
   if (isPending(slot)) return [1, slot.priority, never, rank.pending];
-  // A restored machine that is still without its first pass had joined, and most likely runs.
-  const phase = phaseOf(slot) ?? (isRestored(slot) ? 'Running' : '');
+  // A restored machine had joined, and most likely runs, even if its cloud could not be asked so far.
+  const phase = isRestored(slot) && isBeingCreated(slot) ? 'Running' : (phaseOf(slot) ?? '');
   const replaced = annotationOf(slot, OwnAnnotation.replaces);
   // A request that crossed with the replacement was meant for this slot, whatever has become of the machine in it.
   const replacesNamed = replaced !== undefined && named.has(replaced);
