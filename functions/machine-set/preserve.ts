@@ -4,6 +4,7 @@ import { modifyAsRead } from '../../kube/client/modify.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
+import { Annotation } from '../../kube/kinds/wire-keys.ts';
 import {
   dependsOnNode,
   markAutoPreserved,
@@ -15,7 +16,7 @@ import {
 import { hadJoined, nodeNameOf } from '../../kube/rules/machine-state.ts';
 import { pendingReplacementsOf } from '../../kube/rules/pending-replacements.ts';
 import { expiryOf, isExpired, isFailed } from '../../kube/rules/preservation.ts';
-import { budgetOf, sizeOf } from '../../kube/rules/replication.ts';
+import { budgetOf, integerAnnotation, sizeOf } from '../../kube/rules/replication.ts';
 import { hasOutdatedMachines } from '../../kube/rules/rollout-status.ts';
 import { sameRevision } from '../../kube/rules/template.ts';
 import { belongsToAnotherVm } from '../machine/node/own-node.ts';
@@ -71,7 +72,12 @@ async function spareRolloutSlots(scope: SetScope): Promise<number | undefined> {
   const deployment = await deploymentOf(pass, set);
   if (!deployment || !sameRevision(set.spec?.template, deployment.spec?.template)) return undefined;
 
-  const { replicas, surge, minAvailable } = budgetOf(deployment);
+  // A fall in replicas that has not reached the set may yet be undone, and leaves it no surge to make room for.
+  const sizedFor = Math.max(sizeOf(deployment), integerAnnotation(set, Annotation.desiredReplicas) ?? 0);
+  const { replicas, surge, minAvailable } = budgetOf({
+    ...deployment,
+    spec: deployment.spec && { ...deployment.spec, replicas: sizedFor },
+  });
   const unavailable = replicas - minAvailable;
   if (!hasOutdatedMachines(deployment)) return sizeOf(set) > replicas ? sizeOf(set) - replicas - 1 : undefined;
   // The set grows no further than the replicas, so towards the end it has fewer slots than the surge.

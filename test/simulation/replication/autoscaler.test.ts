@@ -151,6 +151,18 @@ for (const protocol of named) {
   });
 }
 
+t.test('a set that sees such a request before its deployment does keeps the machine preserved', async (t) => {
+  const { world, healthy, stuck } = await race({ autoPreserveFailedMachineMax: 1 });
+  const write = await decide(world, stuck, 'timed');
+  await world.until(() => world.get(Machines, stuck).status.currentStatus.preserveExpiryTime);
+  const outage = world.fail({ key: 'MachineDeployment/default/web', verb: 'list' }, { times: Infinity });
+  await write();
+  world.edit(Machines, healthy, { metadata: { annotations: { touched: 'yes' } } });
+  await world.run({ seconds: 10 });
+  outage.remove();
+  await endsWith(t, world, { replicas: 2, machines: [healthy, stuck], made: 2 });
+});
+
 t.test('a decrement without a name takes the young replacement, even ahead of an unhealthy bystander', async (t) => {
   const { world, healthy, stuck } = await race();
   const write = await decide(world, stuck, 'priority');
