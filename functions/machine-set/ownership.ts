@@ -5,7 +5,13 @@ import type { MachineDeployment } from '../../kube/kinds/machine-deployment.ts';
 import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import type { KubeObject, NamespacedObject } from '../../kube/kinds/meta.ts';
 import { MachineDeployments, type Resource } from '../../kube/kinds/resources.ts';
-import { controllerOf, controllerReference, isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
+import {
+  controllerOf,
+  controllerReference,
+  hasFinalizer,
+  isControlledBy,
+  isDeleting,
+} from '../../kube/rules/metadata.ts';
 import { selects } from '../../kube/rules/selector.ts';
 import { selectorFault } from '../../kube/rules/validation.ts';
 import type { Pass } from '../runtime/pass.ts';
@@ -33,12 +39,13 @@ export function setController(draft: KubeObject, owner: Owner | undefined): void
   draft.metadata.ownerReferences = owner ? [controllerReference(owner), ...others] : others;
 }
 
-/** The garbage collector is about to delete a set whose deployment is gone, and with it whatever the set has adopted. */
+/** A set is about to be deleted if its deployment is going or gone, and with it whatever the set has adopted. */
 async function isGarbage({ cluster }: Pass, owner: Owner): Promise<boolean> {
   const { kind, name = '', uid } = controllerOf(owner) ?? {};
   if (kind !== MachineDeployments.kind) return false;
   const deployment = await cluster.control.get(MachineDeployments, { namespace: owner.metadata.namespace, name });
-  return deployment?.metadata.uid !== uid;
+  if (!deployment || deployment.metadata.uid !== uid) return true;
+  return isDeleting(deployment) && !hasFinalizer(deployment, 'orphan');
 }
 
 /** Gives the children that the owner now has, or undefined if the owner has changed and the pass must start over. */

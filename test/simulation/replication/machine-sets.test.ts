@@ -1,5 +1,5 @@
 import t from 'tap';
-import { MachineSets, Machines } from '../../../kube/kinds/resources.ts';
+import { MachineDeployments, MachineSets, Machines } from '../../../kube/kinds/resources.ts';
 import { Annotation, Finalizer } from '../../../kube/kinds/wire-keys.ts';
 import { aMachine, aMachineDeployment, aMachineSet, ownedBy } from '../../support/builders.ts';
 import {
@@ -89,6 +89,18 @@ t.test('a set whose deployment is gone adopts nothing, since it is about to be c
     const [, set] = world.add(aMachine('orphan', labelled), aMachineSet('web', { metadata: { ownerReferences } }));
     await world.pass(setKey);
     t.same(world.get(Machines, 'orphan').metadata.ownerReferences, isGone ? undefined : ownedBy(set));
+  }
+});
+
+t.test('a set whose deployment is being deleted adopts only if it is to be orphaned', async (t) => {
+  for (const finalizers of [[Finalizer.manager], [Finalizer.manager, 'orphan']]) {
+    const world = emptyScene({ workers: 0 });
+    const ownerReferences = ownedBy(world.add(aMachineDeployment('web', { metadata: { finalizers } }))[0]);
+    const [, set] = world.add(aMachine('orphan', labelled), aMachineSet('web', { metadata: { ownerReferences } }));
+    world.delete(MachineDeployments, 'web');
+    await world.pass(setKey);
+    const owners = world.get(Machines, 'orphan').metadata.ownerReferences;
+    t.same(owners, finalizers.includes('orphan') ? ownedBy(set) : undefined);
   }
 });
 
