@@ -37,6 +37,8 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
   const wanted = Math.min(allowed, replaced.length + (additions > 0 && asksTooMuch(scope) ? 0 : additions));
   const taken = new Set(scope.machines.keys());
   if (wanted > 0) {
+    // A migration stops us and removes the machines at once. A reading of consent from before would have them replaced.
+    await pass.confirm('delete');
     // Only a change that asks for fewer machines starts the pass over, or a size that keeps rising would starve it.
     const sets = await pass.cluster.control.list(MachineSets, { namespace: set.metadata.namespace });
     const fresh = sets.find(({ metadata }) => metadata.uid === set.metadata.uid);

@@ -29,8 +29,6 @@ export async function claimMachines(pass: Pass, set: MachineSet): Promise<Machin
 
   const names = new Set(selected.map(({ metadata }) => metadata.name));
   const nobodyLeft = noted?.split(',').every((name) => name === '' || names.has(name));
-  // A migration stops us and removes the machines at once. A reading of consent from before would have them replaced.
-  if (!nobodyLeft) await pass.confirm('delete');
   const strays = nobodyLeft || isDeleting(set) ? [] : await findStrays(pass, set, names);
   return claim(pass, [MachineSets, set], [Machines, [...selected, ...strays]]);
 }

@@ -298,3 +298,18 @@ t.test('what is removed right after a stop is not replaced on an older reading o
     t.same(world.list(resource), [], resource.kind);
   }
 });
+
+t.test('nor is a machine replaced that its set had not yet noted', async (t) => {
+  const world = await withPlaceholder({ events: false, workers: 1 }, 1);
+  const [set] = world.list(MachineSets);
+  await world.run({ seconds: 5 });
+  await world.pass(keyOf(set));
+  // As a worker leaves it that dies right after its create.
+  world.redis.setNote(`roster/${set.metadata.uid}`, '', minute);
+  scalePlaceholder(world, 0);
+  const [{ metadata }] = world.machines();
+  world.edit(Machines, metadata.name, (draft) => Object.assign(draft.metadata, { finalizers: undefined }));
+  world.delete(Machines, metadata.name);
+  t.match(await world.pass(keyOf(set)), { reason: 'stopped' });
+  t.same(world.machines(), []);
+});
