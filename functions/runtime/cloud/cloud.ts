@@ -1,3 +1,4 @@
+import pTimeout from 'p-timeout';
 import type { PersistentVolumeSpec } from '../../../kube/kinds/core.ts';
 import { formatDuration, second } from '../../../kube/kinds/duration.ts';
 import type { MachineClass } from '../../../kube/kinds/machine-class.ts';
@@ -179,13 +180,10 @@ function isAnswer(operation: string, { code }: DriverError): boolean {
 /** Ends on time even if the call ignores its signal. */
 function within<T>(limitMs: number, operation: string, call: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const abort = new AbortController();
-  let timer: NodeJS.Timeout;
-  return new Promise<T>((resolve, reject) => {
-    timer = setTimeout(() => {
-      const message = `the driver did not answer ${operation} within ${formatDuration(limitMs)}`;
-      reject(new DriverError('DeadlineExceeded', message));
-      abort.abort(new DOMException(message, 'TimeoutError'));
-    }, limitMs);
-    call(abort.signal).then(resolve, reject);
-  }).finally(() => clearTimeout(timer));
+  const fallback = (): never => {
+    const message = `the driver did not answer ${operation} within ${formatDuration(limitMs)}`;
+    abort.abort(new DOMException(message, 'TimeoutError'));
+    throw new DriverError('DeadlineExceeded', message);
+  };
+  return pTimeout(call(abort.signal), { milliseconds: Math.max(1, limitMs), fallback });
 }
