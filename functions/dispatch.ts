@@ -55,7 +55,7 @@ export function createReconciler(services: Services): Reconciler {
       return runPass(run, { key, targeting: { kind: 'none' }, gate: openGate }, reconcileConsent(clusters));
     }
     if (kind === 'Extension') return passOverExtension(run, key);
-    return passInNamespace(run, key, reconcilers[kind]);
+    return clusters.consent.during(scope, () => passInNamespace(run, key, reconcilers[kind]));
   }
 
   /** Handing a shoot over is how its state changes, so this runs in every state. */

@@ -36,6 +36,11 @@ export class ConsentReader {
     return this.#reads.memo(namespace).get(after);
   }
 
+  /** A read waits a moment for the passes that run inside this, so that they can share it. */
+  during<T>(namespace: string, pass: () => Promise<T>): Promise<T> {
+    return this.#reads.memo(namespace).during(pass);
+  }
+
   /** As `of`. But a refusal is read anew, since the namespace may have become active just now. */
   async activeOrFresh(namespace: string, after?: number): Promise<ConsentReading> {
     const asked = tick();

@@ -1,10 +1,9 @@
 /** Lets the passes of one worker share a read, each saying how fresh it must be. */
-import { Throttle } from '../../kube/client/throttle.ts';
 import { reuseMs } from '../../kube/rules/routing.ts';
 import type { Services } from './services.ts';
 
-/** A burst of deletions waits a moment for each read, and so shares it among many. */
-const pace = { qps: 3, burst: 6 };
+/** A read keeps this far from the last while passes are under way that may still join it. */
+const gatherMs = 400;
 
 /** Orders a pass's reads and the shared ones, which a clock is too coarse for. */
 let lastTick = 0;
@@ -22,9 +21,11 @@ interface Read<T> {
 export class SharedRead<T> {
   readonly #read: () => Promise<T>;
   readonly #time: Pick<Services, 'clock' | 'sleep'>;
-  readonly #throttle = new Throttle(pace);
   #latest: Read<T> | undefined;
   #ended: Read<T> | undefined;
+  #passes = 0;
+  /** The read that has yet to begin. */
+  #gathering: { waiters: number; begin(): void } | undefined;
 
   /** `read` must not throw. */
   constructor(read: () => Promise<T>, time: Pick<Services, 'clock' | 'sleep'>) {
@@ -36,16 +37,45 @@ export class SharedRead<T> {
   get(after = 0): Promise<T> {
     const oldest = this.#time.clock.now() - reuseMs;
     const fit = [this.#ended, this.#latest].find((read) => read && read.began.tick > after && read.began.at > oldest);
-    return (fit ?? this.#start()).result;
+    const read = fit ?? this.#start();
+    if (this.#gathering && read === this.#latest) this.#gathering.waiters++;
+    this.#beginIfAllWait();
+    return read.result;
+  }
+
+  /** Counts a pass among those that may ask. */
+  async during<R>(pass: () => Promise<R>): Promise<R> {
+    this.#passes++;
+    try {
+      return await pass();
+    } finally {
+      this.#passes--;
+      this.#beginIfAllWait();
+    }
+  }
+
+  #beginIfAllWait(): void {
+    if (this.#gathering && this.#gathering.waiters >= this.#passes) this.#gathering.begin();
+  }
+
+  async #gather(lastBeganAt: number): Promise<void> {
+    const { clock, sleep } = this.#time;
+    // The clock may have been set back.
+    const waitMs = Math.min(gatherMs, lastBeganAt + gatherMs - clock.now());
+    if (!sleep || waitMs <= 0) return;
+    await new Promise<void>((begin) => {
+      this.#gathering = { waiters: 0, begin };
+      void sleep(waitMs).then(begin);
+    });
+    this.#gathering = undefined;
   }
 
   #start(): Read<T> {
-    const { clock, sleep } = this.#time;
+    const lastBeganAt = this.#latest?.began.at ?? Number.NEGATIVE_INFINITY;
     const began = { tick: Number.POSITIVE_INFINITY, at: Number.POSITIVE_INFINITY };
     const run = async (): Promise<T> => {
-      const waitMs = this.#throttle.reserve(clock.now());
-      await (waitMs > 0 ? sleep?.(waitMs) : undefined);
-      Object.assign(began, { tick: tick(), at: clock.now() });
+      await this.#gather(lastBeganAt);
+      Object.assign(began, { tick: tick(), at: this.#time.clock.now() });
       const value = await this.#read();
       if (began.tick > (this.#ended?.began.tick ?? 0)) this.#ended = read;
       return value;

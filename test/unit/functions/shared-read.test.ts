@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { setImmediate as turn } from 'node:timers/promises';
 import t from 'tap';
 import { SharedRead, tick } from '../../../functions/runtime/shared-read.ts';
 
@@ -15,11 +17,45 @@ t.test('a read is reused for two seconds, but not by one who needs a later one',
   t.equal(await shared.get(), 3);
 });
 
+/** Starts a pass that asks for nothing, and gives the function that ends it. */
+function startPass(shared) {
+  const ending = new AbortController();
+  void shared.during(() => once(ending.signal, 'abort'));
+  return () => ending.abort();
+}
+
 t.test('a burst of deletions shares one read, and holds up no other write', async (t) => {
   const { state, shared } = open();
-  while (state.reads < 6) await shared.get(tick());
+  await shared.get();
+  for (let passes = 0; passes <= 100; passes++) startPass(shared);
   const burst = Array.from({ length: 100 }, () => shared.get(tick()));
-  t.equal(await shared.get(), 6);
+  t.equal(await shared.get(), 1);
+  await turn();
+  t.equal(state.reads, 1, 'one pass may still join');
   for (const wake of state.sleepers) wake();
-  t.same([...new Set(await Promise.all(burst))], [7]);
+  t.same([...new Set(await Promise.all(burst))], [2]);
+});
+
+for (const [name, finish] of [
+  ['asks too', (shared) => shared.get(tick())],
+  ['ends', (_, end) => end()],
+]) {
+  t.test(`a read waits no longer once the last other pass ${name}`, async (t) => {
+    const { state, shared } = open();
+    await shared.get();
+    const end = startPass(shared);
+    const asking = shared.during(() => shared.get(tick()));
+    await turn();
+    t.equal(state.reads, 1);
+    await finish(shared, end);
+    t.same([await asking, state.reads], [2, 2]);
+  });
+}
+
+t.test('a read after a quiet spell waits for nobody', async (t) => {
+  const { state, shared } = open();
+  await shared.get();
+  startPass(shared);
+  state.now = 1000;
+  t.equal(await shared.during(() => shared.get(tick())), 2);
 });
