@@ -27,6 +27,7 @@ const longestBackoffMs = 60_000;
 const earlyPassGapMs = { least: 1000, most: 10_000 };
 /** A key that has got no further for this long is taken to be stuck. */
 const stuckAfterMs = { failed: 10_000, waiting: 60_000 };
+const coarsestGridMs = 2500;
 
 export function scheduleAfter(report: Report, previous: Entry | undefined, timing: Timing): Schedule {
   const { outcome, digest, cooldownMs = 0, coalescing } = report;
@@ -66,6 +67,12 @@ export function scheduleAfter(report: Report, previous: Entry | undefined, timin
     cooldownMs: Math.max(0, Math.min(Math.max(cooldownMs, next.gapMs), dueAt - now)),
     coalescing: coalescing && { ...coalescing, ms: Math.min(coalescing.ms, dueAt - now) },
   };
+}
+
+/** Rounded up to a grid, so that delayed wake-ups for about the same time share a job and none comes early. */
+export function recheckAt(now: number, afterMs: number): number {
+  const gridMs = Math.min(Math.ceil(afterMs / 4), coarsestGridMs);
+  return Math.ceil((now + afterMs) / gridMs) * gridMs;
 }
 
 export function timerName(state: Entry['state'], reason: string | undefined): string {

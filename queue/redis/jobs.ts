@@ -4,6 +4,7 @@
  */
 import { type JobsOptions, Queue } from 'bullmq';
 import type { Alarm, Waker, WakeUp } from '../ports.ts';
+import { recheckAt } from '../schedule.ts';
 import type { RedisClient } from './connection.ts';
 import { prefix, queueName } from './keys.ts';
 import { type VersionRecorder, versionRecorder } from './observed-versions.ts';
@@ -82,11 +83,9 @@ export class Jobs implements Waker {
     await Promise.allSettled([this.reconcile.close(), this.timers.close()]);
   }
 
-  /** Rounded up to a grid, so that requests for about the same time share a job and none comes early. */
   async #wakeLater(key: string, afterMs: number): Promise<void> {
     const timestamp = Date.now();
-    const gridMs = Math.ceil(afterMs / 4);
-    const at = Math.ceil((timestamp + afterMs) / gridMs) * gridMs;
+    const at = recheckAt(timestamp, afterMs);
     const id = `${key}@${at}`;
     if (this.#justAdded.has(id)) return;
     await this.timers.add(

@@ -5,6 +5,7 @@ import pidusage from 'pidusage';
 
 const sampleMs = 250;
 const writeVerbs = ['create', 'update', 'patch', 'delete'];
+const gapOf = { 'list machinedeployments 200': 'longestPollGap', 'list nodes 200': 'longestTargetGap' };
 
 /** Starts counting, and gives the function that stops and reports. */
 export async function startCounting(sandbox) {
@@ -33,8 +34,8 @@ export async function startCounting(sandbox) {
 }
 
 async function countRequests(auditLog, start) {
-  const counts = { requests: 0, writes: 0, machinesMade: 0, byRequest: {}, longestPollGap: 0 };
-  let polledAt;
+  const counts = { requests: 0, writes: 0, machinesMade: 0, byRequest: {}, longestPollGap: 0, longestTargetGap: 0 };
+  const listedAt = new Map();
   for await (const line of createInterface({ input: createReadStream(auditLog, { start }) })) {
     if (!line.includes('"username":"millwright') || !line.startsWith('{') || !line.endsWith('}')) continue;
     const { verb, objectRef, responseStatus, stage, requestReceivedTimestamp, requestURI } = JSON.parse(line);
@@ -44,11 +45,12 @@ async function countRequests(auditLog, start) {
     counts.byRequest[request] = (counts.byRequest[request] ?? 0) + 1;
     if (writeVerbs.includes(verb)) counts.writes++;
     if (request === 'create machines 201') counts.machinesMade++;
-    // Only the poll lists the deployments of all namespaces.
-    if (request !== 'list machinedeployments 200' || objectRef.namespace || requestURI.includes('continue=')) continue;
+    // Only the poll lists the deployments of all namespaces, and a target's Nodes are told apart by their selector.
+    const gap = gapOf[request];
+    if (!gap || objectRef.namespace || requestURI.includes('continue=')) continue;
     const at = Date.parse(requestReceivedTimestamp) / 1000;
-    counts.longestPollGap = Math.max(counts.longestPollGap, at - (polledAt ?? at));
-    polledAt = at;
+    counts[gap] = Math.max(counts[gap], at - (listedAt.get(requestURI) ?? at));
+    listedAt.set(requestURI, at);
   }
   return counts;
 }

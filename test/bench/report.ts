@@ -61,11 +61,12 @@ const rowsOf = {
   'idle-machines': ({ requestsPerMinute }) => [
     row('1,000 idle machines, requests a minute', requestsPerMinute, '', { most: 30 }),
   ],
-  'idle-clusters': ({ requestsPerMinute, writes, peakMegabytes, longestPollGap }) => [
+  'idle-clusters': ({ requestsPerMinute, writes, peakMegabytes, longestPollGap, longestTargetGap }) => [
     row(`${clusters} idle clusters, requests a minute for each`, requestsPerMinute / clusters, '', { most: 3 }),
     row('their writes', writes, '', { most: 0 }),
     row('their memory, with Redis', sum(ours(peakMegabytes)) + peakMegabytes.redis, 'MB', { most: 1000 }),
     row('the longest time between polls', longestPollGap, 's', { most: 62 }),
+    row("the longest between two lists of a target's Nodes", longestTargetGap, 's'),
   ],
   'small-cluster': ({ apart, together }) => [
     row('one small cluster: worker, relay, serve and Redis', sum(Object.values(apart)), 'MB', { most: 280 }),

@@ -1,7 +1,6 @@
 /** The target's half of the poll: lists its Nodes, and wakes each machine whose Node is not as its last pass saw it. */
 
 import type { Node } from '../../../kube/kinds/core.ts';
-import { second } from '../../../kube/kinds/duration.ts';
 import { Nodes } from '../../../kube/kinds/resources.ts';
 import { nodeFingerprint, sawNode } from '../../../kube/rules/digest.ts';
 import { keyFor, parseKey, periodicKey } from '../../../kube/rules/key.ts';
@@ -13,52 +12,14 @@ import { withoutNeighboursNodes } from '../../runtime/node-followers.ts';
 import { failed, gone } from '../../runtime/outcome.ts';
 import type { Services } from '../../runtime/services.ts';
 import { polledNote } from '../api-health.ts';
-import type { Inventory } from './inventory.ts';
-
-type Claim = readonly [machineKey: string, nodeName: string];
-
-/** Hands the target's key what the pool's poll has listed, so that it need not list the machines again. */
-const claimsNote = (targetId: string): string => `node-claims/${targetId}`;
-/** The version of the target's Secret that the pool's poll has listed. It serves only the pass that the poll asks for. */
-const secretNote = (targetId: string): string => `target-secret/${targetId}`;
-const secretNoteLifetime = 30 * second;
-
-export async function askForNodePolls(
-  { notes, waker, settings }: Services,
-  clusters: Clusters,
-  inventories: readonly Inventory[],
-): Promise<void> {
-  const withMachines = inventories.filter((inventory) => inventory.ofKind('Machine').length > 0);
-  const targets = await clusters.listTargets(withMachines.map(({ namespace }) => namespace));
-  const claims = new Map<string, Claim[]>();
-  for (const inventory of withMachines) {
-    const id = targets.get(inventory.namespace)?.id;
-    if (id === undefined) continue;
-    const ofTarget = claims.get(id) ?? [];
-    claims.set(id, ofTarget);
-    for (const { name, nodeName } of inventory.ofKind('Machine')) {
-      if (nodeName) ofTarget.push([keyFor('Machine', inventory.namespace, name), nodeName]);
-    }
-  }
-  const keptFor = 2 * settings.pollPeriod + 30 * second;
-  await Promise.all([...claims].map(([id, each]) => notes.set(claimsNote(id), JSON.stringify(each), keptFor)));
-  await Promise.all(
-    [...targets.values()].map(
-      ({ id, secretVersion }) => secretVersion && notes.set(secretNote(id), secretVersion, secretNoteLifetime),
-    ),
-  );
-  if (claims.size > 0) await waker.wake([...claims.keys()].map((id) => ({ key: periodicKey('Nodes', id) })));
-}
+import { claimsOn, takeSecretVersion } from './targets.ts';
 
 export async function pollNodes(services: Services, clusters: Clusters, targetId: string): Promise<Report> {
   const { notes, entries, waker, clock, settings } = services;
-  const secretVersion = await notes.get(secretNote(targetId));
-  if (secretVersion) await notes.remove(secretNote(targetId));
-  const target = await clusters.targetById(targetId, secretVersion);
+  const target = await clusters.targetById(targetId, await takeSecretVersion(services, targetId));
   if (!target) return { outcome: gone };
-  const note = await notes.get(claimsNote(target.id));
-  if (note === undefined) return { outcome: gone };
-  const claims: Claim[] = JSON.parse(note);
+  const claims = await claimsOn(services, target.id);
+  if (!claims) return { outcome: gone };
   const namespaces = [...new Set(claims.flatMap(([key]) => parseKey(key)?.scope ?? []))];
   const claimed = new Set(claims.map(([, nodeName]) => nodeName));
 

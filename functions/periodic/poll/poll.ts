@@ -20,7 +20,7 @@ import { needsConsentPass } from '../consent.ts';
 import { listBudgets, staleBudgets } from './budgets.ts';
 import { Inventory, isOverdue } from './inventory.ts';
 import { listMachineObjects } from './listing.ts';
-import { askForNodePolls } from './nodes.ts';
+import { askForNodePolls } from './targets.ts';
 
 class Inventories extends Map<string, Inventory> {
   readonly tally: Tally | undefined;

@@ -83,6 +83,28 @@ t.test('an idle cluster with a target of its own costs at most three requests a 
   t.ok(perMinute > 0 && perMinute <= 3, `${perMinute} a minute`);
 });
 
+t.test('many targets are polled in turn, and a pass out of turn reads its Secret', async (t) => {
+  const world = createWorld({ workers: 1, target: 'missing', settings: { namespaces: undefined } });
+  for (let index = 100; index <= 200; index++) {
+    world.addTarget(`n${index}`);
+    world.add(...fleetIn(`n${index}`, 1));
+  }
+  await world.run({ seconds: 30 });
+  const polls = (await world.run({ minutes: 1 })).requests.filter(({ key }) => key.startsWith('Nodes/'));
+  const listedAt = (namespace) => polls.find(({ system }) => system === `target-of-${namespace}`).at;
+  t.ok(listedAt('n200') - listedAt('n100') >= 2400);
+  t.notOk(polls.some(({ kind }) => kind === 'Secret'));
+
+  await world.until(() => world.redis.note('listed-secret/n200.target'));
+  world.addTarget('n200', world.addServer('moved'));
+  world.wake('Nodes/n200.target/-');
+  const { requests } = await world.run({ seconds: 1 });
+  const systems = requests
+    .filter(({ key, kind }) => key === 'Nodes/n200.target/-' && kind === 'Node')
+    .map(({ system }) => system);
+  t.same(new Set(systems), new Set(['moved']));
+});
+
 t.test(
   "namespaces that reach one server, each by its own Secret, spend no request on each other's Nodes",
   async (t) => {

@@ -1,6 +1,6 @@
 import type { Alarm, Report, WakeUp } from '../../../queue/ports.ts';
 import { groupOf } from '../../../queue/redis/keys.ts';
-import type { Schedule } from '../../../queue/schedule.ts';
+import { recheckAt, type Schedule } from '../../../queue/schedule.ts';
 import type { Job, Redis } from './redis.ts';
 import type { Timeline } from './timeline.ts';
 
@@ -21,8 +21,7 @@ export class Queue {
     const now = this.#timeline.now();
     const cooldownEnd = cooldownUntil.get(key) ?? 0;
     if (afterMs > 0) {
-      const gridMs = Math.ceil(afterMs / 4);
-      const at = Math.ceil((now + afterMs) / gridMs) * gridMs;
+      const at = recheckAt(now, afterMs);
       this.#arm(delayed, `${key}@${at}`, key, { name: 'recheck', at });
     } else if (active.has(key)) active.get(key)?.followUps.push(version);
     else if (this.#hasSeen(key, version)) return;

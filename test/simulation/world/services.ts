@@ -33,6 +33,7 @@ export function servicesFor(world: Surroundings, send: Send): Services {
     void world.logs.push({ at: clock.now(), level, message, fields });
   const measure: Meter['count'] = (name, labels = {}, value = 1) =>
     void world.measurements.push({ name, labels, value });
+  const opened = new Map<string, Target>();
 
   return {
     ...{ settings, clock, random },
@@ -41,10 +42,13 @@ export function servicesFor(world: Surroundings, send: Send): Services {
     connections: {
       control: open(world.control).api,
       defaultTarget: typeof defaultTarget === 'object' ? open(defaultTarget) : defaultTarget,
-      connect(kubeconfig, namespace) {
+      connected: (namespace, version) => opened.get(`${namespace} ${version}`),
+      connect(kubeconfig, namespace, version) {
         const server = world.servers.get(kubeconfig.toString());
         if (!server) throw new Error('it names no API server');
-        return open(server, secretTargetId(namespace));
+        const target = open(server, secretTargetId(namespace));
+        opened.set(`${namespace} ${version}`, target);
+        return target;
       },
     },
     async drivers(provider) {
