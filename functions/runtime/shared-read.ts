@@ -1,9 +1,11 @@
 /** Lets the passes of one worker share a read, each saying how fresh it must be. */
+import { Throttle } from '../../kube/client/throttle.ts';
 import { reuseMs } from '../../kube/rules/routing.ts';
 import type { Services } from './services.ts';
 
-/** A read keeps this far from the last while passes are under way that may still join it. */
-const gatherMs = 400;
+/** Beyond this, a read waits for the other passes under way, so that a burst of deletions shares it. */
+const pace = { qps: 2.5, burst: 6 };
+const longestWaitMs = 1000 / pace.qps;
 
 /** Orders a pass's reads and the shared ones, which a clock is too coarse for. */
 let lastTick = 0;
@@ -21,6 +23,7 @@ interface Read<T> {
 export class SharedRead<T> {
   readonly #read: () => Promise<T>;
   readonly #time: Pick<Services, 'clock' | 'sleep'>;
+  readonly #throttle = new Throttle(pace);
   #latest: Read<T> | undefined;
   #ended: Read<T> | undefined;
   #passes = 0;
@@ -58,10 +61,9 @@ export class SharedRead<T> {
     if (this.#gathering && this.#gathering.waiters >= this.#passes) this.#gathering.begin();
   }
 
-  async #gather(lastBeganAt: number): Promise<void> {
+  async #gather(): Promise<void> {
     const { clock, sleep } = this.#time;
-    // The clock may have been set back.
-    const waitMs = Math.min(gatherMs, lastBeganAt + gatherMs - clock.now());
+    const waitMs = Math.min(this.#throttle.reserve(clock.now()), longestWaitMs);
     if (!sleep || waitMs <= 0) return;
     await new Promise<void>((begin) => {
       this.#gathering = { waiters: 0, begin };
@@ -71,10 +73,9 @@ export class SharedRead<T> {
   }
 
   #start(): Read<T> {
-    const lastBeganAt = this.#latest?.began.at ?? Number.NEGATIVE_INFINITY;
     const began = { tick: Number.POSITIVE_INFINITY, at: Number.POSITIVE_INFINITY };
     const run = async (): Promise<T> => {
-      await this.#gather(lastBeganAt);
+      await this.#gather();
       Object.assign(began, { tick: tick(), at: this.#time.clock.now() });
       const value = await this.#read();
       if (began.tick > (this.#ended?.began.tick ?? 0)) this.#ended = read;

@@ -26,14 +26,14 @@ function startPass(shared) {
 
 t.test('a burst of deletions shares one read, and holds up no other write', async (t) => {
   const { state, shared } = open();
-  await shared.get();
+  while (state.reads < 6) await shared.get(tick());
   for (let passes = 0; passes <= 100; passes++) startPass(shared);
   const burst = Array.from({ length: 100 }, () => shared.get(tick()));
-  t.equal(await shared.get(), 1);
+  t.equal(await shared.get(), 6);
   await turn();
-  t.equal(state.reads, 1, 'one pass may still join');
+  t.equal(state.reads, 6, 'one pass may still join');
   for (const wake of state.sleepers) wake();
-  t.same([...new Set(await Promise.all(burst))], [2]);
+  t.same([...new Set(await Promise.all(burst))], [7]);
 });
 
 for (const [name, finish] of [
@@ -42,20 +42,18 @@ for (const [name, finish] of [
 ]) {
   t.test(`a read waits no longer once the last other pass ${name}`, async (t) => {
     const { state, shared } = open();
-    await shared.get();
+    while (state.reads < 6) await shared.get(tick());
     const end = startPass(shared);
     const asking = shared.during(() => shared.get(tick()));
     await turn();
-    t.equal(state.reads, 1);
+    t.equal(state.reads, 6);
     await finish(shared, end);
-    t.same([await asking, state.reads], [2, 2]);
+    t.same([await asking, state.reads], [7, 7]);
   });
 }
 
-t.test('a read after a quiet spell waits for nobody', async (t) => {
-  const { state, shared } = open();
-  await shared.get();
+t.test('a few reads wait for nobody', async (t) => {
+  const { shared } = open();
   startPass(shared);
-  state.now = 1000;
-  t.equal(await shared.during(() => shared.get(tick())), 2);
+  for (const read of [1, 2, 3]) t.equal(await shared.during(() => shared.get(tick())), read);
 });
