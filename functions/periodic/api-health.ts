@@ -9,7 +9,7 @@ import { second } from '../../kube/kinds/duration.ts';
 import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { afterFailedProbe, afterGoodProbe } from '../../kube/rules/api-health.ts';
-import { type Key, keyOf, periodicKey } from '../../kube/rules/key.ts';
+import { everywhere, type Key, keyOf, periodicKey } from '../../kube/rules/key.ts';
 import { phaseOf } from '../../kube/rules/machine-state.ts';
 import type { Outcome } from '../../queue/ports.ts';
 import { report } from '../machine/status.ts';
@@ -29,12 +29,13 @@ const probeName = 'millwright-probe';
 /** Time for a poll that is due to get through the queue and its lists. */
 const pollLeeway = 5 * second;
 
-/** When a poll last had answers from both of a namespace's API servers. */
+/** When a poll last had an answer from a namespace's target, or for `everywhere` from the control cluster. */
 export const polledNote = (namespace: string): string => `polled/${namespace}`;
 
 /** A poll that has succeeded is as good as a probe, so an idle cluster needs none. Gives nothing if one is due. */
 export async function relyOnPoll({ notes, clock, settings }: Services, key: Key): Promise<Outcome | undefined> {
-  const polledAt = Number(await notes.get(polledNote(key.scope)));
+  const times = await notes.getMany([polledNote(key.scope), polledNote(everywhere)]);
+  const polledAt = Math.min(...times.map(Number));
   const dueAt = polledAt + settings.machineSafetyApiserverStatuscheckPeriod;
   if (!(clock.now() < dueAt)) return undefined;
   const health = await readApiHealth({ notes, clock, key });

@@ -1,8 +1,9 @@
 /** The pool's poll asks each target's key to list its Nodes, and hands it what it has just listed. */
 import { second } from '../../../kube/kinds/duration.ts';
-import { keyFor, periodicKey } from '../../../kube/rules/key.ts';
+import { everywhere, keyFor, periodicKey } from '../../../kube/rules/key.ts';
 import type { Clusters } from '../../runtime/clusters.ts';
 import type { Services } from '../../runtime/services.ts';
+import { polledNote } from '../api-health.ts';
 import type { Inventory } from './inventory.ts';
 
 export type Claim = readonly [machineKey: string, nodeName: string];
@@ -15,7 +16,7 @@ const leewayMs = 30 * second;
 /** Each list costs a TLS handshake, and thousands at once would keep every other job waiting. */
 const batches = { targets: 100, apartMs: 2500, shareOfPeriod: 0.8 };
 
-/** The same for a target at every poll, so that each keeps the period. */
+/** By its place in the list and not by chance, so that each target keeps the period. */
 export function staggerMs(index: number, targets: number, periodMs: number): number {
   const fittingMs = (periodMs * batches.shareOfPeriod) / Math.ceil(targets / batches.targets);
   return Math.floor(index / batches.targets) * Math.floor(Math.min(batches.apartMs, fittingMs));
@@ -39,6 +40,7 @@ export async function askForNodePolls(
     }
   }
 
+  await notes.set(polledNote(everywhere), String(clock.now()), settings.machineSafetyApiserverStatuscheckPeriod);
   const wakeUps = await Promise.all(
     [...targets].map(async ([id, { secretVersion, claims }], index) => {
       const afterMs = staggerMs(index, targets.size, settings.pollPeriod);

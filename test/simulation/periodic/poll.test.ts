@@ -83,7 +83,7 @@ t.test('an idle cluster with a target of its own costs at most three requests a 
   t.ok(perMinute > 0 && perMinute <= 3, `${perMinute} a minute`);
 });
 
-t.test('many targets are polled in turn, and a pass out of turn reads its Secret', async (t) => {
+t.test('many targets are polled in turn, which hides neither a changed Secret nor an outage', async (t) => {
   const world = createWorld({ workers: 1, target: 'missing', settings: { namespaces: undefined } });
   for (let index = 100; index <= 200; index++) {
     world.addTarget(`n${index}`);
@@ -103,6 +103,18 @@ t.test('many targets are polled in turn, and a pass out of turn reads its Secret
     .filter(({ key, kind }) => key === 'Nodes/n200.target/-' && kind === 'Node')
     .map(({ system }) => system);
   t.same(new Set(systems), new Set(['moved']));
+
+  await world.until(() => world.redis.note('listed-secret/n200.target'));
+  await world.until(() => !world.redis.note('listed-secret/n200.target'));
+  await world.run({ seconds: 1 });
+  const [control, target] = ['-', 'n200'].map((scope) => Number(world.redis.note(`polled/${scope}`)));
+  await world.pass('ApiHealth/n200/-');
+  t.ok(target > control);
+  t.equal(
+    world.entry('ApiHealth/n200/-').dueAt,
+    control + 65_000,
+    "the target's answer does not speak for the control cluster",
+  );
 });
 
 t.test(
