@@ -10,7 +10,7 @@ import { inScope } from './scope.ts';
 
 const concurrency = 50;
 
-function inPhase(machine, phase) {
+export function inPhase(machine, phase) {
   const lastUpdateTime = formatTime(Date.now());
   const lastOperation = { type: 'Create', state: 'Processing', description: phase, lastUpdateTime };
   return { ...machine, status: { currentStatus: { phase, lastUpdateTime }, lastOperation } };
@@ -33,7 +33,7 @@ async function takeDown(kube, { machine, node }) {
   await kube.update(Machines, merged(deleting, { metadata: { finalizers: [] } }));
 }
 
-async function upAndDown(kube, size) {
+async function upAndDown(kube, size, { bringUp, takeDown }) {
   const names = Array.from({ length: size }, (_, index) => `bare-${index}`);
   let fleet;
   const up = await seconds(async () => {
@@ -43,14 +43,14 @@ async function upAndDown(kube, size) {
 }
 
 /** Gives `{up, down}` in seconds for each size. */
-export function measureLimits(sizes, runs) {
+export function measureLimits(sizes, runs, requests = { bringUp, takeDown }) {
   return inScope(async (t) => {
     const { kube } = await startBareControlPlane(t);
-    await upAndDown(kube, 100);
+    await upAndDown(kube, 100, requests);
     const limits = {};
     for (const size of sizes) {
-      limits[size] = medians(await repeat(runs, () => upAndDown(kube, size)));
-      progress(`limit for ${size}: ${limits[size].up.toFixed(2)} s up, ${limits[size].down.toFixed(2)} s down`);
+      limits[size] = medians(await repeat(runs, () => upAndDown(kube, size, requests)));
+      progress(`a bare client, ${size}: ${limits[size].up.toFixed(2)} s up, ${limits[size].down.toFixed(2)} s down`);
     }
     return limits;
   });

@@ -27,6 +27,10 @@ function scaling(size, { up, down }, limit, targets) {
 const rowsOf = {
   one: (result, limits) => scaling('1', result, limits[1], { seconds: 0.5 }),
   hundred: (result, limits) => scaling('100', result, limits[100], { up: 3.2 }),
+  'same-requests': (result, limits) =>
+    ['up', 'down'].map((way) =>
+      row(`our requests for 1,000 ${way}, from a bare client`, result[way] / limits[1000][way], '×'),
+    ),
   thousand: ({ up, down }, limits) => [
     ...scaling('1,000', { up, down }, limits[1000], { up: 2.3, down: 3.3 }),
     row('requests a machine, up', up.requests / 1000, '', { most: 9.5 }),

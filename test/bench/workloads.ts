@@ -7,6 +7,7 @@ import { median, medians, progress, repeat } from './figures.ts';
 import { createFleet, measured } from './fleet.ts';
 import { idleClusters } from './idle-clusters.ts';
 import { realistic } from './realistic.ts';
+import { sameRequests } from './same-requests.ts';
 import { onSandbox, whileIdle } from './sandboxed.ts';
 import { smallCluster } from './small-cluster.ts';
 
@@ -95,6 +96,7 @@ function expiry(runs) {
 export const workloads = {
   one: { limits: [1], run: (runs) => upAndDown(1, runs) },
   hundred: { limits: [100], run: (runs) => upAndDown(100, runs) },
+  'same-requests': { limits: [1000], run: sameRequests },
   thousand: { limits: [1000], run: (runs) => upAndDown(1000, runs) },
   roll: { limits: [100], run: roll },
   realistic: { limits: [], run: realistic },
