@@ -19,7 +19,8 @@ const patience = { every: 1000, timeout: 600_000 };
 /** Stands in for every cluster's API server: under the path /NAMESPACE it shows the sandbox's with only that one's Node. */
 async function startTargets(t, sandbox, server, nodeNames) {
   const [cert, key] = ['tls.crt', 'tls.key'].map((name) => readFileSync(join(sandbox.dir, 'sandbox-state', name)));
-  const agent = new Agent({ ca: cert, keepAlive: true });
+  // A connection that the API server has closed as idle would fail the list that reuses it.
+  const agent = new Agent({ ca: cert, keepAlive: true, timeout: 30_000 });
   const proxy = createServer({ cert, key }, async (incoming, reply) => {
     const [, namespace, ...path] = incoming.url.split('/');
     const url = new URL(`/${path.join('/')}`, server);
