@@ -5,6 +5,7 @@ import { MachineSets } from '../../kube/kinds/resources.ts';
 import { isControlledBy, isDeleting } from '../../kube/rules/metadata.ts';
 import { isActive, isManualInPlace, isObserved, sizeOf } from '../../kube/rules/replication.ts';
 import { inBatch } from '../machine-set/batch.ts';
+import { isBarredFromGrowing } from '../machine-set/plan.ts';
 import { failed } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { updateInPlace } from './in-place.ts';
@@ -33,8 +34,9 @@ export async function rollOut(scope: DeploymentScope): Promise<void> {
     if (!hasBegun(scope)) return recheckIn(scope, 0);
   }
   if (state.strategy === 'InPlaceUpdate') {
-    // Until it begins, the old set must stay free to replace its own machines.
-    return hasBegun(scope) || scope.sets.filter(isActive).length > 1 ? updateInPlace(scope) : undefined;
+    // Until it begins, the old set must stay free to replace its own machines. Once barred, it needs the new set for that.
+    const active = scope.sets.filter(isActive);
+    return hasBegun(scope) || active.length > 1 || active.some(isBarredFromGrowing) ? updateInPlace(scope) : undefined;
   }
   if (hasBegun(scope)) await markNodes(scope);
   await applyStep(scope, planRollingStep(rolloutState(scope)));

@@ -30,7 +30,7 @@ export function isInTransit(machine: Machine): boolean {
   return labelOf(machine, Label.updateResult) === 'successful';
 }
 
-function isBarredFromGrowing(set: MachineSet): boolean {
+export function isBarredFromGrowing(set: MachineSet): boolean {
   return labelOf(set, Label.scaleUpDisabled) !== undefined;
 }
 

@@ -291,6 +291,20 @@ t.test('a Recreate is not kept from beginning by a machine that it lacks itself'
   t.same(classesOf(world), ['large', 'large']);
 });
 
+t.test('an in-place update that lost its turn before it moved a machine still repairs and scales', async (t) => {
+  const world = await governed({ replicas: 2, strategy: inPlace('Auto', 0, 1) }, { maxDisrupted: 0 });
+  const [old] = world.list(MachineSets);
+  useClass(world, 'large');
+  await world.run({ minutes: 1 });
+  world.edit(MachineSets, old, { metadata: { labels: { 'node.machine.sapcloud.io/scale-up-disabled': 'true' } } });
+  failMachine(world, liveNames(world)[0]);
+  await world.run({ minutes: 3 });
+  t.same([liveNames(world).length, selected(world)], [2, []]);
+  editWeb(world, { replicas: 3 });
+  await world.run({ minutes: 3 });
+  t.same([liveNames(world).length, selected(world)], [3, []]);
+});
+
 t.test('a grant that is not used lapses', async (t) => {
   const world = await governed({ replicas: 1, strategy: rolling(0, 1) });
   world.after(
