@@ -49,7 +49,8 @@ async function removeShallowly(stage: Stage, backup: Backup, gapSeconds: number)
     for (const resource of childrenFirst) {
       const objects = objectsOf(stage, resource);
       for (const object of objects) {
-        judge.moved.add(object.metadata.uid);
+        // A deletion that was asked for before the move still counts.
+        if (!object.metadata.deletionTimestamp) judge.moved.add(object.metadata.uid);
         if (resource === Machines && !saved.includes(nameOf(object))) judge.excused.add(nameOf(object));
         control.edit(resource, object.metadata, ({ metadata }) => Object.assign(metadata, { finalizers: undefined }));
       }
