@@ -7,7 +7,7 @@ import {
   setAttempt,
   staleNodeDescription,
 } from '../../../kube/rules/create-attempt.ts';
-import { defaultPriority, setNodeName } from '../../../kube/rules/machine-state.ts';
+import { defaultPriority, phaseOf, setNodeName } from '../../../kube/rules/machine-state.ts';
 import { annotationOf, createdAt, setAnnotation } from '../../../kube/rules/metadata.ts';
 import type { Vm } from '../../../providers/driver.ts';
 import { Deferred, DriverError, InProgress } from '../../../providers/errors.ts';
@@ -71,6 +71,11 @@ export async function storeVm({ scope, tokenReceipt }: Creation, vm: Vm, call: S
   const nodeName = pass.cluster.target && hasUsableNodeName(vm) ? vm.nodeName : undefined;
   if (nodeName) await pass.followNode(nodeName);
   await scope.edit((draft) => {
+    // An id with neither a phase nor a note of its own would make the machine seem restored, and so to have joined.
+    if (!draft.spec?.providerID && !phaseOf(draft) && !hasOwnAttempt(draft)) {
+      const found = { attempt: 0, startedAt: pass.clock.now(), failed: true };
+      setAttempt(draft, { ...(attemptOf(draft) ?? found), uid: draft.metadata.uid });
+    }
     draft.spec = { ...draft.spec, providerID: vm.providerID };
     if (nodeName) setNodeName(draft, nodeName);
     dropHandle(draft, call);

@@ -113,6 +113,17 @@ t.test('a VM that exists is adopted, and initialized only if it says so', async 
   }
 });
 
+t.test(
+  'a machine that adopted its VM does not pass for restored, though its worker died before the phase',
+  async (t) => {
+    const { world, phase } = await scene();
+    world.cloud.plant({ providerID: 'virtual:///old', namespace: 'default', machine: name, nodeName: 'n' });
+    world.crash({ verb: 'updateStatus', kind: 'Machine' }, 'before');
+    await world.until(phase);
+    t.equal(phase(), 'Pending');
+  },
+);
+
 t.test('a recorded VM is trusted when the cloud does not show it', async (t) => {
   const { calls, untilPhase } = await scene({
     machine: { metadata: { labels: { node: 'n' } }, spec: { providerID: 'x/y' } },
