@@ -20,6 +20,9 @@ const schema = z.object({
 
 export type Attempt = z.infer<typeof schema>;
 
+/** Calls are numbered from 1. */
+const noCall = 0;
+
 /** The note is written first, so its call begins a little after the time that it gives. */
 const leewayMs = 2 * second;
 
@@ -38,7 +41,19 @@ export function setAttempt(machine: Machine, note: Attempt | undefined): void {
 /** Whether this very object has made a create call. A note without a UID is told by its time. */
 export function hasOwnAttempt(machine: Machine): boolean {
   const note = attemptOf(machine);
-  return note !== undefined && (note.uid ? note.uid === machine.metadata.uid : note.startedAt >= createdAt(machine));
+  if (!note || note.attempt === noCall) return false;
+  return note.uid ? note.uid === machine.metadata.uid : note.startedAt >= createdAt(machine);
+}
+
+/** Notes that the machine found its VM without a call. An inherited note keeps its doubt about a late VM. */
+export function noteAdoption(machine: Machine, now: number): void {
+  const inherited = attemptOf(machine) ?? { startedAt: now, failed: true };
+  setAttempt(machine, { ...inherited, attempt: noCall, uid: machine.metadata.uid });
+}
+
+export function hasAdopted(machine: Machine): boolean {
+  const note = attemptOf(machine);
+  return note?.attempt === noCall && note.uid === machine.metadata.uid;
 }
 
 /** A call that began any later could make its VM when nobody expects one any more. */

@@ -3,7 +3,7 @@ import { parseDuration } from '../kinds/duration.ts';
 import type { Machine, Phase } from '../kinds/machine.ts';
 import { parseTime } from '../kinds/time.ts';
 import { Label, OwnAnnotation } from '../kinds/wire-keys.ts';
-import { hasOwnAttempt } from './create-attempt.ts';
+import { hasAdopted, hasOwnAttempt } from './create-attempt.ts';
 import { annotationOf, createdAt, labelOf, setAnnotation, setLabel } from './metadata.ts';
 import { isLabelValue } from './selector.ts';
 
@@ -55,7 +55,7 @@ export function hasYetToJoin(machine: Machine): boolean {
 /** Whether it came with a VM that it did not create, as after a migration or from a backup. */
 export function isRestored(machine: Machine): boolean {
   if (annotationOf(machine, OwnAnnotation.restored) === machine.metadata.uid) return true;
-  return !phaseOf(machine) && Boolean(machine.spec?.providerID) && !hasOwnAttempt(machine);
+  return !phaseOf(machine) && Boolean(machine.spec?.providerID) && !hasOwnAttempt(machine) && !hasAdopted(machine);
 }
 
 /** Whether it has ever been `Running`, here or before it was restored. */

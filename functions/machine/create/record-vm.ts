@@ -4,6 +4,7 @@ import {
   attemptOf,
   hasOwnAttempt,
   mayHaveUnrecordedVm,
+  noteAdoption,
   setAttempt,
   staleNodeDescription,
 } from '../../../kube/rules/create-attempt.ts';
@@ -72,10 +73,7 @@ export async function storeVm({ scope, tokenReceipt }: Creation, vm: Vm, call: S
   if (nodeName) await pass.followNode(nodeName);
   await scope.edit((draft) => {
     // An id with neither a phase nor a note of its own would make the machine seem restored, and so to have joined.
-    if (!draft.spec?.providerID && !phaseOf(draft) && !hasOwnAttempt(draft)) {
-      const found = { attempt: 0, startedAt: pass.clock.now(), failed: true };
-      setAttempt(draft, { ...(attemptOf(draft) ?? found), uid: draft.metadata.uid });
-    }
+    if (!draft.spec?.providerID && !phaseOf(draft) && !hasOwnAttempt(draft)) noteAdoption(draft, pass.clock.now());
     draft.spec = { ...draft.spec, providerID: vm.providerID };
     if (nodeName) setNodeName(draft, nodeName);
     dropHandle(draft, call);

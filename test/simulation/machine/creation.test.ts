@@ -3,6 +3,7 @@ import { minute } from '../../../kube/kinds/duration.ts';
 import { MachineClasses, Machines, Nodes, Secrets } from '../../../kube/kinds/resources.ts';
 import { formatTime } from '../../../kube/kinds/time.ts';
 import { Annotation, Finalizer, OwnAnnotation, targetSecret } from '../../../kube/kinds/wire-keys.ts';
+import { hasOwnAttempt } from '../../../kube/rules/create-attempt.ts';
 import { aMachineClass, secretData } from '../../support/builders.ts';
 import { key, name, running, scene, start } from './scenes.ts';
 
@@ -116,11 +117,12 @@ t.test('a VM that exists is adopted, and initialized only if it says so', async 
 t.test(
   'a machine that adopted its VM does not pass for restored, though its worker died before the phase',
   async (t) => {
-    const { world, phase } = await scene();
+    const { world, machine, phase } = await scene();
     world.cloud.plant({ providerID: 'virtual:///old', namespace: 'default', machine: name, nodeName: 'n' });
     world.crash({ verb: 'updateStatus', kind: 'Machine' }, 'before');
     await world.until(phase);
     t.equal(phase(), 'Pending');
+    t.notOk(hasOwnAttempt(machine()), 'nor for the maker of the VM, who is spared the search for rivals');
   },
 );
 
