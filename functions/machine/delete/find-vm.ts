@@ -12,6 +12,7 @@ import type { Waiting } from '../../../queue/ports.ts';
 import { awaitLateVm } from '../create/create-vm.ts';
 import { hasUsableNodeName, isStale } from '../node/own-node.ts';
 import type { MachineScope } from '../scope.ts';
+import { chooseVm } from './choose-vm.ts';
 import { cloudFor, type Deletion, leaveVm, unlessTargetIsLost } from './state.ts';
 
 /** Records what it finds on the Machine. Gives a wait while a create call may still take effect. */
@@ -26,8 +27,10 @@ export async function findVm(deletion: Deletion): Promise<Waiting | undefined> {
     const isRecorded = Boolean(machine.spec?.providerID);
     if (isRecorded && isForceDeleted(machine) && hasCode(error, 'FailedPrecondition'))
       return leaveUntaggedVm(deletion, error);
+    const hasSeveral = hasCode(error, 'OutOfRange');
+    if (hasSeveral && !isRecorded) scope.vm = await chooseVm(deletion, cloud);
     // The delete call goes by the recorded id. Any other error leaves open whether the Node may be drained.
-    const canGoOn = isRecorded && hasCode(error, 'OutOfRange');
+    const canGoOn = hasSeveral && (isRecorded || scope.vm !== undefined);
     if (!canGoOn && !hasCode(error, 'NotFound', 'Unimplemented', 'Uninitialized')) throw error;
   }
 
