@@ -1,7 +1,8 @@
 /** Creating the machines that a set lacks. */
 
 import { isAlreadyExists, KubeError } from '../../kube/client/errors.ts';
-import { modify } from '../../kube/client/modify.ts';
+import { type Edit, modify } from '../../kube/client/modify.ts';
+import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { MachineSets, Machines } from '../../kube/kinds/resources.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
 import { Annotation } from '../../kube/kinds/wire-keys.ts';
@@ -37,6 +38,9 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
   const wanted = Math.min(allowed, replaced.length + (additions > 0 && asksTooMuch(scope) ? 0 : additions));
   const taken = new Set(scope.machines.keys());
   if (wanted > 0) {
+    // The last pass may have died before it moved the counter. If one of its machines then went, the next pass would
+    // use that name again, and not collide with a create of this one that lands late.
+    if (!(await editSet(scope, (draft) => raiseCounter(draft, taken, 'keep')))) return false;
     // A migration stops us and removes the machines at once. A reading of consent from before would have them replaced.
     await pass.confirm('delete');
     // Only a change that asks for fewer machines starts the pass over, or a size that keeps rising would starve it.
@@ -57,14 +61,18 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
 
   const machines = machinesOf(scope);
   const left = planCreations(set, machines, pass.clock.now());
-  const written = await modify(pass.cluster.control, MachineSets, set, (draft) => {
+  return editSet(scope, (draft) => {
     // A delete that failed may have taken effect, so its slot is kept even if the machine still seems to be there.
     setPendingReplacements(draft, unfilledReplacements(set, machines));
     raiseCounter(draft, taken, left.additions + left.refills.length > 0 ? 'keep' : 'skip');
   });
-  // A new spec that the write picked up has not been acted on, so the status must not claim it.
-  if (written?.metadata.generation !== set.metadata.generation) return false;
-  scope.set = written ?? set;
+}
+
+/** Gives false if the write picked up a new spec. That has not been acted on, so the status must not claim it. */
+async function editSet(scope: SetScope, edit: Edit<MachineSet>): Promise<boolean> {
+  const written = await modify(scope.pass.cluster.control, MachineSets, scope.set, edit);
+  if (!written || written.metadata.generation !== scope.set.metadata.generation) return false;
+  scope.set = written;
   return true;
 }
 

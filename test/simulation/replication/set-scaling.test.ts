@@ -8,6 +8,7 @@ import {
   creates,
   deletes,
   emptyScene,
+  holdMachines,
   liveNames,
   messages,
   resize,
@@ -122,6 +123,25 @@ for (const [mishap, arrange] of Object.entries(mishaps)) {
     );
   });
 }
+
+t.test('a late create collides with its repetition, though a machine of a pass that died has gone', async (t) => {
+  const world = await withSet({ replicas: 0 });
+  const death = world.crash(creates);
+  resize(world, 1);
+  await world.until(() => death.hits);
+  const [first] = liveNames(world);
+  const release = holdMachines(world);
+  world.delete(Machines, first);
+  const freeze = world.freeze(creates, { seconds: 60 }, 'before');
+  await world.until(() => freeze.hits);
+  release();
+  await world.run({ minutes: 2 });
+  t.same(
+    world.sent(creates).map(({ name }) => name === first),
+    [true, false, false],
+  );
+  t.same([world.sent(deletes).length, liveNames(world).length], [0, 1]);
+});
 
 t.test('exactly as many machines are made as a quickly rising size ends at', async (t) => {
   const world = await withSet({ replicas: 0 });
