@@ -10,6 +10,8 @@ export interface ClassRequest {
   readonly machineClass: MachineClass;
   readonly secret: SecretData;
   readonly signal: AbortSignal;
+  /** Throws once the deadline has passed. A worker that was frozen runs on for a moment before its signal fires. */
+  readonly checkDeadline?: (() => void) | undefined;
 }
 
 /** A Machine, or the stand-in for a VM that has none. */
@@ -29,6 +31,8 @@ export interface MachineRequest extends ClassRequest {
 export interface CreateRequest extends MachineRequest {
   /** The same for every call of one attempt, so that an idempotent cloud makes one VM for them all. */
   readonly token: string;
+  /** Throws once it is too late to begin. In another process the call begins, and its deadline runs, when it arrives. */
+  readonly checkStart?: (() => void) | undefined;
 }
 
 export type TurnRequest = Pick<MachineRequest, 'machineClass' | 'machine'>;

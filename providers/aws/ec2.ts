@@ -18,10 +18,11 @@ import { type Caller, CloudApi } from '../shared/cloud-api.ts';
 import { allPages, type Page } from '../shared/pages.ts';
 import { isHangUp, toDriverError } from './errors.ts';
 import type { SetUpStep } from './instances.ts';
+import type { SendOptions } from './request-handler.ts';
 import type { Session } from './sessions.ts';
 import type { Action, AwsServices } from './settings.ts';
 
-type Send<T> = (options: { abortSignal: AbortSignal }) => Promise<T>;
+type Send<T> = (options: SendOptions) => Promise<T>;
 
 const largestPage = 500;
 
@@ -117,11 +118,12 @@ export class Ec2 {
 
   /** EC2 closes idle connections, at times just as one is reused. A read that meets that gets a second try. */
   #send<T>(action: Action, send: Send<T>): Promise<T> {
-    const once = (): Promise<T> => send({ abortSignal: this.#request.signal });
+    const { signal, checkDeadline } = this.#request;
+    const once = (): Promise<T> => send({ abortSignal: signal, checkDeadline });
     const request = (): Promise<T> =>
       once()
         .catch((error: unknown) => (action.startsWith('Describe') && isHangUp(error) ? once() : Promise.reject(error)))
-        .catch((error: unknown) => Promise.reject(toDriverError(action, error, this.#request.signal)));
+        .catch((error: unknown) => Promise.reject(toDriverError(action, error, signal)));
     return this.#api.call(action, request, action === 'DescribeInstances' ? undefined : 'urgent');
   }
 }

@@ -199,10 +199,11 @@ export class Arm {
   }
 
   async #exchange<T>({ what, method, path, query, json, headers, expected = [] }: Call): Promise<Answer<T> | 'busy'> {
-    const { signal } = this.#connection.request;
+    const { signal, checkDeadline } = this.#connection.request;
     const { accessToken, forget } = this.session;
     const url = new URL(`${this.#origin}${path}?${new URLSearchParams(query)}`);
-    const rest = { method, url, json, signal, headers: { authorization: `Bearer ${accessToken}`, ...headers } };
+    const authorized = { authorization: `Bearer ${accessToken}`, ...headers };
+    const rest = { method, url, json, signal, checkDeadline, headers: authorized };
     const { status, body, headers: received } = await sendJson(`Azure (${what})`, rest, method !== 'PUT');
     if (status >= 200 && status < 300) return { body: body as T };
     const error = (body as { error?: AzureError } | undefined)?.error ?? {};

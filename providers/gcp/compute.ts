@@ -129,13 +129,8 @@ export class Compute {
     const headers = { authorization: `Bearer ${session.token}` };
     const scope = `${session.provenProjects.has(project) ? project : session.fingerprint}:${zone.replace(/-\w+$/, '')}`;
     const send = async (): Promise<T | undefined> => {
-      const reply = await sendJson('Compute Engine', {
-        method,
-        url,
-        headers,
-        json,
-        signal: this.#caller.request.signal,
-      });
+      const { signal, checkDeadline } = this.#caller.request;
+      const reply = await sendJson('Compute Engine', { method, url, headers, json, signal, checkDeadline });
       const { reasons = [], message = '' } = refusalOf(reply) ?? {};
       // A project that does not exist is `notFound` too, and that must never pass for "no such VM".
       const isAnswer =

@@ -45,7 +45,8 @@ export class HttpDriver implements Driver {
   }
 
   create(request: CreateRequest): Promise<Vm> {
-    return this.#call('create', request, { machine: request.machine, token: request.token, handle: request.handle });
+    const { machine, token, handle, checkStart } = request;
+    return this.#call('create', { ...request, checkDeadline: checkStart }, { machine, token, handle });
   }
 
   initialize(request: MachineRequest): Promise<Vm> {
@@ -84,10 +85,12 @@ export class HttpDriver implements Driver {
     };
     // "No such VM" and "in progress" are answers, and no failure of the provider's.
     const answer = await metered(this.#meter, { provider: name, service: operation }, namespace, async () => {
-      const post = { method: 'POST', url, headers, body, signal: request.signal, agent: this.#agent };
-      const reply = await sendJson(`the provider at ${url.origin}`, post).catch((error: DriverError) => {
+      const { signal, checkDeadline, handle } = request;
+      const post = { method: 'POST', url, headers, body, signal, checkDeadline, agent: this.#agent };
+      const reply = await sendJson(`the provider at ${url.origin}`, post).catch((error: unknown) => {
         // A poll that never arrived says nothing of the operation.
-        throw request.handle ? new DriverError(error.code, error.message, { inDoubt: true }) : error;
+        const isLostPoll = handle && error instanceof DriverError;
+        throw isLostPoll ? new DriverError(error.code, error.message, { inDoubt: true }) : error;
       });
       try {
         return readAnswer(operation, reply, request.handle !== undefined);

@@ -138,7 +138,7 @@ export class OpenStack {
     const url = new URL(addressOf(this.#session, service, this.essentials.region) + collection + path);
     const headers = { 'x-auth-token': token, accept: 'application/json' };
     const what = `${verb} the ${kind.replace('_', ' ')}`;
-    const rest = { method, url, json, headers, agent, signal: request.signal };
+    const rest = { method, url, json, headers, agent, signal: request.signal, checkDeadline: request.checkDeadline };
     const reply = await sendJson(`${service} (${what})`, rest, method !== 'POST');
     if (reply.status < 300 || (mayBeAbsent && isAbsence(reply))) return reply;
     // Callers take `NotFound` for proof that a server is gone.

@@ -28,6 +28,19 @@ export function createCloudAgent(tls: buildConnector.BuildOptions = {}): Dispatc
 /** For every cloud that needs no certificates of its own. */
 export const publicAgent = createCloudAgent();
 
+/** Runs `check` once a request has its connection, just before it is written. If that throws, nothing is sent. */
+export function withLastCheck(agent: Dispatcher, check: (() => void) | undefined): Dispatcher {
+  if (!check) return agent;
+  return agent.compose((dispatch) => (options, handler) => {
+    const start = handler.onRequestStart?.bind(handler);
+    handler.onRequestStart = (controller, context): void => {
+      check();
+      start?.(controller, context);
+    };
+    return dispatch(options, handler);
+  });
+}
+
 function throughProxy(uri: string, requestTls: buildConnector.BuildOptions): Dispatcher {
   if (!/^https?:/i.test(uri) || !URL.canParse(uri)) {
     // The value may hold a password, so it is not quoted.

@@ -3,7 +3,7 @@ import type { Readable } from 'node:stream';
 import { type Dispatcher, request } from 'undici';
 import { second } from '../../kube/kinds/duration.ts';
 import { Deferred, DriverError, interrupted } from '../errors.ts';
-import { largestAnswerBytes, publicAgent } from './agents.ts';
+import { largestAnswerBytes, publicAgent, withLastCheck } from './agents.ts';
 import { readJson } from './json-answer.ts';
 
 export interface RestRequest {
@@ -15,6 +15,8 @@ export interface RestRequest {
   /** Sent as it is, under the `content-type` of `headers`. */
   readonly body?: string | Buffer | Readable;
   readonly signal: AbortSignal;
+  /** Throws if it is too late to send the request. */
+  readonly checkDeadline?: (() => void) | undefined;
   /** For a server that needs certificates of its own, or that is never reached through a proxy. */
   readonly agent?: Dispatcher | undefined;
 }
@@ -43,10 +45,11 @@ export async function sendJson(who: string, rest: RestRequest, mayRepeat = rest.
   const headers = { ...(json !== undefined && { 'content-type': 'application/json' }), ...rest.headers };
   try {
     const body = rest.body ?? JSON.stringify(json);
-    const reply = await request(url, { method, headers, body, signal, dispatcher: agent });
+    const dispatcher = withLastCheck(agent, rest.checkDeadline);
+    const reply = await request(url, { method, headers, body, signal, dispatcher });
     return { status: reply.statusCode, headers: reply.headers, body: await readJson(who, reply.body, agent) };
   } catch (error) {
-    if (error instanceof DriverError) throw error;
+    if (error instanceof DriverError || error instanceof Deferred) throw error;
     if (signal.aborted) throw interrupted(who, signal);
     const { code = '', message } = error as NodeJS.ErrnoException;
     // Servers close idle connections, at times just as one is reused.

@@ -76,9 +76,12 @@ export class Cloud {
 
   /** The clock is read last of all, since a worker can freeze while its lock is being confirmed. */
   async create(machine: MachineIdentity, token: string, startBy: number, handle?: string): Promise<Vm> {
-    const vm = await this.#operate('create_machine', machine, (driver, request) => {
+    const checkStart = (): void => {
       if (this.#pass.clock.now() > startBy) throw new Deferred('The create call was held up, and is begun anew', 0);
-      return driver.create({ ...request, machine, token, handle });
+    };
+    const vm = await this.#operate('create_machine', machine, (driver, request) => {
+      checkStart();
+      return driver.create({ ...request, machine, token, handle, checkStart });
     });
     this.#pass.log.info({ machine: machine.metadata.name, providerID: vm.providerID }, 'VM is created');
     return vm;
@@ -147,6 +150,10 @@ export class Cloud {
     const provider = machineClass.provider ?? '';
     const limitMs = Math.min(deadlineMs, deadline - clock.now());
     if (limitMs <= 0) throw new Deferred('This run is over; the next one calls the provider', 0);
+    const endsAt = clock.now() + limitMs;
+    const checkDeadline = (): void => {
+      if (clock.now() > endsAt) throw timedOut(operation, limitMs);
+    };
     // A machine's name is in its user data too, but is no secret.
     const known = [
       machineClass.providerSpec,
@@ -157,7 +164,7 @@ export class Cloud {
     try {
       const result = await within(limitMs, operation, async (signal) => {
         const driver = await drivers(provider);
-        if (driver) return call(driver, { machineClass, secret, signal });
+        if (driver) return call(driver, { machineClass, secret, signal, checkDeadline });
         const message = `MachineClass ${machineClass.metadata.name} names the provider "${provider}", which has no driver; add one with --provider`;
         throw new DriverError('InvalidArgument', message);
       });
@@ -177,13 +184,20 @@ function isAnswer(operation: string, { code }: DriverError): boolean {
   return code === 'Unimplemented' || (code === 'NotFound' && operation === 'get_machine_status');
 }
 
+function timedOut(operation: string, limitMs: number): DriverError {
+  return new DriverError(
+    'DeadlineExceeded',
+    `the driver did not answer ${operation} within ${formatDuration(limitMs)}`,
+  );
+}
+
 /** Ends on time even if the call ignores its signal. */
 function within<T>(limitMs: number, operation: string, call: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const abort = new AbortController();
   const fallback = (): never => {
-    const message = `the driver did not answer ${operation} within ${formatDuration(limitMs)}`;
-    abort.abort(new DOMException(message, 'TimeoutError'));
-    throw new DriverError('DeadlineExceeded', message);
+    const error = timedOut(operation, limitMs);
+    abort.abort(new DOMException(error.message, 'TimeoutError'));
+    throw error;
   };
   return pTimeout(call(abort.signal), { milliseconds: Math.max(1, limitMs), fallback });
 }

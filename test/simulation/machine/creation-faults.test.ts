@@ -251,3 +251,31 @@ t.test('a machine that times out before it is initialized stays failed, although
   t.match(node().status.conditions, [{ type: 'Ready', status: 'True' }]);
   t.same([phase(), operation().errorCode], ['Failed', 'PermissionDenied']);
 });
+
+for (const [seconds, expected] of [
+  [1, []],
+  [3, ['checkStart']],
+  [30, ['checkStart', 'checkDeadline']],
+]) {
+  t.test(`a driver can tell what it is too late for after a freeze of ${seconds} s`, async (t) => {
+    const { world, untilPhase } = await scene({ knobs: { idempotent: false } });
+    const refusing = [];
+    world.freeze({ verb: 'create', kind: 'VM' }, { seconds }, 'before');
+    const send = (request, usual) => {
+      const errors = ['checkStart', 'checkDeadline'].flatMap((check) => {
+        try {
+          request[check]();
+          return [];
+        } catch (error) {
+          refusing.push(check);
+          return [error];
+        }
+      });
+      return errors[0] ? Promise.reject(errors[0]) : usual();
+    };
+    world.cloud.always('create', send);
+    await untilPhase('Running');
+    await world.run({ minutes: 1 });
+    t.same([refusing, world.cloud.vms.length], [expected, 1]);
+  });
+}
