@@ -45,8 +45,7 @@ export class HttpDriver implements Driver {
   }
 
   create(request: CreateRequest): Promise<Vm> {
-    const { machine, token, handle, checkStart } = request;
-    return this.#call('create', { ...request, checkDeadline: checkStart }, { machine, token, handle });
+    return this.#call('create', request, { machine: request.machine, token: request.token, handle: request.handle });
   }
 
   initialize(request: MachineRequest): Promise<Vm> {
@@ -71,7 +70,7 @@ export class HttpDriver implements Driver {
 
   async #call<O extends Operation>(
     operation: O,
-    request: ClassRequest & { readonly handle?: string | undefined },
+    request: ClassRequest & Pick<CreateRequest, 'handle' | 'checkStart'>,
     rest: object = {},
   ): Promise<Answer<O>> {
     const { namespace } = request.machineClass.metadata;
@@ -85,7 +84,8 @@ export class HttpDriver implements Driver {
     };
     // "No such VM" and "in progress" are answers, and no failure of the provider's.
     const answer = await metered(this.#meter, { provider: name, service: operation }, namespace, async () => {
-      const { signal, checkDeadline, handle } = request;
+      const { signal, handle } = request;
+      const checkDeadline = request.checkStart ?? request.checkDeadline;
       const post = { method: 'POST', url, headers, body, signal, checkDeadline, agent: this.#agent };
       const reply = await sendJson(`the provider at ${url.origin}`, post).catch((error: unknown) => {
         // A poll that never arrived says nothing of the operation.

@@ -6,7 +6,7 @@ const pieceBytes = 48 * 1024;
 
 /** Large secrets are encoded as the socket takes them, so that a burst of calls holds no copy of its user data. */
 export function encodeRequest(
-  { machineClass, secret }: ClassRequest,
+  { machineClass, secret, checkDeadline }: ClassRequest,
   fields: object,
 ): { readonly length: number; readonly body: string | Readable } {
   const values = Object.entries(secret).flatMap(([key, value], n) => [
@@ -19,12 +19,14 @@ export function encodeRequest(
     (sum, part) => sum + (typeof part === 'string' ? Buffer.byteLength(part) : 4 * Math.ceil(part.length / 3)),
     0,
   );
-  const pieces = piecesOf(parts);
-  return { length, body: length > pieceBytes ? Readable.from(pieces, { objectMode: false }) : [...pieces].join('') };
+  if (length <= pieceBytes) return { length, body: [...piecesOf(parts)].join('') };
+  return { length, body: Readable.from(piecesOf(parts, checkDeadline), { objectMode: false }) };
 }
 
-function* piecesOf(parts: readonly (string | Buffer)[]): Generator<string> {
+/** A body that breaks off has no effect, so one that is still being sent at the deadline is not finished. */
+function* piecesOf(parts: readonly (string | Buffer)[], checkDeadline?: () => void): Generator<string> {
   for (const part of parts) {
+    checkDeadline?.();
     if (typeof part === 'string') yield part;
     else for (let at = 0; at < part.length; at += pieceBytes) yield part.toString('base64', at, at + pieceBytes);
   }

@@ -1,6 +1,8 @@
 /** A worker that wakes from a freeze runs on before its timers fire. No driver may send a request in that moment. */
 
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import t from 'tap';
 import { aws } from '../../../providers/aws/descriptor.ts';
 import { azure } from '../../../providers/azure/descriptor.ts';
@@ -99,3 +101,24 @@ for (const [name, fields] of Object.entries({
     t.same([await driver.create(request), arrived], [vm, 1]);
   });
 }
+
+await t.test('a large create that is still being sent at its deadline is never finished', async (t) => {
+  const server = createServer((incoming) => incoming.resume());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.teardown(() => server.close().closeAllConnections());
+  const url = new URL(`http://127.0.0.1:${server.address().port}`);
+  let isLate = false;
+  const received = once(server, 'request').then(([incoming, response]) => {
+    isLate = true;
+    incoming.on('end', () => response.end('{}'));
+    return new Promise((resolve) => incoming.on('close', () => resolve(incoming.complete)));
+  });
+  const request = aRequest('m', {}, { secret: { userData: Buffer.alloc(30_000_000) } });
+  const call = new HttpDriver({ name: 'metal', url }, recordingMeter()).create({
+    ...request,
+    checkStart() {},
+    checkDeadline: () => isLate && overdue(),
+  });
+  await t.rejects(call, { code: 'DeadlineExceeded' });
+  t.equal(await received, false);
+});
