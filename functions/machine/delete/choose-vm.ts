@@ -1,53 +1,36 @@
 /**
- * Create calls that arrive late can leave several VMs for a machine that has recorded none. Its deletion goes on with
- * one of them, and the sweep deals with the others.
+ * Create calls that arrive late can leave several VMs for a machine that has recorded none. Its deletion waits until
+ * the sweep has left one. But the sweep spares each whose Node is Ready, so of several such, the deletion takes one.
  */
-import type { Node } from '../../../kube/kinds/core.ts';
 import { Nodes } from '../../../kube/kinds/resources.ts';
 import { instanceOf } from '../../../kube/rules/machine-state.ts';
 import type { ListedVm, VmStatus } from '../../../providers/driver.ts';
 import { hasCode } from '../../../providers/errors.ts';
+import { runsOn } from '../../periodic/orphan-vms/verdict.ts';
 import type { Cloud } from '../../runtime/cloud/cloud.ts';
 import { isReady } from '../../runtime/evidence.ts';
-import { hasUsableNodeName } from '../node/own-node.ts';
-import { type Deletion, unlessTargetIsLost } from './state.ts';
+import { scanAll } from '../scan-all.ts';
+import type { MachineScope } from '../scope.ts';
 
-interface Candidate {
-  readonly vm: VmStatus;
-  /** The Node of the name that the VM registers under. */
-  readonly node: Node | undefined;
-}
-
-/** Gives none unless all the VMs carry this namespace's tag, since one without it may be a namesake's elsewhere. */
-export async function chooseVm(deletion: Deletion, cloud: Cloud): Promise<VmStatus | undefined> {
-  const { scope } = deletion;
-  const { machine } = scope;
-  const { name, namespace } = machine.metadata;
+export async function chooseVm({ machine, target }: MachineScope, cloud: Cloud): Promise<VmStatus | undefined> {
   const listed = await cloud.list().catch((error): ListedVm[] => {
     if (hasCode(error, 'Unimplemented')) return [];
     throw error;
   });
-  const named = listed.filter((vm) => vm.machineName === name);
-  if (named.some((vm) => vm.namespace !== namespace)) return undefined;
+  const named = listed.filter(({ machineName }) => machineName === machine.metadata.name);
+  // A VM without this namespace's tag may be a namesake's elsewhere.
+  if (!target || named.length < 2 || named.some((vm) => vm.namespace !== machine.metadata.namespace)) return undefined;
 
-  const candidates: Candidate[] = [];
-  for (const { providerID } of named) {
-    const vm = await cloud.status({ ...machine, spec: { ...machine.spec, providerID } });
-    const node = await unlessTargetIsLost(deletion, async () =>
-      hasUsableNodeName(vm) ? scope.target?.get(Nodes, { name: vm.nodeName }) : undefined,
-    );
-    candidates.push({ vm, node });
+  const instances = new Set(listed.map(({ providerID }) => instanceOf(providerID)));
+  const readyNodes = (await scanAll(target, Nodes, {})).filter(isReady);
+  const spared = named.filter((vm) => readyNodes.some((node) => runsOn(node, vm, instances)));
+  if (spared.length < 2) return undefined;
+  for (const { providerID } of spared) {
+    try {
+      return await cloud.status({ ...machine, spec: { ...machine.spec, providerID } });
+    } catch (error) {
+      if (!hasCode(error, 'NotFound', 'Uninitialized')) throw error;
+    }
   }
-  return likeliestToRunPods(candidates);
-}
-
-/** Only the deletion drains a Node, and the sweep spares a VM whose Node is Ready. */
-function likeliestToRunPods(candidates: readonly Candidate[]): VmStatus | undefined {
-  const rank = ({ vm, node }: Candidate): number => {
-    const instance = instanceOf(node?.spec?.providerID);
-    const isAnothers = candidates.some((other) => other.vm !== vm && instanceOf(other.vm.providerID) === instance);
-    if (!node || isAnothers) return 0;
-    return isReady(node) ? 2 : 1;
-  };
-  return candidates.toSorted((a, b) => rank(b) - rank(a))[0]?.vm;
+  return undefined;
 }

@@ -28,7 +28,7 @@ export async function findVm(deletion: Deletion): Promise<Waiting | undefined> {
     if (isRecorded && isForceDeleted(machine) && hasCode(error, 'FailedPrecondition'))
       return leaveUntaggedVm(deletion, error);
     const hasSeveral = hasCode(error, 'OutOfRange');
-    if (hasSeveral && !isRecorded) scope.vm = await chooseVm(deletion, cloud);
+    if (hasSeveral && !isRecorded) scope.vm = await chooseVm(scope, cloud);
     // The delete call goes by the recorded id. Any other error leaves open whether the Node may be drained.
     const canGoOn = hasSeveral && (isRecorded || scope.vm !== undefined);
     if (!canGoOn && !hasCode(error, 'NotFound', 'Unimplemented', 'Uninitialized')) throw error;

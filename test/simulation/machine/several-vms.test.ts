@@ -1,6 +1,7 @@
 /** The deletion of a machine that has recorded no VM, and for which the cloud shows several. */
 import t from 'tap';
 import { Machines, Nodes, Pods } from '../../../kube/kinds/resources.ts';
+import { DriverError } from '../../../providers/errors.ts';
 import { aPod } from '../../support/builders.ts';
 import { name, scene } from './scenes.ts';
 
@@ -49,13 +50,8 @@ for (const joined of ['a', 'b']) {
     boot(vms[joined]);
     world.add(aPod('app', { spec: { nodeName: name } }));
     remove();
-    await untilGone({ minutes: 1 });
-    t.same(
-      [evicted(world), world.cloud.liveVms.includes(vms[joined]), world.cloud.liveVms.length],
-      [['app'], false, 2],
-    );
-    await world.run({ minutes: 5 });
-    t.same(leftovers(), []);
+    await untilGone({ minutes: 10 });
+    t.same([evicted(world), leftovers()], [['app'], []]);
   });
 }
 
@@ -78,4 +74,38 @@ t.test("none is chosen while one lacks the namespace's tag, since it may be a na
   await world.run({ minutes: 20 });
   t.equal(world.cloud.liveVms.length, 2);
   t.match(operation().description, 'OutOfRange');
+});
+
+t.test("a stranger's Node under the name of one VM does not make that the one to drain", async (t) => {
+  const { world, addVm, boot, remove, untilGone } = await withUnrecordedVm({ neverJoin: true });
+  const stranger = addVm('stranger', { machine: 'another', namespace: 'elsewhere', nodeName: 'ip-1' });
+  boot(stranger);
+  addVm('a', { nodeName: 'ip-1' });
+  boot(addVm('b', { nodeName: 'ip-2' }));
+  world.add(aPod('app', { spec: { nodeName: 'ip-2' } }));
+  remove();
+  await untilGone({ minutes: 10 });
+  t.same([evicted(world), world.cloud.liveVms], [['app'], [stranger]]);
+});
+
+for (const code of ['NotFound', 'Uninitialized']) {
+  t.test(`a VM whose status is ${code} is passed over`, async (t) => {
+    const { world, addVm, boot, remove, untilGone } = await withUnrecordedVm();
+    const [first] = world.cloud.liveVms;
+    boot(addVm('a', { nodeName: 'other' }));
+    remove();
+    world.cloud.always('status', ({ machine }, usual) =>
+      machine.spec?.providerID === first.providerID ? Promise.reject(new DriverError(code, 'as scripted')) : usual(),
+    );
+    await untilGone({ minutes: 1 });
+    t.same(world.cloud.liveVms, [first]);
+  });
+}
+
+t.test('none is chosen while the target shows no Ready Node of theirs, as the wrong cluster would', async (t) => {
+  const { world, addVm, remove, machine } = await withUnrecordedVm({ neverJoin: true });
+  addVm('a');
+  remove();
+  await world.run({ minutes: 1 });
+  t.same([machine().spec.providerID, world.cloud.liveVms.length], [undefined, 2]);
 });
