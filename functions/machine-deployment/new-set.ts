@@ -17,7 +17,7 @@ import { failed } from '../runtime/outcome.ts';
 import { retryDelay } from '../runtime/settings.ts';
 import { listMachines } from './owned-machines.ts';
 import { hasBegun, isUnderWay, notePause, setProgressing } from './progress.ts';
-import { recordScaling, resize, sizingAnnotations } from './resize.ts';
+import { resize, sizingAnnotations } from './resize.ts';
 import { copyableAnnotations, handDown, nextRevision, revisionOf } from './revisions.ts';
 import { type DeploymentScope, editSet, newSetOf, oldSetsOf } from './scope.ts';
 
@@ -54,7 +54,7 @@ export async function createNewSet(scope: DeploymentScope, size: number): Promis
   const { pass, deployment } = scope;
   const hash = unusedHash(scope);
   const name = setNameFor(deployment.metadata.name, hash);
-  const draft = draftSet(deployment, { name, hash, size, revision: nextRevision(scope.sets) });
+  const draft = draftSet(deployment, { name, hash, revision: nextRevision(scope.sets) });
   // The set may be missing because a migration has stopped us and removed it just now.
   await pass.confirm('delete');
   try {
@@ -70,7 +70,8 @@ export async function createNewSet(scope: DeploymentScope, size: number): Promis
   }
   if (hasBegun(scope) || isUnderWay(scope))
     setProgressing(scope, 'NewMachineSetCreated', `Created new machine set "${name}"`);
-  await recordScaling(scope, name, 0, size);
+  // A create has no precondition. One that lands late, after the template has changed again, must bring no machines.
+  await resize(scope, name, size);
   await recordRevision(scope);
   return true;
 }
@@ -87,7 +88,7 @@ function unusedHash(scope: DeploymentScope): string {
 
 function draftSet(
   deployment: MachineDeployment,
-  { name, hash, size, revision }: { name: string; hash: string; size: number; revision: number },
+  { name, hash, revision }: { name: string; hash: string; revision: number },
 ): Draft<MachineSet> {
   const { template, selector, minReadySeconds, autoPreserveFailedMachineMax } = deployment.spec ?? {};
   const labels = { ...template?.metadata?.labels, [Label.templateHash]: hash };
@@ -106,7 +107,7 @@ function draftSet(
       ownerReferences: [controllerReference(deployment)],
     },
     spec: {
-      replicas: size,
+      replicas: 0,
       selector: { ...selector, matchLabels: { ...selector?.matchLabels, [Label.templateHash]: hash } },
       template: { ...template, metadata: { ...template?.metadata, labels } },
       minReadySeconds,

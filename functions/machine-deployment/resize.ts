@@ -27,10 +27,6 @@ export async function resize(
     draft.metadata.annotations = { ...draft.metadata.annotations, ...sizingAnnotations(scope.deployment) };
     alongside?.(draft);
   });
-  await recordScaling(scope, name, before, size);
-}
-
-export async function recordScaling(scope: DeploymentScope, name: string, before: number, size: number): Promise<void> {
   if (size === before) return;
   const message = `Scaled ${size > before ? 'up' : 'down'} machine set ${name} to ${size}`;
   await scope.pass.events.inform(scope.deployment, 'ScalingMachineSet', message);

@@ -1,6 +1,7 @@
 import t from 'tap';
 import { MachineSets, Machines, Nodes } from '../../../kube/kinds/resources.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
+import { aMachineDeployment } from '../../support/builders.ts';
 import {
   annotate,
   annotation,
@@ -8,6 +9,7 @@ import {
   condition,
   deploymentKey,
   editWeb,
+  emptyScene,
   failMachine,
   holdMachines,
   liveNames,
@@ -266,3 +268,17 @@ t.test('a Recreate that is taken back before any machine goes leaves no mark on 
   await world.run({ minutes: 1 });
   t.same([interruption.hits, world.cloud.vms.length, world.nodes().flatMap(marksOn)], [1, 1, []]);
 });
+
+for (const strategy of [rolling(0, 1), { type: 'Recreate' }]) {
+  for (const verb of ['create', 'update']) {
+    t.test(`${strategy.type}: a set's late ${verb} makes no machine of a template that was given up`, async (t) => {
+      const world = emptyScene();
+      const freeze = world.freeze({ key: deploymentKey, verb, kind: 'MachineSet' }, { minutes: 2 }, 'before');
+      world.add(aMachineDeployment('web', { spec: { replicas: 2, strategy } }));
+      await world.until(() => freeze.hits);
+      useClass(world, 'large');
+      await world.run({ minutes: 5 });
+      t.same([world.cloud.vms.length, sizes(world)], [2, { small: 0, large: 2 }]);
+    });
+  }
+}
