@@ -91,10 +91,12 @@ function* leftovers(judge: Judge): Generator<string> {
   const { now: fleet, world, excused, foreign } = judge;
   const strays = vmsWithoutMachine(judge);
   for (const vm of strays.length > 3 ? [] : strays) {
-    // A duplicate's kubelet keeps the Node of its name ready after that Node's own VM has ended.
+    // A duplicate's kubelet keeps the Node of its name ready after that Node's own VM has ended. A listing cannot
+    // tell that from an own VM that has lost its tags.
+    const isListed = (id: string): boolean =>
+      world.cloud.liveVms.some((each) => each.providerID === id && !world.cloud.ledger.untagged.has(each));
     const serves = (node): boolean =>
-      node.spec?.providerID === vm.providerID ||
-      (nameOf(node) === vm.nodeName && !world.cloud.ledger.has(node.spec?.providerID));
+      node.spec?.providerID === vm.providerID || (nameOf(node) === vm.nodeName && !isListed(node.spec?.providerID));
     const isReadyThere = fleet.nodes.some((node) => serves(node) && isReady(node));
     if (!isReadyThere && !foreign.has(vm)) yield `${vm.providerID} has no Machine`;
   }
