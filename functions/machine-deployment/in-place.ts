@@ -1,6 +1,7 @@
 /** One step of an in-place update. Something outside updates each selected Node, and reports through a label. */
 
 import { minute, second } from '../../kube/kinds/duration.ts';
+import type { MachineSet } from '../../kube/kinds/machine-set.ts';
 import { Label } from '../../kube/kinds/wire-keys.ts';
 import type { Reason } from '../../kube/reasons/table.ts';
 import { isRestored, phaseOf } from '../../kube/rules/machine-state.ts';
@@ -9,6 +10,7 @@ import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { isFailed } from '../../kube/rules/preservation.ts';
 import { isActive, isManualInPlace, isObserved, sizeOf } from '../../kube/rules/replication.ts';
 import { allInBatch, writesPerPass } from '../machine-set/batch.ts';
+import { conditionOfSet } from '../machine-set/conditions.ts';
 import { dueIn, isInTransit } from '../machine-set/plan.ts';
 import { waiting } from '../runtime/outcome.ts';
 import { isSelected } from './node-marks.ts';
@@ -54,14 +56,18 @@ export async function finishSelected(scope: DeploymentScope): Promise<void> {
 
 async function settle(scope: DeploymentScope, owned: readonly OwnedMachine[]): Promise<void> {
   await finishTransfers(scope, owned);
-  // A set that has yet to report may be in the middle of making its machines.
-  for (const set of oldSetsOf(scope).filter(isObserved)) {
+  for (const set of oldSetsOf(scope).filter((each) => !mayBeCreating(each))) {
     const remaining = owned.filter((member) => setNameOf(member) === set.metadata.name).length;
     if (remaining >= sizeOf(set)) continue;
     const waitMs = mayBeRestoring(scope, owned) ? createdAt(set) + restoreWindow - scope.pass.clock.now() : 0;
     if (waitMs > 0) recheckIn(scope, waitMs);
     else await resize(scope, set.metadata.name, remaining);
   }
+}
+
+/** A failed create is tried again until the set sees that it is barred, and then the failure leaves its status. */
+function mayBeCreating(set: MachineSet): boolean {
+  return !isObserved(set) || conditionOfSet(set, 'ReplicaFailure')?.reason === 'FailedCreate';
 }
 
 /** Unless some machine has been in an old set here, those that are missing may be on their way from a backup. */

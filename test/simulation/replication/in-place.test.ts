@@ -277,3 +277,22 @@ for (const surge of [0, 1]) {
     },
   );
 }
+
+for (const [outcome, failures, expected] of [
+  ['succeeds keeps its machine', 1, { small: 2, large: 0 }],
+  ['fails leaves its slot to the new set', 2, { small: 1, large: 1 }],
+]) {
+  t.test(`an old set whose repeated create is under way as the update begins, and ${outcome}`, async (t) => {
+    const world = emptyScene();
+    let count = 0;
+    const isCreate = ({ verb, kind }) => verb === 'create' && kind === 'Machine';
+    world.before(isCreate, () => count++, Infinity);
+    const stall = world.freeze((request) => isCreate(request) && count === 3, { seconds: 3 }, 'before');
+    world.fail((request) => isCreate(request) && count > 1, { times: failures });
+    world.add(aMachineDeployment('web', { spec: { replicas: 2, strategy: inPlace('Auto', 0, 1) } }));
+    await world.until(() => stall.hits);
+    useClass(world, 'large');
+    await world.run({ minutes: 1 });
+    t.same([sizes(world), world.cloud.vms.length, world.sent({ verb: 'delete', kind: 'Machine' })], [expected, 2, []]);
+  });
+}

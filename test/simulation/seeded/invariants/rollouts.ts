@@ -37,10 +37,9 @@ export function judgeRollouts(judge: Judge): void {
     const isChosen =
       request &&
       (beginsDeletion(change) ? !hasOwnReason(judge, before, request) : phaseOf(machine) === 'InPlaceUpdating');
-    // An in-place update fills a gap at once, without waiting for a machine that has aged out, or has not begun, to go.
+    // An in-place update fills a gap at once, without waiting for a machine that has aged out to go.
     const details = ownerIn(judge.now.sets, machine)?.metadata.annotations?.[OwnAnnotation.removalDetails] ?? '';
-    const leavesGap =
-      deployment.spec?.strategy?.type === 'InPlaceUpdate' && (details.includes('~max-age') || !phaseOf(before));
+    const leavesGap = deployment.spec?.strategy?.type === 'InPlaceUpdate' && details.includes('~max-age');
     if (beginsDeletion(change) && (!isChosen || leavesGap)) isUndisturbed = false;
     if (!isAvailable(before) || isAvailable(machine)) return;
     if (isChosen) judgeAvailability(judge, deployment, machine, losses.filter((at) => at >= judge.calmAt).length);
