@@ -97,7 +97,10 @@ export async function simulate(seed: number, options: Options = {}): Promise<Res
   countReadLag(stormOf('read lag'));
 
   const served = scenario.neighbour === 'broken' ? judges.slice(0, 1) : judges;
+  // A worker that froze late in the storm may still have a call to make.
+  const isOutstanding = ({ sentAt, result, worker }: Request): boolean => sentAt < endsAt && !result && !worker.isDead;
   const isUnsettled = (): boolean =>
+    world.requests.some(isOutstanding) ||
     stages.some((stage) => stage.flows.size > 0 || (served.includes(stage.judge) && !stage.isSettled));
   for (let minutes = 0; minutes < stormMinutes + aftermathMinutes || isUnsettled(); minutes++) {
     if (result.violation) return result;
