@@ -11,7 +11,7 @@ import { remainingSlots, type Sizes } from './rollout-state.ts';
 import { type DeploymentScope, oldSetsOf, rolloutState } from './scope.ts';
 import { givesUpSurge, takeBackSurge } from './surge.ts';
 
-/** Under a budget, the set is told the very machines that were granted. Otherwise it chooses for itself. */
+/** The set chooses among its available machines, except under a budget, where it is told those that were granted. */
 export async function applyStep(scope: DeploymentScope, sizes: Sizes): Promise<void> {
   if (sizes.size === 0) return removeObstruction(scope);
   for (const [name, size] of sizes) {
@@ -19,12 +19,13 @@ export async function applyStep(scope: DeploymentScope, sizes: Sizes): Promise<v
       await takeBackSurge(scope, size);
       continue;
     }
-    const set = scope.permit && oldSetsOf(scope).find(({ metadata }) => metadata.name === name);
+    const set = scope.machines && oldSetsOf(scope).find(({ metadata }) => metadata.name === name);
     const slots = set ? slotsIn(scope, set) : [];
     const taken = slots.slice(0, Math.max(0, slots.length - size));
     await takeGrants(scope, taken.filter(isAvailable).map(nameOfSlot));
-    // An unavailable one is named too: were it to recover first, the set would take another, which has no grant.
-    await removeNamed(scope, name, size, taken.map(nameOfSlot), 'rollout');
+    // An unavailable one is always named. Were it to recover or be preserved first, the set would take another.
+    const named = scope.permit ? taken : taken.filter((slot) => !isAvailable(slot));
+    await removeNamed(scope, name, size, named.map(nameOfSlot), 'rollout');
   }
 }
 

@@ -1,5 +1,7 @@
 import t from 'tap';
+import { hour } from '../../../kube/kinds/duration.ts';
 import { MachineDeployments, Machines } from '../../../kube/kinds/resources.ts';
+import { formatTime } from '../../../kube/kinds/time.ts';
 import { Annotation } from '../../../kube/kinds/wire-keys.ts';
 import { phaseOf } from '../../support/namespace.ts';
 import {
@@ -75,6 +77,22 @@ for (const [what, spoil] of Object.entries(unavailable)) {
     );
   }
 }
+
+t.test('an unavailable old machine that is preserved just as its set shrinks costs no available one', async (t) => {
+  const world = await withDeployment({ replicas: 2, strategy: rolling(0, 1) });
+  const [, name] = liveNames(world);
+  world.setCondition(name, 'Ready', 'False');
+  await world.run({ seconds: 30 });
+  const bounds = watchBounds(world);
+  const isShrink = ({ verb, kind, body }) => verb === 'update' && kind === 'MachineSet' && body.spec.replicas === 1;
+  const trap = world.before(isShrink, () => {
+    annotate(world, Machines, name, { [Annotation.preserve]: 'now' });
+    world.edit(Machines, name, { status: { currentStatus: { preserveExpiryTime: formatTime(world.now() + hour) } } });
+  });
+  useClass(world, 'large');
+  await world.run({ minutes: 5 });
+  t.same([trap.hits, bounds.fewestAvailable, classesOf(world)], [1, 1, ['large', 'large']]);
+});
 
 for (const status of [409, 500]) {
   t.test(`a deletion that meets a ${status} does not make its machine count twice`, async (t) => {
