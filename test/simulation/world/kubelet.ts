@@ -19,6 +19,8 @@ export class Kubelets implements Guests {
   /** Keeps single VMs from joining, as `neverJoin` does for a class. */
   joins: (vm: VirtualVm) => boolean = () => true;
   readonly bootWatchers: ((vm: VirtualVm, request: CreateRequest) => void)[] = [];
+  /** By namespace: the cluster that its user data names, where that is not its target. */
+  readonly userDataClusters = new Map<string, ApiServer>();
   readonly #timeline: Timeline;
   readonly #targetOf: (namespace: string) => ApiServer | undefined;
   readonly #running = new Map<VirtualVm, Knobs>();
@@ -120,6 +122,7 @@ export class Kubelets implements Guests {
   }
 
   #clusterOf(vm: VirtualVm): ApiServer | undefined {
-    return this.#clusters.get(vm) ?? this.#targetOf(vm.namespace ?? '');
+    const { namespace = '' } = vm;
+    return this.#clusters.get(vm) ?? this.userDataClusters.get(namespace) ?? this.#targetOf(namespace);
   }
 }

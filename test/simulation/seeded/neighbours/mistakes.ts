@@ -62,6 +62,7 @@ export const mistakes = {
     atRest(stage, 2, async () => {
       const { world, namespace, target, now } = stage.judge;
       stage.tell('the target Secret names an empty cluster');
+      world.kubelets.userDataClusters.set(namespace, target as ApiServer);
       world.addTarget(namespace, world.servers.get('empty') ?? world.addServer('empty'));
       await stage.sleep(3, 30);
       stage.scaleTo(stage.dice.between(0, now.machines.length));
