@@ -30,6 +30,10 @@ export async function createFleet(sandbox, { deployments = 1, providerSpec } = {
 
   const when = (what, read) => until(what, read, { timeout, every: 5 });
   const total = (field) => sum([...seen.values()], (status) => status[field] ?? 0);
+  const capped = () =>
+    [...seen.values()]
+      .flatMap((status) => status.conditions ?? [])
+      .find(({ message }) => /--max-machines/.test(message));
   const patchAll = (spec) => pMap(names, (name) => kube.patch(MachineDeployments, { namespace, name }, { spec }));
   const none = async (resource, query) =>
     (await kube.list(resource, { ...query, limit: 1, metadataOnly: true })).length === 0;
@@ -38,7 +42,8 @@ export async function createFleet(sandbox, { deployments = 1, providerSpec } = {
     ns,
     async up(machines) {
       await patchAll({ replicas: machines / deployments });
-      await when('all are available', () => total('availableReplicas') === machines);
+      await when('all are available', () => capped() || total('availableReplicas') === machines);
+      if (capped()) throw new Error(`${machines} machines cannot come up: ${capped().message}`);
     },
     async down() {
       await patchAll({ replicas: 0 });

@@ -1,4 +1,4 @@
-/** Each workload gets a fresh sandbox with default settings. */
+/** Each workload gets a fresh sandbox, with default settings but for the flags that it names. */
 import { MachineDeployments } from '../../kube/kinds/resources.ts';
 import { expiryOf } from '../../kube/rules/preservation.ts';
 import { until } from '../support/until.ts';
@@ -11,9 +11,9 @@ import { sameRequests } from './same-requests.ts';
 import { onSandbox, whileIdle } from './sandboxed.ts';
 import { smallCluster } from './small-cluster.ts';
 
-function upAndDown(size, runs, fleetOptions) {
-  return onSandbox({}, async (sandbox) => {
-    const fleet = await createFleet(sandbox, fleetOptions);
+function upAndDown(size, runs, { flags, deployments } = {}) {
+  return onSandbox({ flags }, async (sandbox) => {
+    const fleet = await createFleet(sandbox, { deployments });
     const results = await repeat(runs, async () => {
       const up = await measured(sandbox, () => fleet.up(size));
       const down = await measured(sandbox, () => fleet.down());
@@ -101,7 +101,7 @@ export const workloads = {
   roll: { limits: [100], run: roll },
   realistic: { limits: [], run: realistic },
   'small-cluster': { limits: [], run: smallCluster },
-  'ten-thousand': { limits: [], run: () => upAndDown(10_000, 1, { deployments: 10 }) },
+  'ten-thousand': { limits: [], run: () => upAndDown(10_000, 1, { deployments: 10, flags: ['--max-machines=20000'] }) },
   'idle-machines': { limits: [], run: idleMachines },
   'idle-clusters': { limits: [], run: idleClusters },
   'scale-out': { limits: [], run: scaleOut },
