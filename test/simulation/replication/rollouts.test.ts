@@ -12,6 +12,7 @@ import {
   emptyScene,
   failMachine,
   holdMachines,
+  inPlace,
   liveNames,
   marksOf,
   marksOn,
@@ -20,6 +21,7 @@ import {
   progress,
   rolling,
   rollTo,
+  runUpdater,
   setFor,
   sizes,
   staysQuiet,
@@ -281,4 +283,23 @@ for (const strategy of [rolling(0, 1), { type: 'Recreate' }]) {
       t.same([world.cloud.vms.length, sizes(world)], [2, { small: 0, large: 2 }]);
     });
   }
+}
+
+for (const strategy of [rolling(1, 0), { type: 'Recreate' }, inPlace('Auto', 1, 0)]) {
+  t.test(`${strategy.type}: a set that a dying worker left empty is sized by the next pass`, async (t) => {
+    const world = emptyScene();
+    runUpdater(world);
+    const steps = [
+      ['small', () => world.add(aMachineDeployment('web', { spec: { replicas: 2, strategy } }))],
+      ['large', () => useClass(world, 'large')],
+    ];
+    for (const [name, change] of steps) {
+      const crash = world.crash({ key: deploymentKey, verb: 'create', kind: 'MachineSet' });
+      change();
+      await world.until(() => crash.hits && setFor(world, name));
+      t.equal(sizes(world)[name], 0);
+      await world.run({ minutes: 10 });
+      t.same([sizes(world)[name], world.cloud.liveVms.length, progress(world)], [2, 2, 'NewMachineSetAvailable']);
+    }
+  });
 }
