@@ -40,10 +40,7 @@ t.test('restart, a bad class and undo give the exit codes that a pipeline needs'
   );
   // The page shows the latest listing, which may be older than the rollout.
   const page = async () => (await sandbox.fetch(`/why/MachineDeployment/${ns.name}/web`)).text();
-  t.match(
-    await until('the page is up to date', page, (text) => text.includes('Done.')),
-    'Never fewer than 2 available',
-  );
+  await until('the page shows the rollout', page, (text) => text.includes('Done. Never fewer than 2 available'));
 
   const { template } = await spec();
   await useBadClass({ creationTimeout: '1s' });

@@ -105,8 +105,9 @@ await t.test("the pods' accounts can do the main job in their namespace, and lit
   const pods = await startPods(sandbox, objects, [`--namespace=${ns.name}`, '--target-kubeconfig=']);
 
   await scaleUpAndDown(t, sandbox, ns);
-  const page = await fetch(pods.serve.url, { headers: { authorization: `Bearer ${sandbox.token}` } });
-  t.match(await page.text(), 'pool-of-served');
+  // The page shows the latest listing, which may be older than the deployment.
+  const page = () => fetch(pods.serve.url, { headers: { authorization: `Bearer ${sandbox.token}` } });
+  await until('the page shows the deployment', async () => (await (await page()).text()).includes('pool-of-served'));
   for (const pod of Object.values(pods)) t.same(forbiddenRequests(sandbox, pod.user), [], pod.user);
   for (const [pod, request] of [
     [pods.worker, 'get secrets --namespace=default'],
