@@ -11,6 +11,7 @@ import {
   VolumeAttachments,
 } from '../../kube/kinds/resources.ts';
 import { formatTime } from '../../kube/kinds/time.ts';
+import { OwnAnnotation } from '../../kube/kinds/wire-keys.ts';
 import { conditionOf } from '../../kube/rules/node-conditions.ts';
 import { stopDelayAnnotation } from '../../providers/virtual/pods.ts';
 import { spareNode } from '../../providers/virtual/volumes.ts';
@@ -133,12 +134,10 @@ t.test('two hundred blocked drains each say why, and leave ten slots free for ne
 
   const blocked = await until('all say so', ns.machines, (all) => all.every(describes('cannot be evicted')), slowly);
   const events = (await ns.events()).filter(({ reason }) => reason === 'DrainBlocked');
-  const isExplained = ({ metadata: { name, uid, deletionTimestamp }, status }) => {
-    const facts = [
-      `Pod ${ns.name}/${name} `,
-      `budget ${ns.name}/db `,
-      formatTime(Date.parse(deletionTimestamp) + 2 * hour),
-    ];
+  const isExplained = ({ metadata: { name, uid, annotations, deletionTimestamp }, status }) => {
+    // On a slow host a drain may wait so long for its turn that its timeout counts from then.
+    const startedAt = Date.parse(annotations[OwnAnnotation.drainStart] ?? deletionTimestamp);
+    const facts = [`Pod ${ns.name}/${name} `, `budget ${ns.name}/db `, formatTime(startedAt + 2 * hour)];
     const texts = [status.lastOperation.description, events.find((each) => each.involvedObject.uid === uid)?.message];
     return texts.every((text) => facts.every((fact) => text?.includes(fact)));
   };
