@@ -40,7 +40,7 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
   if (wanted > 0) {
     // The last pass may have died before it moved the counter. If one of its machines then went, the next pass would
     // use that name again, and not collide with a create of this one that lands late.
-    if (!(await editSet(scope, (draft) => raiseCounter(draft, taken, 'keep')))) return false;
+    if (!(await editSet(scope, (draft) => raiseCounter(draft, taken)))) return false;
     // A migration stops us and removes the machines at once. A reading of consent from before would have them replaced.
     await pass.confirm('delete');
     // Only a change that asks for fewer machines starts the pass over, or a size that keeps rising would starve it.
@@ -61,10 +61,11 @@ export async function createMissing(scope: SetScope): Promise<boolean> {
 
   const machines = machinesOf(scope);
   const left = planCreations(set, machines, pass.clock.now());
+  const isFull = left.additions + left.refills.length === 0;
   return editSet(scope, (draft) => {
     // A delete that failed may have taken effect, so its slot is kept even if the machine still seems to be there.
     setPendingReplacements(draft, unfilledReplacements(set, machines));
-    raiseCounter(draft, taken, left.additions + left.refills.length > 0 ? 'keep' : 'skip');
+    raiseCounter(draft, taken, isFull ? taken : undefined);
   });
 }
 

@@ -46,15 +46,17 @@ export function freeNames(set: MachineSet, taken: NameSet, count: number): strin
 }
 
 /**
- * Moves the counter past the names in use, so that they do not come back once their machines are gone. While the set
- * is still short, gaps must be kept: a create that timed out may yet land there.
+ * Moves the counter past the names in use, so that they do not come back once their machines are gone. A create that
+ * timed out may yet land in a gap among them, so the counter crosses one only to get past a name in `retired`.
  */
-export function raiseCounter(draft: MachineSet, taken: NameSet, gaps: 'keep' | 'skip'): void {
+export function raiseCounter(draft: MachineSet, taken: NameSet, retired?: NameSet): void {
   const nameFor = namer(draft);
-  const reach = gaps === 'skip' ? longestGap : 0;
   let next = counterOf(draft);
-  for (let number = next; number <= next + reach; number++) {
-    if (taken.has(nameFor(number))) next = number + 1;
+  for (let number = next, end = next; number <= end + longestGap; number++) {
+    const name = nameFor(number);
+    if (!taken.has(name)) continue;
+    end = number + 1;
+    if (number === next || retired?.has(name)) next = end;
   }
   if (next > counterOf(draft)) setAnnotation(draft, OwnAnnotation.nameCounter, String(next));
 }

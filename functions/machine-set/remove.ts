@@ -34,10 +34,11 @@ export async function removeUnwanted(scope: SetScope): Promise<boolean> {
     isSpared: (machine) => verdictOnFailed(machine, scope.nodes.get(machine.metadata.name), now) !== 'delete',
   });
 
+  const leaving = new Set(removals.map(({ machine }) => machine.metadata.name));
   scope.set = await modifyAsRead(pass.cluster.control, MachineSets, set, (draft) => {
     setPendingReplacements(draft, pending);
     recordJoins(draft, scope, removals);
-    if (removals.length > 0) raiseCounter(draft, scope.machines, 'skip');
+    if (leaving.size > 0) raiseCounter(draft, scope.machines, leaving);
   });
   if (removals.length === 0) return true;
 

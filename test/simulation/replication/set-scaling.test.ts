@@ -8,6 +8,7 @@ import {
   creates,
   deletes,
   emptyScene,
+  failMachine,
   holdMachines,
   liveNames,
   messages,
@@ -141,6 +142,28 @@ t.test('a late create collides with its repetition, though a machine of a pass t
     [true, false, false],
   );
   t.same([world.sent(deletes).length, liveNames(world).length], [0, 1]);
+});
+
+t.test('a late create collides with its repetition, though the set deletes another machine first', async (t) => {
+  const world = await withSet({ replicas: 1 });
+  const [first] = liveNames(world);
+  const [, late] = freeNames(webSet(world), new Set(), 2);
+  // The next create overtakes this one, which leaves a gap among the names.
+  world.wire.latency = ({ name }) => (name === late ? 5 : 0);
+  const freeze = world.freeze({ ...creates, name: late }, { seconds: 60 }, 'before');
+  resize(world, 4);
+  await world.until(() => freeze.hits);
+  failMachine(world, first);
+  await world.run({ minutes: 2 });
+  t.same(
+    world
+      .sent({ ...creates, name: late })
+      .map(({ result }) => result)
+      .sort(),
+    ['AlreadyExists', 'ok'],
+  );
+  t.same([...new Set(world.sent(deletes).map(({ name }) => name))], [first]);
+  t.equal(liveNames(world).length, 4);
 });
 
 t.test('exactly as many machines are made as a quickly rising size ends at', async (t) => {

@@ -144,17 +144,22 @@ t.test('damaged pending replacements are ignored', async (t) => {
   ]);
 });
 
-t.test('machine names fit a label, never repeat, and leave gaps open until the set is full', async (t) => {
+t.test('machine names fit a label, never repeat, and leave a gap open until a name beyond it is retired', async (t) => {
   const set = stored(aMachineSet('x'.repeat(70)));
   const names = freeNames(set, new Set(), 20_000);
   t.equal(new Set(names).size, names.length);
   t.ok(names.every((name) => /^x{58}[a-z0-9]{5}$/.test(name)));
 
-  const taken = new Set([names[0], names[1], names[4]]);
-  raiseCounter(set, taken, 'keep');
-  t.same(freeNames(set, taken, 3), [names[2], names[3], names[5]]);
-  raiseCounter(set, taken, 'skip');
-  t.same(freeNames(set, new Set(), 1), [names[5]]);
+  const taken = new Set([0, 1, 4, 5, 7].map((number) => names[number]));
+  for (const [retired, lowestFree] of [
+    [undefined, 2],
+    [new Set([names[1]]), 2],
+    [new Set([names[4]]), 6],
+    [taken, 8],
+  ]) {
+    raiseCounter(set, taken, retired);
+    t.same(freeNames(set, new Set(), 1), [names[lowestFree]]);
+  }
 });
 
 t.test('only what cannot change on a live machine makes a new revision', async (t) => {
