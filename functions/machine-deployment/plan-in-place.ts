@@ -1,7 +1,15 @@
 /** The arithmetic of an in-place update, in which machines move between sets instead of being replaced. */
 import { sum } from '../../kube/rules/replication.ts';
 import { allReported, roomToShrink, shrinkOldSets, surgedSize } from './plan-rollout.ts';
-import { dependable, newSetIn, oldSetsIn, type RolloutState, type SetState, type Sizes } from './rollout-state.ts';
+import {
+  dependable,
+  newSetIn,
+  oldSetsIn,
+  type RolloutState,
+  type SetState,
+  type Sizes,
+  standing,
+} from './rollout-state.ts';
 
 /** Believes no set to have more machines available than a look at the machines themselves has just found. */
 export function checkedAgainst(state: RolloutState, found: (set: SetState) => number): RolloutState {
@@ -17,9 +25,7 @@ export function planInPlaceSizes(state: RolloutState): Sizes {
   // Surge has made the old machines that are left redundant, but only once their successors are available.
   if (newSet.size === replicas) return allReported(state) ? shrinkOldSets(state) : new Map();
 
-  const oldSizes = sum(oldSetsIn(state), ({ size, population, cannotShrink }) =>
-    cannotShrink ? Math.max(size, population) : size,
-  );
+  const oldSizes = sum(oldSetsIn(state), standing);
   const total = newSet.size + oldSizes;
   if (newSet.size > replicas) return new Map([[newSet.name, replicas]]);
   // A set that has been shrunk and has yet to report may still have all its machines.

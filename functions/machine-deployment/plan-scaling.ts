@@ -8,13 +8,30 @@ import {
   type RolloutState,
   type SetState,
   type Sizes,
+  standing,
 } from './rollout-state.ts';
 
 /**
  * Undefined unless the sets were sized for another number of replicas. Otherwise it names every active set, even one
- * that keeps its size, so that all of them record the new number.
+ * that keeps its size, so that all of them record the new number. While growth has to wait, the others are left out.
  */
 export function planScaling(state: RolloutState, paused: boolean): Sizes | undefined {
+  const sizes = rescale(state, paused);
+  return sizes && withinSurge(state, sizes);
+}
+
+/** Machines that another set has yet to delete still serve, so growth that waits for them withholds no capacity. */
+function withinSurge({ sets, replicas, surge }: RolloutState, sizes: Sizes): Sizes {
+  const grown = sets.find(({ name, size }) => (sizes.get(name) ?? 0) > size);
+  if (!grown) return sizes;
+  const others = sets.filter((set) => set !== grown);
+  if (others.some(({ reported }) => !reported)) return new Map();
+  const most = replicas + surge - sum(others, standing);
+  if (!others.some(({ cannotShrink }) => cannotShrink) || (sizes.get(grown.name) ?? 0) <= most) return sizes;
+  return new Map(most > grown.size ? [[grown.name, most]] : []);
+}
+
+function rescale(state: RolloutState, paused: boolean): Sizes | undefined {
   const { sets, replicas } = state;
   const newSet = newSetIn(state);
   if (!newSet && !paused) return undefined;

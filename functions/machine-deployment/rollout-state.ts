@@ -135,6 +135,11 @@ export function isEmpty({ size, population, reported }: SetState): boolean {
   return size === 0 && population === 0 && reported;
 }
 
+/** How many machines a set that has reported may have, apart from those that it has deleted. */
+export function standing({ size, population, cannotShrink }: SetState): number {
+  return cannotShrink ? Math.max(size, population) : size;
+}
+
 /** Machines beyond a set's size are about to go, and must not be spent a second time. */
 export function dependable({ available, size }: SetState): number {
   return Math.min(available, size);

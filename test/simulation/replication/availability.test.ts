@@ -125,3 +125,31 @@ t.test('an autoscaler that writes bare names from a lagging cache shrinks the po
   t.equal(entries(), undefined);
   await staysQuiet(t, world);
 });
+
+const obstacles = {
+  'is slow to delete': (world) => world.freeze(deletes, { seconds: 8 }, 'before'),
+  'has its deletes refused': (world) => world.fail(deletes, { times: Infinity }),
+};
+
+for (const [what, obstruct] of Object.entries(obstacles)) {
+  for (const paused of [false, true]) {
+    t.test(`a scale-up keeps to the surge while an old set ${what} (paused: ${paused})`, async (t) => {
+      const world = await withDeployment({ replicas: 6, strategy: rolling(1, 3) });
+      const obstacle = obstruct(world);
+      useClass(world, 'large');
+      await world.until(() => obstacle.hits);
+      let most = 0;
+      world.control.watch(() => {
+        most = Math.max(most, world.control.view(Machines).filter(isLive).length);
+      });
+      editWeb(world, { replicas: 10, paused });
+      await world.run({ minutes: 1 });
+      t.ok(working(world) >= 10, 'the capacity is there');
+      obstacle.remove();
+      await world.run({ minutes: 5 });
+      t.ok(most <= 11, `${most} machines at most`);
+      t.equal(working(world), 10);
+      await staysQuiet(t, world);
+    });
+  }
+}

@@ -51,6 +51,7 @@ class Model {
   get outlook() {
     return {
       sizes: sum(this.sets, ({ size }) => size),
+      undeleted: sum(this.sets, (set) => Math.max(set.size, slotsOf(set))),
       machines: sum(this.sets, (set) => Math.max(set.size, machinesOf(set))),
       available: sum(this.sets, (set) => Math.min(set.size, set.running)),
       knownAvailable: sum(this.sets, (set) => Math.min(set.size, set.running, set.available)),
@@ -172,6 +173,7 @@ function checkPass(model, { state, before, grows, scaled }) {
     // Scaling does not wait for machines that are draining, so it answers only for the sizes.
     const mayStayLarger = model.type !== 'RollingUpdate' && !grows;
     check(mayStayLarger || now.sizes <= replicas + surge, 'sizes keep to the surge');
+    check(!grows || now.undeleted <= Math.max(before.undeleted, replicas + surge), 'and so does growth');
   } else if (model.type === 'Recreate') {
     check(!grows || sum(model.oldSets, machinesOf) === 0, 'templates never overlap');
   } else {

@@ -14,7 +14,6 @@ import {
   ownerIn,
   phaseOf,
   sizeOf,
-  sum,
   versionIn,
 } from '../fleet.ts';
 import { beginsDeletion, type Judge } from '../judge.ts';
@@ -61,14 +60,8 @@ function versionsSinceCalm(judge: Judge, deployment: MachineDeployment): Machine
 function judgeSurge(judge: Judge, deployment: MachineDeployment, created: Machine, countsAll: boolean): void {
   const machines = machinesOf(judge.now, deployment);
   const isOfOtherSet = (machine: Machine): boolean => controllerOf(machine)?.uid !== controllerOf(created)?.uid;
-  const versions = versionsSinceCalm(judge, deployment);
-  // More replicas do not wait for the machines that another set has been told to give up, either.
-  const hasGrown = versions.some((each) => sizeOf(each) < sizeOf(deployment));
-  const others = childrenIn(judge.now.sets, deployment).filter((set) => childrenIn([created], set).length === 0);
-  const due = sum(others.map((set) => Math.max(0, childrenIn(machines, set).filter(isLive).length - sizeOf(set))));
-  const present = machines.filter((machine) => isLive(machine) || (countsAll && isOfOtherSet(machine))).length;
-  const count = present - (hasGrown ? due : 0);
-  const most = Math.max(...versions.map((each) => budgetOf(each).most));
+  const count = machines.filter((machine) => isLive(machine) || (countsAll && isOfOtherSet(machine))).length;
+  const most = Math.max(...versionsSinceCalm(judge, deployment).map((each) => budgetOf(each).most));
   if (count > most && !judge.hadStrayWrite) {
     judge.object('a rollout keeps to its surge', `${nameOf(deployment)} has ${count} machines, and may have ${most}`);
   }
