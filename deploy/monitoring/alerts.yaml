@@ -125,7 +125,7 @@ groups:
           summary: The cloud refuses to create VMs for {{ $labels.namespace }}
           description: "Run: millwright status -n {{ $labels.namespace }}"
       - alert: MillwrightNeedsAttention
-        expr: max by (namespace, kind, reason) (millwright_objects_waiting{reason=~"api-error|create-refused|delete-refused|deletion-hook|disruption-blocked|drain-blocked|error|extension-failed|frozen|in-place-failed|invalid|max-machines|meltdown-gate|missing-class|missing-user-data|node-marks|node-unreadable|not-progressing|replica-failure|retry|rollout-halted|unknown-provider|unusable-class|vm-taken"}) > 0
+        expr: max by (namespace, kind, reason) (millwright_objects_waiting{reason=~"api-error|create-refused|delete-refused|deletion-hook|disruption-blocked|drain-blocked|error|extension-failed|frozen|in-place-failed|invalid|max-machines|meltdown-gate|missing-class|missing-user-data|node-marks|node-unreadable|not-progressing|replica-failure|retry|rollout-halted|unknown-provider|unusable-class|vm-not-found|vm-taken"}) > 0
         for: 30m
         labels: { severity: warning }
         annotations:

@@ -26,6 +26,7 @@ const preconditions = {
   'no-target': { event: 'TargetMissing', retryMs: retryDelay.short },
   'target-suspect': { event: 'TargetSuspect', retryMs: 30 * second },
   'vm-taken': { event: 'VmTaken', retryMs: 30 * second },
+  'vm-not-found': { event: 'VmNotFound', retryMs: 30 * second },
   'api-freeze': { event: undefined, retryMs: 30 * second },
 } as const;
 

@@ -109,6 +109,14 @@ export const machineReasons = {
       "mend the target's kubeconfig. If the Nodes are really gone, label the Machines `force-deletion=True` and delete them",
     alert: 'MillwrightClusterOnHold',
   },
+  'vm-not-found': {
+    severity: 'stuck',
+    symptom: 'not-going',
+    cause:
+      "its Node is Ready, but the provider finds none of the cluster's VMs, so its deletion would leave the VM running",
+    remedy: 'mend the account or region in the class and its Secret, or label the Machine `force-deletion=True`',
+    alert: 'MillwrightNeedsAttention',
+  },
   drain: {
     severity: 'progress',
     symptom: 'not-going',

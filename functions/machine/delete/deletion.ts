@@ -12,7 +12,13 @@ import type { MachineScope } from '../scope.ts';
 import { handleOf } from '../slow-calls.ts';
 import { findVm } from './find-vm.ts';
 import { type Marker, storedMarker } from './markers.ts';
-import { awaitPreDrainHooks, awaitPreTerminateHooks, awaitTrustedTarget, checkOwnership } from './preconditions.ts';
+import {
+  awaitPreDrainHooks,
+  awaitPreTerminateHooks,
+  awaitRightAccount,
+  awaitTrustedTarget,
+  checkOwnership,
+} from './preconditions.ts';
 import { type Deletion, isUntouched } from './state.ts';
 import { describe, recordFailure } from './status.ts';
 import { deleteNode, deleteVm, deleteVolumeAttachments, drain, release } from './steps.ts';
@@ -21,6 +27,7 @@ import { deleteNode, deleteVm, deleteVolumeAttachments, drain, release } from '.
 const steps: readonly (readonly [Marker, (deletion: Deletion) => Promise<Outcome | undefined>])[] = [
   ['findVm', findVm],
   ['findVm', checkOwnership],
+  ['findVm', awaitRightAccount],
   ['drain', awaitPreDrainHooks],
   ['drain', awaitTrustedTarget],
   ['drain', drain],

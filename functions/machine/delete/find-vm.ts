@@ -27,6 +27,7 @@ export async function findVm(deletion: Deletion): Promise<Waiting | undefined> {
     const isRecorded = Boolean(machine.spec?.providerID);
     if (isRecorded && isForceDeleted(machine) && hasCode(error, 'FailedPrecondition'))
       return leaveUntaggedVm(deletion, error);
+    deletion.isVmMissing = hasCode(error, 'NotFound');
     const hasSeveral = hasCode(error, 'OutOfRange');
     if (hasSeveral && !isRecorded) scope.vm = await chooseVm(scope, cloud);
     // The delete call goes by the recorded id. Any other error leaves open whether the Node may be drained.

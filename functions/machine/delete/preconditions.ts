@@ -1,17 +1,18 @@
 /** What must be known, or be over, before a deletion does anything that cannot be undone. */
-import { OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
+import { Label, OwnAnnotation } from '../../../kube/kinds/wire-keys.ts';
 import { hookPrefixes } from '../../../kube/rules/hook-annotations.ts';
 import { keyOf } from '../../../kube/rules/key.ts';
 import { hadJoined, isForceDeleted, nodeNameOf } from '../../../kube/rules/machine-state.ts';
 import { setAnnotation } from '../../../kube/rules/metadata.ts';
 import type { Waiting } from '../../../queue/ports.ts';
+import { isReady } from '../../runtime/evidence.ts';
 import { waiting } from '../../runtime/outcome.ts';
 import { retryDelay } from '../../runtime/settings.ts';
 import { knownOutages, maxAge, readOutages } from '../health/outages.ts';
-import { judgeVm } from '../health/vm-state.ts';
+import { judgeVm, seemsWrongAccount } from '../health/vm-state.ts';
 import { belongsToAnotherVm, readNamedNode } from '../node/own-node.ts';
 import { findRival } from '../node/rivals.ts';
-import { suspectTarget, waitOut } from '../preconditions.ts';
+import { suspectTarget, UnmetPrecondition, waitOut } from '../preconditions.ts';
 import type { MachineScope } from '../scope.ts';
 import { handleOf } from '../slow-calls.ts';
 import { type Deletion, leaveVm, unlessTargetIsLost } from './state.ts';
@@ -30,6 +31,16 @@ export async function checkOwnership(deletion: Deletion): Promise<undefined> {
     node !== undefined && (rival !== undefined || (await belongsToAnotherVm(scope.pass, node, scope.machine)));
   scope.node = deletion.isNodeForeign ? undefined : node;
   return undefined;
+}
+
+/** The provider would delete nothing, and the VM would run on with no Machine to lead anybody to it. */
+export async function awaitRightAccount({ scope, isVmMissing }: Deletion): Promise<Waiting | undefined> {
+  const { machine, node } = scope;
+  if (!isVmMissing || !machine.spec?.providerID || !node || !isReady(node) || isForceDeleted(machine)) return;
+  if (!(await seemsWrongAccount(scope))) return;
+  await holdDrainTimeout(scope);
+  const message = `The provider finds neither this VM nor any other of the cluster, although their Nodes are Ready. MachineClass ${machine.spec.class?.name} or its Secret may name the wrong account or region. Mend that, or give the Machine the label ${Label.forceDeletion}=True, which leaves a VM that is not found.`;
+  return waitOut(scope, new UnmetPrecondition('vm-not-found', message));
 }
 
 export async function awaitPreDrainHooks({ scope }: Deletion): Promise<Waiting | undefined> {

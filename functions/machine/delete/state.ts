@@ -16,6 +16,8 @@ export interface Deletion {
   summary: string;
   isDrainForced: boolean;
   hasDrainError?: boolean;
+  /** The provider has just said that it does not find the VM. */
+  isVmMissing?: boolean;
   /** The Node that the machine names is somebody else's. */
   isNodeForeign?: boolean;
   /** The VM is somebody else's, so only the Machine goes. */

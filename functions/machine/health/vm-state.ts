@@ -1,4 +1,4 @@
-/** Asks the provider what has become of the VM of a machine whose Node is not Ready. */
+/** Asks the provider what has become of the VM of a machine whose Node is not Ready, or that is being deleted. */
 import { minute, second } from '../../../kube/kinds/duration.ts';
 import type { Machine } from '../../../kube/kinds/machine.ts';
 import { Machines } from '../../../kube/kinds/resources.ts';
@@ -40,6 +40,22 @@ export async function judgeVm(scope: MachineScope): Promise<VmVerdict> {
   return verdict;
 }
 
+/**
+ * For a VM that was not found although its Node is Ready. One such Node may have just lost its VM, but two, while the
+ * provider finds no VM at all, are running where these credentials do not look.
+ */
+export async function seemsWrongAccount(scope: MachineScope): Promise<boolean> {
+  const { pass, machine } = scope;
+  if ((await askProvider(scope)) !== 'unconfirmed') return false;
+  // That the other machines have been forced out meanwhile explains nothing.
+  if (pass.previous?.reason === 'vm-not-found') return true;
+  const note = `ready-machines/${machine.metadata.namespace}`;
+  if (await pass.notes.get(note)) return true;
+  if (!(await joinedOthers(scope)).some(isReady)) return false;
+  await pass.notes.set(note, 'several', askAgainAfter);
+  return true;
+}
+
 /** A driver that looks by name may answer for another VM than the recorded one. */
 function stateOf(machine: MachineIdentity, { providerID, state = 'running' }: VmStatus): VmState {
   return instanceOf(providerID) === instanceOf(machine.spec?.providerID) ? state : 'running';
@@ -69,16 +85,16 @@ async function find(cloud: Cloud, machine: MachineIdentity): Promise<VmStatus | 
  * "Not found" is believed while the same credentials do find a witness: the VM of another machine that had joined. A
  * VM that never joined may have been made in the wrong account. The note saves the next machine the search for one.
  */
-async function confirmNotFound({ pass, machine }: MachineScope, cloud: Cloud): Promise<VmVerdict> {
+async function confirmNotFound(scope: MachineScope, cloud: Cloud): Promise<VmVerdict> {
+  const { pass, machine } = scope;
   const { namespace } = machine.metadata;
   const note = `vm-witness/${namespace}/${cloud.machineClass.metadata.name}`;
   const known = await pass.notes.get(note);
   if (known === 'none') return 'unconfirmed';
   if (known && (await find(cloud, JSON.parse(known)))) return 'gone';
 
-  const others = (await scanAll(pass.cluster.control, Machines, { namespace }))
-    .filter((other) => other.spec?.providerID && hadJoined(other) && !shareVm(other, machine))
-    .sort((a, b) => Number(isReady(b)) - Number(isReady(a)) || phaseSince(b) - phaseSince(a));
+  const others = await joinedOthers(scope);
+  others.sort((a, b) => Number(isReady(b)) - Number(isReady(a)) || phaseSince(b) - phaseSince(a));
   const found = await foundAmong(cloud, machine, others);
   if (found === machine) return 'running';
   const witness = found && {
@@ -87,6 +103,11 @@ async function confirmNotFound({ pass, machine }: MachineScope, cloud: Cloud): P
   };
   await pass.notes.set(note, witness ? JSON.stringify(witness) : 'none', witness ? witnessKeptFor : askAgainAfter);
   return witness ? 'gone' : 'unconfirmed';
+}
+
+async function joinedOthers({ pass, machine }: MachineScope): Promise<Machine[]> {
+  const all = await scanAll(pass.cluster.control, Machines, { namespace: machine.metadata.namespace });
+  return all.filter((other) => other.spec?.providerID && hadJoined(other) && !shareVm(other, machine));
 }
 
 const isReady = (machine: Machine): boolean => conditionOf(machine, 'Ready')?.status === 'True';
