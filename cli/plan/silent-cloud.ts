@@ -1,9 +1,10 @@
 import { hour } from '../../kube/kinds/duration.ts';
+import { nodeNameOf } from '../../kube/rules/machine-state.ts';
 import type { Driver, MachineRequest } from '../../providers/driver.ts';
 import { Deferred, DriverError } from '../../providers/errors.ts';
 import type { Step } from './plan.ts';
 
-/** Stands in for every provider. It knows of no VM, and notes what it is asked to do. */
+/** Stands in for every provider. It knows only the VMs that Machines record, and notes what it is asked to do. */
 export function silentCloud(note: (step: Step) => void): Driver {
   const step = (action: Step['action'], { machine }: MachineRequest, details: string[]): void =>
     note({ action, kind: 'VM', namespace: machine.metadata.namespace, name: machine.metadata.name, details });
@@ -20,7 +21,12 @@ export function silentCloud(note: (step: Step) => void): Driver {
       return {};
     },
     initialize: () => Promise.reject(unanswered()),
-    status: () => Promise.reject(new DriverError('NotFound', 'a plan does not ask the provider')),
+    // The reconcilers take "not found" for a recorded VM as evidence, which a plan does not have.
+    async status({ machine }) {
+      const [providerID, nodeName] = [machine.spec?.providerID, nodeNameOf(machine)];
+      if (providerID && nodeName) return { providerID, nodeName };
+      throw new DriverError('NotFound', 'a plan does not ask the provider');
+    },
     list: async () => [],
     volumeIds: async () => [],
   };

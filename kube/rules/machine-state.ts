@@ -1,6 +1,7 @@
 /** What a Machine says about itself. */
 import { parseDuration } from '../kinds/duration.ts';
 import type { Machine, Phase } from '../kinds/machine.ts';
+import type { Draft } from '../kinds/meta.ts';
 import { parseTime } from '../kinds/time.ts';
 import { Label, OwnAnnotation } from '../kinds/wire-keys.ts';
 import { hasAdopted, hasOwnAttempt } from './create-attempt.ts';
@@ -19,7 +20,7 @@ export function phaseSince(machine: Machine): number {
   return parseTime(machine.status?.currentStatus?.lastUpdateTime) ?? createdAt(machine);
 }
 
-export function nodeNameOf(machine: Machine): string | undefined {
+export function nodeNameOf(machine: Draft<Machine>): string | undefined {
   return labelOf(machine, Label.node) || annotationOf(machine, OwnAnnotation.nodeName) || undefined;
 }
 

@@ -1,5 +1,5 @@
 /** Reading and editing labels, annotations, finalizers and owners. Editors change their argument, for use in `modify`. */
-import type { KubeObject, OwnerReference } from '../kinds/meta.ts';
+import type { Draft, KubeObject, OwnerReference } from '../kinds/meta.ts';
 
 export function isDeleting({ metadata }: KubeObject): boolean {
   return metadata.deletionTimestamp !== undefined;
@@ -9,11 +9,11 @@ export function createdAt({ metadata }: KubeObject): number {
   return Date.parse(metadata.creationTimestamp);
 }
 
-export function labelOf({ metadata }: KubeObject, key: string): string | undefined {
+export function labelOf({ metadata }: Draft<KubeObject>, key: string): string | undefined {
   return metadata.labels?.[key];
 }
 
-export function annotationOf({ metadata }: KubeObject, key: string): string | undefined {
+export function annotationOf({ metadata }: Draft<KubeObject>, key: string): string | undefined {
   return metadata.annotations?.[key];
 }
 
