@@ -1,4 +1,6 @@
+import { LRUCache } from 'lru-cache';
 import pTimeout from 'p-timeout';
+import { minute } from '../kinds/duration.ts';
 import { isReplyTooLarge, KubeError } from './errors.ts';
 
 /** The two consistent ways to read a list by label. */
@@ -18,6 +20,8 @@ export class SlowLists {
   /** How long the last plain list took, where that was costly. */
   readonly #plainMs = new Map<string, number>();
   readonly #writes = new Map<string, number>();
+  /** Where the cache has lately failed to catch up. At rest it would fail again, and each list would wait for that. */
+  readonly #behind = new LRUCache<string, true>({ maxSize: 1000, sizeCalculation: () => 1, ttl: minute });
 
   constructor(slowMs = 3000, costlyMs = 100) {
     this.#slowMs = slowMs;
@@ -50,14 +54,18 @@ export class SlowLists {
 
   async #tryCache<T>(collection: string, routes: ListRoutes<T>): Promise<T[] | undefined> {
     const plainMs = this.#plainMs.get(collection);
-    if (plainMs === undefined || (plainMs < this.#slowMs && !this.#writes.has(collection))) return undefined;
+    if (plainMs === undefined) return undefined;
+    const isWorthWaiting = plainMs >= this.#slowMs && !this.#behind.has(collection);
+    if (!isWorthWaiting && !this.#writes.has(collection)) return undefined;
     // The write under way may be the last, and may be stored before the cache is asked.
     const milliseconds = plainMs < this.#slowMs ? 4 * plainMs : Number.POSITIVE_INFINITY;
     try {
       return await pTimeout(routes.throughCache(), { milliseconds, message: false });
     } catch (error) {
       this.#plainMs.delete(collection);
-      if (isReplyTooLarge(error) || (error instanceof KubeError && error.status === cacheIsBehind)) return undefined;
+      const isBehind = error instanceof KubeError && error.status === cacheIsBehind;
+      if (isBehind) this.#behind.set(collection, true);
+      if (isBehind || isReplyTooLarge(error)) return undefined;
       throw error;
     }
   }

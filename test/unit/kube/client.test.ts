@@ -5,6 +5,7 @@ import { Pool } from 'undici';
 import { defaultSettings } from '../../../functions/runtime/settings.ts';
 import { openConnections } from '../../../hosts/connections.ts';
 import { connect, KubeClient } from '../../../kube/client/client.ts';
+import { KubeError } from '../../../kube/client/errors.ts';
 import { exchange, TimedOut } from '../../../kube/client/exchange.ts';
 import { loadKubeconfig, parseKubeconfig } from '../../../kube/client/kubeconfig.ts';
 import { SlowLists } from '../../../kube/client/slow-lists.ts';
@@ -199,6 +200,21 @@ t.test('a costly list tries the cache only during a write to its collection, and
   finish();
   await write;
   t.same(await read(), ['plain']);
+});
+
+t.test('a cache that has failed to catch up is tried again only during a write', async (t) => {
+  const lists = new SlowLists(0);
+  let tries = 0;
+  const throughCache = async () => {
+    tries++;
+    throw new KubeError({ status: 504, reason: 'Timeout', message: 'Too large resource version' });
+  };
+  const read = () => lists.read('machines', { plain: async () => ['plain'], throughCache });
+  for (let count = 0; count < 5; count++) t.same(await read(), ['plain']);
+  t.equal(tries, 1);
+  void lists.whileWriting('machines', new Promise(() => {}));
+  await read();
+  t.equal(tries, 2);
 });
 
 t.test('a kubeconfig gives the same credentials however it was saved', async (t) => {
