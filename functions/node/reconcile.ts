@@ -24,7 +24,9 @@ export const reconcileNode: Reconcile = async (pass) => {
   const node = await target?.get(Nodes, { name });
   if (!target || !node) return gone;
 
-  const owners = await pass.ownersOf(name);
+  // A Node that is followed through another target gets a pass here at each of its events.
+  const known = follower ? undefined : await pass.knownOwnerOf(name);
+  const owners = known ? [known] : await pass.ownersOf(name);
   for (const machine of owners) await pass.wake(keyOf(machine));
   if (owners.length > 0) return gone;
   return release(pass, target, node).catch((error) => {

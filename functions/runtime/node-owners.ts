@@ -5,12 +5,29 @@ import type { Machine } from '../../kube/kinds/machine.ts';
 import { Machines, Nodes } from '../../kube/kinds/resources.ts';
 import { nodeNameOf, nodeSelector } from '../../kube/rules/machine-state.ts';
 import type { Clusters, Targeting } from './clusters.ts';
-import type { Target } from './services.ts';
+import { likelyFollower } from './node-followers.ts';
+import type { Services, Target } from './services.ts';
 
 /** The machines that name this Node, in the served namespaces with the same target. */
 export async function ownersOf(clusters: Clusters, here: Targeting, nodeName: string): Promise<Machine[]> {
   const isOwner = (machine: Machine): boolean => nodeNameOf(machine) === nodeName;
   return machinesOfTarget(clusters, here, { labelSelector: nodeSelector(nodeName) }, isOwner);
+}
+
+/** One of those machines, if it can be found without a list of every namespace's. Nothing follows if it cannot. */
+export async function knownOwnerOf(
+  services: Services,
+  clusters: Clusters,
+  here: Targeting,
+  nodeName: string,
+): Promise<Machine | undefined> {
+  const key = await likelyFollower(services, nodeName);
+  if (!key || here.kind !== 'target') return undefined;
+  const ref = { namespace: key.scope, name: key.name };
+  // Trouble in a namespace that only has a Node of the same name must not fail this pass.
+  const machine = await services.connections.control.get(Machines, ref).catch(() => undefined);
+  if (!machine || nodeNameOf(machine) !== nodeName) return undefined;
+  return (await sharesTarget(clusters, here.target, machine)) ? machine : undefined;
 }
 
 /** Doubt about a namespace with this target throws. What goes wrong in one with another target does not matter. */

@@ -9,7 +9,7 @@ import type { Gate } from './consent-gate.ts';
 import { Cooldown } from './cooldown.ts';
 import { createEventRecorder } from './event-recorder.ts';
 import { followNode } from './node-followers.ts';
-import { machinesOfTarget, ownersOf } from './node-owners.ts';
+import { knownOwnerOf, machinesOfTarget, ownersOf } from './node-owners.ts';
 import { Observations } from './observations.ts';
 import { ObservedApi, ObservedTarget, type Observer } from './observed-api.ts';
 import type { Act, Pass } from './pass.ts';
@@ -110,6 +110,7 @@ export function openPass(services: Services, clusters: Clusters, run: Run, setti
     },
     listServed: (resource, query, onError) => clusters.listServed(resource, query, onError).finally(observer.afterRead),
     machinesOfTarget: (query) => machinesOfTarget(clusters, targeting, query).finally(observer.afterRead),
+    knownOwnerOf: (name) => knownOwnerOf(services, clusters, targeting, name).finally(observer.afterRead),
     ownersOf: (name) => ownersOf(clusters, targeting, name).finally(observer.afterRead),
   };
 

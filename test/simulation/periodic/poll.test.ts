@@ -1,6 +1,7 @@
 /** One cluster's trouble does not stop the poll for another. */
 import t from 'tap';
-import { MachineClasses, MachineDeployments, Machines, Secrets } from '../../../kube/kinds/resources.ts';
+import { MachineClasses, MachineDeployments, Machines, Nodes, Secrets } from '../../../kube/kinds/resources.ts';
+import { Finalizer } from '../../../kube/kinds/wire-keys.ts';
 import { aMachine, aNode } from '../../support/builders.ts';
 import { fleetIn, running, withFleet } from '../runtime/scenes.ts';
 import { createWorld } from '../world.ts';
@@ -136,3 +137,26 @@ t.test(
     t.equal(running(world).length, 6);
   },
 );
+
+t.test('a Node that the default target shows too costs no list of Machines', async (t) => {
+  const world = createWorld({ settings: { namespaces: undefined } });
+  world.addTarget('a', world.target);
+  world.add(...fleetIn('a', 2, 'a'));
+  await world.run({ minutes: 3 });
+  world.setCondition(world.machines('a')[0].metadata.name, 'MemoryPressure', 'True', 'a');
+  const { requests } = await world.run({ minutes: 1 });
+  const reads = requests.filter(({ key, kind }) => key.startsWith('Node/') && kind === 'Machine');
+  t.same([...new Set(reads.map(({ verb }) => verb))], ['get']);
+});
+
+t.test("a Machine of another cluster does not hold a Node that has its own Node's name", async (t) => {
+  const world = createWorld({ settings: { namespaces: undefined } });
+  world.addTarget('a');
+  world.add(...fleetIn('a', 1, 'a'), ...fleetIn('default', 0));
+  await world.run({ minutes: 3 });
+  const { name } = world.machines('a')[0].metadata;
+  world.target.put(Nodes, aNode(name, { metadata: { finalizers: [Finalizer.node] } }));
+  await world.run({ minutes: 25 });
+  t.notOk(world.target.peek(Nodes, { name }).metadata.finalizers?.length);
+  t.same(world.targetOf('a').peek(Nodes, { name }).metadata.finalizers, [Finalizer.node]);
+});
