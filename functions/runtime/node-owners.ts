@@ -14,7 +14,7 @@ export async function ownersOf(clusters: Clusters, here: Targeting, nodeName: st
   return machinesOfTarget(clusters, here, { labelSelector: nodeSelector(nodeName) }, isOwner);
 }
 
-/** One of those machines, if it can be found without a list of every namespace's. Nothing follows if it cannot. */
+/** One of those machines, found without a list of every namespace's. Finding none does not show that there is none. */
 export async function knownOwnerOf(
   services: Services,
   clusters: Clusters,

@@ -85,7 +85,7 @@ export interface Pass {
   listServed: Clusters['listServed'];
   /** The machines that name this Node, in all namespaces that share the target. Throws if that cannot be known. */
   ownersOf(nodeName: string): Promise<Machine[]>;
-  /** One of `ownersOf`, at the cost of a read. It may miss one that there is. */
+  /** One of `ownersOf`, found without a list. It may miss one that there is. */
   knownOwnerOf(nodeName: string): Promise<Machine | undefined>;
   /** As `ownersOf`, for the machines that match a query. */
   machinesOfTarget(query: Query): Promise<Machine[]>;
